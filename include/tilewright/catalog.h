@@ -1,0 +1,48 @@
+// The table of operators, for programs that learn an operator's name and options only at run time: the command
+// line, the Python binding and the benchmark.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "tilewright/plan.h"
+
+namespace tilewright {
+
+/// Which alternative of OptionValue an option takes. Both grow at the end.
+enum class OptionKind : std::uint8_t { integer = 1, integers, word, dtype };
+
+/// std::monostate leaves an option out.
+using OptionValue = std::variant<std::monostate, std::int64_t, Dims, std::string, DType>;
+
+struct OptionInfo {
+  std::string_view name;
+  OptionKind kind = OptionKind::integer;
+  std::string_view help;  ///< One line, which gives the default.
+  bool required = false;
+};
+
+struct Operator {
+  using Planner = Plan (*)(std::span<const TensorDesc>, std::span<const OptionValue>, const PlanOptions&);
+
+  std::string_view name;
+  std::string_view summary;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<OptionInfo> options;  ///< In the order of the Python signature.
+  Planner planner = nullptr;        ///< Trusts its arguments' number and kinds: call plan().
+
+  /// Takes one description per input and one value per option, in the table's order. Trailing options may be
+  /// left out.
+  Plan plan(std::span<const TensorDesc> descs, std::span<const OptionValue> values,
+            const PlanOptions& how = {}) const;
+};
+
+std::span<const Operator> operators();
+const Operator& find_operator(std::string_view name);
+
+}  // namespace tilewright

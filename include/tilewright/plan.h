@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tilewright/target.h"
+#include "tilewright/tensor.h"
+#include "tilewright/threads.h"
+
+namespace tilewright {
+
+enum class Backend : std::uint8_t {
+  cpu,        ///< SIMD kernels on a thread pool.
+  reference,  ///< Obvious, slow loops in high precision: what the others are tested against.
+};
+
+/// The back ends of this build.
+std::span<const Backend> backends();
+std::string_view name_of(Backend backend);
+Backend parse_backend(std::string_view name);
+
+struct PlanOptions {
+  std::optional<Backend> backend{};  ///< By default, where the data lives.
+  std::optional<Target> target{};    ///< By default, host_target().
+  std::string strategy{};            ///< Forces one that applies. Names may change between releases.
+  /// One entry per output, in elements. If left out, outputs are dense, in the order their operator documents.
+  std::vector<Dims> output_strides{};
+};
+
+struct RunContext {
+  /// At least Plan::workspace_bytes(), at any address. With it, a run allocates nothing; without it, the calling
+  /// thread's own scratch memory is used.
+  std::span<std::byte> workspace{};
+  void* stream = nullptr;        ///< For device back ends; the CPU's ignore it.
+  Executor* executor = nullptr;  ///< By default, the library's pool.
+};
+
+/// Why a plan is as it is. The names and texts in it may change between releases.
+struct Explanation {
+  struct Candidate {
+    std::string name;
+    bool applies = false;  ///< Whether it can be forced.
+    std::string reason;    ///< Why it declined, or was passed over although it applies; else empty.
+  };
+  struct Figure {
+    std::string name;
+    std::vector<std::int64_t> values;
+  };
+
+  std::string problem;                ///< What is left after checking and simplifying.
+  std::vector<Candidate> candidates;  ///< All the back end's strategies for this operator, in the order tried.
+  std::vector<Figure> tiling;         ///< Tile and tail sizes, the split over cores, and the like.
+};
+
+namespace detail {
+struct PlanState;
+}
+
+/// An operator, bound to types, shapes and strides, with its strategy chosen and its work cut into tiles.
+/// Immutable, cheap to copy, and safe to run from many threads at once. The plan_* functions remember their
+/// latest results, so asking again for the same plan costs one look-up.
+class Plan {
+ public:
+  explicit Plan(std::shared_ptr<const detail::PlanState> state) noexcept;
+  // No move operations, so that a Plan is never empty.
+  Plan(const Plan&) = default;
+  Plan& operator=(const Plan&) = default;
+  ~Plan() = default;
+
+  std::string_view op() const noexcept;
+  std::span<const TensorDesc> inputs() const noexcept;
+  std::span<const TensorDesc> outputs() const noexcept;
+  Backend backend() const noexcept;
+  const Target& target() const noexcept;
+  std::string_view strategy() const noexcept;
+  std::size_t workspace_bytes() const noexcept;
+  const Explanation& explanation() const noexcept;
+  /// All of the above, as text for people.
+  std::string explain() const;
+
+  /// The tensors must match inputs() and outputs(). An output whose range of addresses meets an input's is
+  /// refused, unless it is that very input and the operator says that it works in place.
+  void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+           const RunContext& context = {}) const;
+  void run(std::initializer_list<TensorView> inputs, std::initializer_list<TensorView> outputs,
+           const RunContext& context = {}) const {
+    run(std::span(inputs.begin(), inputs.size()), std::span(outputs.begin(), outputs.size()), context);
+  }
+
+ private:
+  std::shared_ptr<const detail::PlanState> state_;
+};
+
+}  // namespace tilewright

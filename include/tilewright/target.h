@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewright {
+
+enum class InstructionSet : std::uint8_t {
+  sse4,    ///< x86-64-v2
+  avx2,    ///< x86-64-v3
+  avx512,  ///< x86-64-v4
+  neon,
+};
+
+std::string_view name_of(InstructionSet isa);
+
+/// The hardware that a plan is made for. Start from host_target() or named_target() and change what you like.
+struct Target {
+  std::string name{};
+  InstructionSet isa = InstructionSet::sse4;
+  int cores = 1;                 ///< The most threads that a plan will use.
+  std::int64_t line_bytes = 64;  ///< The unit of alignment: a cache line.
+  std::int64_t l1_bytes = 0;     ///< Data cache of one core.
+  std::int64_t l2_bytes = 0;     ///< Of one core.
+  std::int64_t l3_bytes = 0;     ///< The last cache, shared by the cores.
+
+  std::int64_t vector_bytes() const noexcept;
+  friend bool operator==(const Target&, const Target&) = default;
+};
+
+/// This CPU, with get_num_threads() cores and the widest of instruction_sets().
+Target host_target();
+
+/// The instruction sets that can run here, narrowest first. The environment variable TILEWRIGHT_MAX_ISA
+/// ("sse4", "avx2", "avx512", "neon"), read once, caps them.
+std::vector<InstructionSet> instruction_sets();
+
+/// "host", or a typical machine of some kind. A plan for any Target explains itself; it runs if its instruction
+/// set is among instruction_sets().
+Target named_target(std::string_view name);
+std::vector<std::string_view> target_names();
+
+}  // namespace tilewright

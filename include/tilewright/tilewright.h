@@ -1,0 +1,12 @@
+// The whole public API.
+#pragma once
+
+#include "tilewright/broadcast.h"
+#include "tilewright/cast.h"
+#include "tilewright/catalog.h"
+#include "tilewright/error.h"
+#include "tilewright/packed.h"
+#include "tilewright/plan.h"
+#include "tilewright/softmax.h"
+#include "tilewright/transpose.h"
+#include "tilewright/version.h"
