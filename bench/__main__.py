@@ -1,0 +1,158 @@
+"""The benchmark's command line."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import tilewright
+from bench import workloads
+from bench.chart import chart
+from bench.contest import hold_contest
+from bench.families import families_by_operator
+from bench.ours import operator_named, our_forms
+from bench.overhead import overhead_report
+from bench.peers import PEERS, Peer, Torch
+from bench.process import restart_with_settings
+from bench.report import cpu_name, microseconds, render, times
+from bench.results import OURS, CaseResult, Run
+from bench.timing import Schedule
+from bench.workloads import Case, UsageError
+
+_RESULTS = Path(__file__).parents[1] / "build" / "bench"
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _peer_names(text: str) -> list[str]:
+    names = [] if text == "none" else text.split(",")
+    if unknown := [name for name in names if name not in PEERS]:
+        raise argparse.ArgumentTypeError(f"unknown peer '{unknown[0]}'; choose from {', '.join(PEERS)}, or none")
+    return names
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "scripts/bench", description="Times Tilewright beside its peers.", allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("patterns", nargs="*", help="cases to run, as in softmax, transpose/matrix or '*bf16'; by default, all")
+    add("--list", action="store_true", help="show the chosen cases instead of running them")
+    add(
+        "--workloads", type=Path, default=workloads.STANDARD_WORKLOADS, metavar="FILE", help="another file of cases"
+    )
+    add("--peers", type=_peer_names, default=list(PEERS), help=f"some of {','.join(PEERS)}, or none")
+    add("--threads", type=_positive, default=tilewright.get_num_threads(), help="for everyone (%(default)s)")
+    add("--strategy", help="force this strategy of ours, leaving out the cases where it does not apply")
+    add("--rounds", type=_positive, default=Schedule.rounds, help="turns for each entrant (%(default)s)")
+    add("--json", type=Path, metavar="FILE", help="where to save every time (build/bench/results.json)")
+    add("--chart", type=Path, metavar="FILE", help="where to draw the ratios (build/bench/results.svg)")
+    add("--markdown", action="store_true", help="print the tables as Markdown")
+    add("--show", type=Path, metavar="FILE", help="report and draw saved results instead of measuring")
+    add("--overhead", action="store_true", help="measure the cost of tiny calls instead of the workloads")
+    return parser
+
+
+def _note(text: str, end: str = "\n") -> None:
+    print(text, end=end, file=sys.stderr, flush=True)
+
+
+def _runnable(cases: list[Case]) -> list[Case]:
+    missing = [case for case in cases if operator_named(case.op) is None]
+    if missing:
+        operators = ", ".join(dict.fromkeys(case.op for case in missing))
+        _note(f"Left out {len(missing)} cases whose operators the installed package lacks: {operators}.")
+    present = [case for case in cases if case not in missing]
+    if unknown := {case.op for case in present} - set(families_by_operator()):
+        raise UsageError(f"no file in bench/families describes {', '.join(sorted(unknown))}")
+    return present
+
+
+def _load_peers(names: list[str], threads: int) -> dict[str, Peer]:
+    peers = {}
+    for name in names:
+        try:
+            peers[name] = PEERS[name](threads)
+        except ImportError as error:
+            _note(f"The peer {name} is unavailable ({error}), so the ratios may flatter us.")
+    return peers
+
+
+def _measure_case(case: Case, peers: dict[str, Peer], options: argparse.Namespace) -> CaseResult | None:
+    operator = families_by_operator()[case.op].operators[case.op]
+    try:
+        task = operator.prepare(case)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"cannot make the inputs of {case.id}: {error!r}") from error
+    try:
+        strategy, ours = our_forms(task, options.strategy)
+    except (ValueError, TypeError, NotImplementedError) as error:
+        if not options.strategy:
+            raise UsageError(f"cannot run {case.id}: {error}") from error
+        _note(f"left out: {error}")
+        return None
+    forms = {name: list(operator.forms[name](peer, task)) for name, peer in peers.items() if name in operator.forms}
+    entries = hold_contest(task, {OURS: ours, **forms}, options.threads, Schedule(options.rounds))
+    result = CaseResult(case.id, case.op, strategy, entries)
+    against = f", {times(result.ratio)} {result.fastest_peer}" if result.ratio else ""
+    _note("WRONG" if result.failed else f"{microseconds(result.seconds(OURS))} us{against}")
+    return result
+
+
+def _measure(cases: list[Case], options: argparse.Namespace) -> Run:
+    peers = _load_peers(options.peers, options.threads) if cases else {}
+    results = []
+    for number, case in enumerate(cases, 1):
+        _note(f"[{number}/{len(cases)}] {case.id} ... ", end="")
+        if result := _measure_case(case, peers, options):
+            results.append(result)
+    if not results:
+        raise UsageError("none of the chosen cases can run")
+    versions = {OURS: tilewright.__version__, **{name: peer.version for name, peer in peers.items()}}
+    return Run(cpu_name(), options.threads, versions, results)
+
+
+def _report(run: Run, options: argparse.Namespace) -> None:
+    print(render(run, markdown=options.markdown), flush=True)
+    _RESULTS.mkdir(parents=True, exist_ok=True)
+    if options.json or not options.show:
+        path = options.json or _RESULTS / "results.json"
+        run.save(path)
+        _note(f"\nEvery form's time: {path}")
+    if any(result.ratio for result in run.results):
+        path = options.chart or _RESULTS / "results.svg"
+        path.write_text(chart(run))
+        _note(f"Chart: {path}")
+
+
+def _main(options: argparse.Namespace) -> int:
+    # Found now, not after minutes of measuring.
+    for path in (options.json, options.chart):
+        if path and not path.parent.is_dir():
+            raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
+    if options.show:
+        _report(Run.load(options.show), options)
+        return 0
+    cases = workloads.select(workloads.load(options.workloads), options.patterns)
+    if options.list:
+        for case in _runnable(cases):
+            print(f"{case.id}: {case.op} {case.dtype} {case.shape} {case.args}")
+        return 0
+    restart_with_settings(options.threads)
+    if options.overhead:
+        print(overhead_report(Torch(options.threads), Schedule(options.rounds), markdown=options.markdown))
+        return 0
+    run = _measure(_runnable(cases), options)
+    _report(run, options)
+    return 1 if any(result.failed for result in run.results) else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(_main(_parser().parse_args()))
+    except (UsageError, TimeoutError) as error:
+        _note(f"scripts/bench: {error}")
+        sys.exit(2)

@@ -1,0 +1,44 @@
+"""The least time in which this machine can read and write a case's bytes: see native/ceiling.cpp."""
+
+import ctypes
+import os
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from bench.arrays import aligned
+from bench.timing import Turn
+from bench.workloads import UsageError
+
+_PAGE = 4096
+
+
+def native_file(name: str) -> Path:
+    """Something built from bench/native."""
+    default = Path(__file__).parents[1] / "build" / "bench"
+    path = Path(os.environ.get("TILEWRIGHT_BENCH_BUILD_DIR", default), name)
+    if not path.exists():
+        raise UsageError(f"{path} is missing; scripts/bench builds it")
+    return path
+
+
+@cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(native_file("libceiling.so")))
+    buffer = (np.ctypeslib.ndpointer(np.uint8), ctypes.c_size_t)
+    loaded.time_memory_loop.argtypes = (*buffer, *buffer, ctypes.c_int, ctypes.c_bool, ctypes.c_double)
+    loaded.time_memory_loop.restype = ctypes.c_double
+    return loaded
+
+
+def ceiling_loops(read_bytes: int, written_bytes: int, threads: int) -> dict[str, Turn]:
+    """The loops whose best is the ceiling. One thread is among them, because it wins on small tensors."""
+    # The loop rounds up to whole blocks. Equal offsets in a page keep loads clear of the stores just before them.
+    source, destination = (aligned([size + _PAGE], np.uint8, _PAGE) for size in (read_bytes, written_bytes))
+    loop = partial(library().time_memory_loop, source, read_bytes, destination, written_bytes)
+    return {
+        f"{stores} stores, {count} of {threads} threads": partial(loop, count, stores == "streaming")
+        for stores in ("plain", "streaming")
+        for count in sorted({1, threads})
+    }

@@ -1,0 +1,66 @@
+"""One case, from checking every form's result to timing the best of them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bench.arrays import Array
+from bench.ceiling import ceiling_loops
+from bench.expected import fault_in
+from bench.results import CEILING, OURS, Entry
+from bench.task import Form, Task
+from bench.timing import Schedule, Turn, calling, interleave
+
+# A form sits out the rounds if a trial found it this many times slower than its entrant's best.
+_HOPELESS = 1.6
+_TRIAL_ROUNDS = 2
+
+
+def _spoil(array: Array) -> None:
+    """Sets every bit, which makes any float a NaN."""
+    array[..., None].view(np.uint8)[...] = 0xFF
+
+
+def fault_of(form: Form, task: Task, *, strict: bool) -> str | None:
+    """Runs a form once, and says what is wrong with its results, if anything."""
+    for output in task.outputs:
+        _spoil(output)
+    try:
+        returned = form.run()
+        results = form.read(returned) if form.read else task.outputs
+    except Exception as error:  # Each library has exceptions of its own, and none should end the whole run.
+        return f"raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+    for result, expected in zip(results if isinstance(results, tuple) else (results,), task.expected, strict=True):
+        if any(np.may_share_memory(result, array) for array in task.inputs):
+            return "gave a view of its input"
+        fault = fault_in(result, expected, strict=strict)
+        _spoil(result)  # Or the next form could be handed this memory with the right answer still in it.
+        if fault:
+            return fault
+    return None
+
+
+def hold_contest(task: Task, forms: Mapping[str, Sequence[Form]], threads: int, schedule: Schedule) -> list[Entry]:
+    """An entry for each form of each entrant, and for each of the ceiling's loops."""
+    faulty = []
+    turns: dict[tuple[str, str], Turn] = {}
+    for entrant, its_forms in forms.items():
+        for form in its_forms:
+            if fault := fault_of(form, task, strict=entrant == OURS):
+                faulty.append(Entry(entrant, form.name, fault=fault))
+            else:
+                turns[entrant, form.name] = calling(form.run)
+    read_bytes, written_bytes = (sum(array.nbytes for array in arrays) for arrays in (task.inputs, task.outputs))
+    turns.update(
+        {(CEILING, name): loop for name, loop in ceiling_loops(read_bytes, written_bytes, threads).items()}
+    )
+
+    # The better of two trials, so that one disturbance does not rule out an entrant's best form.
+    trials = [interleave(turns, Schedule(1, schedule.turn_seconds / 4)) for _ in range(_TRIAL_ROUNDS)]
+    trial = {key: min(seconds[key] for seconds in trials) for key in turns}
+
+    def has_a_chance(key: tuple[str, str]) -> bool:
+        return trial[key] <= _HOPELESS * min(seconds for other, seconds in trial.items() if other[0] == key[0])
+
+    final = interleave({key: turn for key, turn in turns.items() if has_a_chance(key)}, schedule)
+    return [Entry(*key, seconds=final.get(key, trial[key]), finalist=key in final) for key in turns] + faulty

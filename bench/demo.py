@@ -1,0 +1,91 @@
+"""The operators on model-sized tensors, without peers: what scripts/demo shows."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+import tilewright
+from bench import workloads
+from bench.arrays import Array
+from bench.contest import hold_contest
+from bench.families import families_by_operator
+from bench.ours import operator_named, our_forms
+from bench.process import restart_with_settings
+from bench.report import cpu_name, microseconds, percent, table
+from bench.results import OURS, CaseResult
+from bench.timing import Schedule
+from bench.workloads import Case
+
+_SHOWN = [
+    "transpose/attention-heads",
+    "transpose/matrix",
+    "transpose/nchw-to-nhwc",
+    "transpose/rgb-to-planar",
+    "broadcast/grouped-query",
+    "broadcast/grey-to-rgb",
+    "cast/f32-to-bf16",
+    "softmax/attention",
+    "softmax/attention-bf16",
+    "softmax/vocabulary",
+    "softmax/router",
+    "softmax/segmentation",
+    "softmax/log-vocabulary",
+    "softmax/grad-attention",
+]
+
+
+def _error(result: Array, reference: Array) -> str:
+    if result.tobytes() == reference.tobytes():
+        return "exact"
+    wide = reference.astype(np.float64)
+    return f"{np.abs(result.astype(np.float64) - wide).max() / np.abs(wide).max():.1e}"
+
+
+def _row(case: Case, threads: int) -> tuple[list[str], CaseResult]:
+    task = families_by_operator()[case.op].operators[case.op].prepare(case)
+    strategy, forms = our_forms(task)
+    entries = hold_contest(task, {OURS: forms}, threads, Schedule(rounds=3, turn_seconds=0.02))
+    result = CaseResult(case.id, case.op, strategy, entries)
+    function: Any = operator_named(case.op)
+    error = _error(*(function(*task.inputs, **case.args, backend=backend) for backend in ("cpu", "reference")))
+    tensor = f"{case.dtype} {'x'.join(map(str, case.shape))}"
+    return [
+        case.id,
+        tensor,
+        strategy,
+        microseconds(result.seconds(OURS)),
+        percent(result.ceiling_share),
+        error,
+    ], result
+
+
+def main() -> int:
+    threads = tilewright.get_num_threads()
+    restart_with_settings(threads)
+    cases = {
+        case.id: case
+        for path in (workloads.STANDARD_WORKLOADS, workloads.EXTRA_WORKLOADS)
+        for case in workloads.load(path)
+    }
+    print(f"{cpu_name()}, threads: {threads} ", end="", flush=True)
+    measured = []
+    for name in _SHOWN:
+        measured.append(_row(cases[name], threads))
+        print(".", end="", flush=True)
+    header = ["Case", "Input", "Strategy", "Microseconds", "Of ceiling", "Error"]
+    print("\n\n" + table(header, [row for row, _ in measured], "<<<>>>"))
+    print(
+        "\nCeiling: a loop that only reads and writes as many bytes; softmax has arithmetic to do besides.\n"
+        "Error: the largest difference from the reference back end, over the largest output."
+    )
+    faults = [
+        f"WRONG: {result.id}: {entry.fault}" for _, result in measured for entry in result.entries if entry.fault
+    ]
+    for fault in faults:
+        print(fault, file=sys.stderr)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

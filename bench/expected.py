@@ -1,0 +1,80 @@
+"""What a right result is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import ml_dtypes
+import numpy as np
+
+from bench.arrays import Array, DType, as_integers, is_narrow_float
+
+# Tilewright's promise for float32, as a share of the largest output; float64 has the same bound in ulps.
+PROMISED_ERROR = 4e-6
+# Peers promise nothing, and are not to lose their rank over rounding: they may err this many times as much,
+PEER_SLACK = 25
+# and by this many ulps of a 16-bit result, where we get the half ulp of one rounding.
+PEER_ULPS = 4
+
+
+class Expected(Protocol):
+    @property
+    def values(self) -> Array:
+        """In the shape and memory order that a result must have."""
+
+    @property
+    def dtype(self) -> DType: ...
+
+    def wrong_elements(self, result: Array, *, strict: bool) -> int:
+        """How many are out of bounds: those of our own promise if `strict`, else those for peers."""
+
+
+@dataclass(frozen=True)
+class Exactly:
+    """Bit for bit."""
+
+    values: Array
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    def wrong_elements(self, result: Array, *, strict: bool) -> int:
+        return int(np.count_nonzero(as_integers(result) != as_integers(self.values)))
+
+
+@dataclass(frozen=True)
+class Near:
+    """Close to values that were computed in a higher precision."""
+
+    values: Array
+    dtype: DType
+    scale: float  # The largest output; where terms can cancel, of the same formula on absolute values.
+
+    @cached_property
+    def _ulps(self) -> Array | float:
+        if not is_narrow_float(self.dtype):
+            return 0.0
+        finfo: Any = ml_dtypes.finfo  # It has no annotations.
+        info = finfo(self.dtype)
+        _, exponents = np.frexp(np.maximum(np.abs(self.values), float(info.smallest_normal)))
+        ulps: Array = np.ldexp(float(info.eps), exponents - 1)
+        return ulps
+
+    def wrong_elements(self, result: Array, *, strict: bool) -> int:
+        error = PROMISED_ERROR * self.scale * (2.0**-29 if self.dtype == np.float64 else 1)
+        allowed = error + self._ulps / 2 if strict else error * PEER_SLACK + self._ulps * PEER_ULPS
+        # Counting the right ones makes a NaN wrong.
+        right = np.abs(result.astype(self.values.dtype) - self.values) <= allowed
+        return result.size - int(np.count_nonzero(right))
+
+
+def fault_in(result: Array, expected: Expected, *, strict: bool) -> str | None:
+    """What is wrong with a result, if anything."""
+    if (result.dtype, result.shape) != (expected.dtype, expected.values.shape):
+        return f"gave {result.dtype} {result.shape}, not {expected.dtype} {expected.values.shape}"
+    strides = zip(result.shape, result.strides, expected.values.strides, strict=True)
+    if any(n > 1 and got // result.itemsize != want // expected.values.itemsize for n, got, want in strides):
+        return "gave a view or another memory order"
+    wrong = expected.wrong_elements(result, strict=strict)
+    return f"{wrong} of {result.size} elements are wrong" if wrong else None

@@ -1,0 +1,21 @@
+# The benchmark's native parts. A project of its own, which uses the installed library as any program would.
+cmake_minimum_required(VERSION 3.22)
+project(tilewright_bench LANGUAGES CXX)
+
+include(../../cmake/CompileOptions.cmake)
+find_package(Threads REQUIRED)
+
+add_library(ceiling MODULE ceiling.cpp)
+tilewright_compile_options(ceiling)
+target_link_libraries(ceiling PRIVATE Threads::Threads)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  target_compile_options(ceiling PRIVATE -march=native)
+endif()
+
+# The ceiling alone serves the Python package, without a second build of the library.
+find_package(tilewright QUIET)
+if(tilewright_FOUND)
+  add_executable(plan_overhead plan_overhead.cpp)
+  tilewright_compile_options(plan_overhead)
+  target_link_libraries(plan_overhead PRIVATE tilewright::tilewright)
+endif()

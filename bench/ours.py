@@ -1,0 +1,32 @@
+"""Tilewright as an entrant."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import tilewright
+from bench.task import Form, Task
+from bench.timing import calling
+
+# A call shorter than this may use a plan and `out`, as the peers use primitives built once.
+_SHORT_CALL = 20e-6
+
+
+def operator_named(name: str) -> Callable[..., Any] | None:
+    """The package's function with a name like "softmax" or "fft.fftn", if it has one."""
+    found: object = tilewright
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found if callable(found) else None
+
+
+def our_forms(task: Task, strategy: str | None = None) -> tuple[str, list[Form]]:
+    """The strategy that runs, and the forms. Raises what the package raises if it cannot plan the task."""
+    function: Any = operator_named(task.case.op)
+    arguments = {**task.case.args, **({"strategy": strategy} if strategy else {})}
+    plan = tilewright.plan(function, *task.inputs, **arguments)
+    forms = [Form("one shot", partial(function, *task.inputs, **arguments), lambda result: result)]
+    if calling(forms[0].run)(0.002) < _SHORT_CALL:
+        out: Any = task.outputs if len(task.outputs) > 1 else task.outputs[0]
+        forms.append(Form("plan and out", partial(plan, *task.inputs, out=out)))
+    return plan.strategy, forms

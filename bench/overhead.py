@@ -1,0 +1,50 @@
+"""What a call costs when there is next to nothing to do."""
+
+import subprocess
+
+import numpy as np
+
+import tilewright
+from bench.ceiling import native_file
+from bench.peers import Torch
+from bench.report import microseconds, table
+from bench.timing import Schedule, calling, interleave
+
+_PLAN_RUN_LIMIT = 0.3e-6
+
+
+def _verdict(seconds: float, limit: float) -> str:
+    return "on target" if seconds <= limit else "over"
+
+
+def _from_cpp(markdown: bool) -> str:
+    output = subprocess.run([native_file("plan_overhead")], check=True, stdout=subprocess.PIPE, text=True).stdout
+    rows = [
+        [op, microseconds(float(seconds)), microseconds(_PLAN_RUN_LIMIT), _verdict(float(seconds), _PLAN_RUN_LIMIT)]
+        for op, seconds in (line.split("\t") for line in output.splitlines())
+    ]
+    return table(["C++, an existing plan", "Ours", "Limit", "Verdict"], rows, "<>><", markdown=markdown)
+
+
+def _from_python(torch: Torch, schedule: Schedule, markdown: bool) -> str:
+    x = np.array([[1, 2], [3, 4]], np.float32)
+    lib, tensor = torch.lib, torch.tensor(x)
+    pairs = {
+        "transpose": (lambda: tilewright.transpose(x), lambda: tensor.t().contiguous()),
+        "broadcast_to": (
+            lambda: tilewright.broadcast_to(x, (2, 2, 2)),
+            lambda: tensor.expand(2, 2, 2).contiguous(),
+        ),
+        "cast": (lambda: tilewright.cast(x, np.float16), lambda: tensor.to(lib.float16)),
+        "softmax": (lambda: tilewright.softmax(x, -1), lambda: lib.softmax(tensor, -1)),
+    }
+    rows = []
+    for op, calls in pairs.items():
+        ours, theirs = interleave(dict(enumerate(map(calling, calls))), schedule).values()
+        rows.append([op, microseconds(ours), microseconds(theirs), _verdict(ours, theirs)])
+    return table(["Python, one shot", "Ours on NumPy", "PyTorch", "Verdict"], rows, "<>><", markdown=markdown)
+
+
+def overhead_report(torch: Torch, schedule: Schedule, *, markdown: bool) -> str:
+    title = "Microseconds for a whole call on a 2 x 2 float32 tensor."
+    return "\n\n".join([title, _from_cpp(markdown), _from_python(torch, schedule, markdown)])

@@ -1,0 +1,26 @@
+"""The libraries we are measured against. Each class loads one, and has what the families need to call it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from bench.peers.ducc import Ducc
+from bench.peers.numpy import NumPy
+from bench.peers.onednn import OneDnn
+from bench.peers.onnxruntime import OnnxRuntime
+from bench.peers.torch import Torch
+
+__all__ = ["PEERS", "Ducc", "NumPy", "OneDnn", "OnnxRuntime", "Peer", "Torch"]
+
+
+class Peer(Protocol):
+    version: str
+
+
+# Each takes the number of threads, and raises ImportError if its library is missing.
+PEERS: dict[str, Callable[[int], Peer]] = {
+    "torch": Torch,
+    "numpy": NumPy,
+    "onnxruntime": OnnxRuntime,
+    "onednn": OneDnn,
+    "ducc": Ducc,
+}

@@ -1,0 +1,54 @@
+"""ONNX Runtime: a session built once for fixed shapes, with its inputs and outputs bound in place."""
+
+import importlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from bench.arrays import Array, DType
+from bench.task import Form
+
+
+class OnnxRuntime:
+    def __init__(self, threads: int) -> None:
+        self._runtime = importlib.import_module("onnxruntime")
+        self._onnx = importlib.import_module("onnx")
+        self._errors = importlib.import_module("onnxruntime.capi.onnxruntime_pybind11_state")
+        self.version: str = self._runtime.__version__
+        self._options = self._runtime.SessionOptions()
+        self._options.intra_op_num_threads = threads
+        self._options.log_severity_level = 4  # A missing kernel is expected now and then, and is not news.
+
+    def type_code(self, dtype: DType) -> int:
+        return int(self._onnx.helper.np_dtype_to_tensor_dtype(dtype))
+
+    def forms(self, name: str, nodes: str, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Form]:
+        """Runs `nodes`, in ONNX's text syntax, from x0, x1, ... to y0, y1, ...
+
+        Yields nothing if the runtime has no kernel for these types, or an array is not dense and row-major.
+        """
+        if not all(array.flags.c_contiguous and array.dtype.kind != "c" for array in (*inputs, *outputs)):
+            return
+        sources = {f"x{index}": array for index, array in enumerate(inputs)}
+        results = {f"y{index}": array for index, array in enumerate(outputs)}
+        model = self._onnx.parser.parse_model(
+            f'<ir_version: 9, opset_import: ["": 19]> task ({self._declare(sources)}) => ({self._declare(results)})'
+            f"{{ {nodes} }}"
+        )
+        try:
+            session = self._runtime.InferenceSession(
+                model.SerializeToString(), self._options, providers=["CPUExecutionProvider"]
+            )
+        except (self._errors.NotImplemented, self._errors.InvalidGraph):
+            return
+        binding = session.io_binding()
+        for bind, arrays in ((binding.bind_input, sources), (binding.bind_output, results)):
+            for key, array in arrays.items():
+                bind(key, "cpu", 0, self.type_code(array.dtype), array.shape, array.ctypes.data)
+        yield Form(name, partial(session.run_with_iobinding, binding))
+
+    def _declare(self, arrays: dict[str, Array]) -> str:
+        def type_of(array: Array) -> str:
+            element: str = self._onnx.TensorProto.DataType.Name(self.type_code(array.dtype)).lower()
+            return f"{element}{list(array.shape)}" if array.ndim else element
+
+        return ", ".join(f"{type_of(array)} {key}" for key, array in arrays.items())

@@ -1,0 +1,98 @@
+"""Results as text, for a terminal or as Markdown."""
+
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.results import AT_CEILING, OURS, CaseResult, FamilySummary, Run, summarise
+
+
+def cpu_name() -> str:
+    found = re.search(r"model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else platform.machine()
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str, *, markdown: bool = False) -> str:
+    """`align` has a < or a > for each column."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+
+    def line(cells: Sequence[str]) -> str:
+        padded = [f"{cell:{side}{width}}" for cell, side, width in zip(cells, align, widths, strict=True)]
+        return f"| {' | '.join(padded)} |" if markdown else "  ".join(padded).rstrip()
+
+    rule = ["-" * width for width in widths]
+    if markdown:
+        rule = [dashes[:-1] + ":" if side == ">" else dashes for dashes, side in zip(rule, align, strict=True)]
+    return "\n".join(map(line, [header, rule, *rows]))
+
+
+def microseconds(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return f"{seconds * 1e6:.{0 if seconds >= 100e-6 else 1 if seconds >= 10e-6 else 2}f}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x"
+
+
+def _time_cell(result: CaseResult, entrant: str) -> str:
+    seconds = result.seconds(entrant)
+    faulty = any(entry.fault for entry in result.entries if entry.entrant == entrant)
+    return "wrong" if seconds is None and faulty else microseconds(seconds)
+
+
+def _case_table(run: Run, markdown: bool) -> str:
+    header = ["Case", "Strategy", "Ours", "Of ceiling"]
+    rows = [[case.id, case.strategy, _time_cell(case, OURS), percent(case.ceiling_share)] for case in run.results]
+    if not run.peers:
+        return table(header, rows, "<<>>", markdown=markdown)
+    for row, case in zip(rows, run.results, strict=True):
+        fastest = case.best(case.fastest_peer) if case.fastest_peer else None
+        row += [_time_cell(case, peer) for peer in run.peers]
+        row += [times(case.ratio), f"{fastest.entrant}: {fastest.form}" if fastest else "-"]
+    align = "<<>>" + ">" * len(run.peers) + "><"
+    return table([*header, *run.peers, "Ratio", "Fastest peer"], rows, align, markdown=markdown)
+
+
+def _verdict(family: FamilySummary) -> str:
+    if family.failed:
+        return "wrong: " + ", ".join(family.failed)
+    if family.under_floor:
+        return "under the floor: " + ", ".join(family.under_floor)
+    return "no target" if family.goal is None else "on target" if family.on_target else "under the target"
+
+
+def _family_table(families: Sequence[FamilySummary], markdown: bool) -> str:
+    rows = []
+    for family in families:
+        target, floor = (family.goal.mean, family.goal.floor) if family.goal else (None, None)
+        ratios = (family.mean, family.judged_mean, target, family.lowest, floor)
+        rows.append([family.name, str(family.cases), *map(times, ratios), _verdict(family)])
+    header = ["Family", "Cases", "Mean", "Judged", "Target", "Lowest", "Floor", "Verdict"]
+    return table(header, rows, "<>>>>>><", markdown=markdown)
+
+
+def render(run: Run, *, markdown: bool = False) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
+    parts = [f"{run.cpu}, threads: {run.threads}. Times in microseconds.\n{versions}.", _case_table(run, markdown)]
+    if families := summarise(run.results):
+        parts.append(_family_table(families, markdown))
+        parts.append(
+            "Means are geometric, of the fastest peer's time over ours.\n"
+            f"Judged: a case at {AT_CEILING:.0%} of the ceiling or more counts as at least the target."
+        )
+    faults = [
+        f"- {case.id}, {entry.entrant} ({entry.form}): {entry.fault}"
+        for case in run.results
+        for entry in case.entries
+        if entry.fault
+    ]
+    if faults:
+        parts += ["Not ranked:", "\n".join(faults)]
+    return "\n\n".join(parts)

@@ -1,0 +1,144 @@
+"""What a run found, what follows from it, and its form as JSON."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from bench.families import families_by_operator
+from bench.task import Goal
+from bench.workloads import UsageError
+
+OURS = "tilewright"
+CEILING = "ceiling"
+# A case this close to the ceiling counts as on target, whatever the peers do.
+AT_CEILING = 0.85
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One form of one entrant."""
+
+    entrant: str
+    form: str
+    seconds: float | None = None  # None if it has a fault.
+    fault: str | None = None
+    finalist: bool = False  # Whether it ran in the rounds; else its time is from the trial that ruled it out.
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    id: str
+    op: str
+    strategy: str
+    entries: list[Entry]
+
+    def best(self, entrant: str) -> Entry | None:
+        finalists = [entry for entry in self.entries if entry.entrant == entrant and entry.finalist]
+        return min(finalists, key=lambda entry: entry.seconds or 0, default=None)
+
+    def seconds(self, entrant: str) -> float | None:
+        best = self.best(entrant)
+        return best.seconds if best else None
+
+    def over_ours(self, entrant: str | None) -> float | None:
+        theirs, ours = self.seconds(entrant) if entrant else None, self.seconds(OURS)
+        return theirs / ours if theirs and ours else None
+
+    @property
+    def fastest_peer(self) -> str | None:
+        peers = [entry for entry in self.entries if entry.finalist and entry.entrant not in (OURS, CEILING)]
+        return min(peers, key=lambda entry: entry.seconds or 0).entrant if peers else None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.over_ours(self.fastest_peer)
+
+    @property
+    def ceiling_share(self) -> float | None:
+        return self.over_ours(CEILING)
+
+    @property
+    def at_ceiling(self) -> bool:
+        return (self.ceiling_share or 0) >= AT_CEILING
+
+    @property
+    def failed(self) -> bool:
+        return any(entry.fault for entry in self.entries if entry.entrant == OURS)
+
+
+@dataclass(frozen=True)
+class FamilySummary:
+    name: str
+    goal: Goal | None
+    cases: int
+    mean: float  # The geometric mean of the ratios.
+    judged_mean: float  # The same, but a case at the ceiling counts as at least the goal.
+    lowest: float
+    under_floor: list[str]
+    failed: list[str]
+
+    @property
+    def on_target(self) -> bool:
+        # Rounded, so that cases which all count as exactly the goal do not miss it in the last bit.
+        reached = self.goal is None or round(self.judged_mean, 9) >= self.goal.mean
+        return reached and not self.under_floor and not self.failed
+
+
+def summarise(results: list[CaseResult]) -> list[FamilySummary]:
+    """A summary for each family in which some case has a ratio."""
+    families = families_by_operator()
+    summaries = []
+    for name, goal in {families[result.op].name: families[result.op].goal for result in results}.items():
+        members = [result for result in results if families[result.op].name == name]
+        ranked = [(result, result.ratio) for result in members if result.ratio]
+        if not ranked:
+            continue
+        ratios = [ratio for _, ratio in ranked]
+        judged = [(case.id, max(ratio, goal.mean) if goal and case.at_ceiling else ratio) for case, ratio in ranked]
+        summaries.append(
+            FamilySummary(
+                name,
+                goal,
+                cases=len(ranked),
+                mean=statistics.geometric_mean(ratios),
+                judged_mean=statistics.geometric_mean(ratio for _, ratio in judged),
+                lowest=min(ratios),
+                under_floor=[case for case, ratio in judged if goal and ratio < goal.floor],
+                failed=[result.id for result in members if result.failed],
+            )
+        )
+    return summaries
+
+
+@dataclass(frozen=True)
+class Run:
+    cpu: str
+    threads: int
+    versions: dict[str, str]  # Ours and the peers'.
+    results: list[CaseResult]
+
+    @property
+    def peers(self) -> list[str]:
+        return [name for name in self.versions if name != OURS]
+
+    def save(self, path: Path) -> None:
+        document = asdict(self)
+        for record, result in zip(document["results"], self.results, strict=True):
+            record.update(fastest_peer=result.fastest_peer, ratio=result.ratio, ceiling_share=result.ceiling_share)
+        document["families"] = [
+            {**asdict(family), "on_target": family.on_target} for family in summarise(self.results)
+        ]
+        path.write_text(json.dumps(document, indent=1) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> "Run":
+        try:
+            document = json.loads(path.read_text())
+            results = [
+                CaseResult(case["id"], case["op"], case["strategy"], [Entry(**entry) for entry in case["entries"]])
+                for case in document["results"]
+            ]
+            return Run(document["cpu"], document["threads"], document["versions"], results)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"cannot read results from {path}: {error!r}") from error

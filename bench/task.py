@@ -1,0 +1,56 @@
+"""The terms in which a family describes itself to the harness."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bench.arrays import Array, aligned_like
+from bench.expected import Expected
+from bench.workloads import Case
+
+
+@dataclass(frozen=True)
+class Task:
+    """A case, with the data that every entrant works on."""
+
+    case: Case
+    inputs: Sequence[Array]
+    expected: Sequence[Expected]  # One per output.
+
+    @cached_property
+    def outputs(self) -> tuple[Array, ...]:
+        """For the forms that write into memory which they are given."""
+        return tuple(aligned_like(expected.values, expected.dtype) for expected in self.expected)
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way for an entrant to do a task. Only `run` is timed."""
+
+    name: str
+    run: Callable[[], Any]
+    # Turns what `run` returns into an array, or a tuple of them. None if `run` writes into the task's outputs.
+    read: Callable[[Any], Array | tuple[Array, ...]] | None = None
+
+
+@dataclass(frozen=True)
+class Operator:
+    prepare: Callable[[Case], Task]
+    # By the name of the peer, whose object from bench.peers is the first argument.
+    forms: Mapping[str, Callable[[Any, Task], Iterable[Form]]]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Ratios to the fastest peer of each case."""
+
+    mean: float  # For the family's geometric mean.
+    floor: float  # For every case.
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    goal: Goal | None
+    operators: Mapping[str, Operator]

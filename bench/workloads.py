@@ -1,0 +1,56 @@
+"""The cases to measure, read from a JSON file."""
+
+import fnmatch
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.arrays import Array, dtype_named, random_array
+
+STANDARD_WORKLOADS = Path(__file__).with_name("workloads.json")
+EXTRA_WORKLOADS = Path(__file__).with_name("extra-workloads.json")
+
+
+class UsageError(Exception):
+    """A mistake of the user's, to be shown without a traceback."""
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    op: str  # Its name in the Python package.
+    shape: list[int]  # Of the forward input.
+    dtype: str
+    args: dict[str, Any] = field(default_factory=dict)
+    channels_last: bool = False  # The input's memory order.
+    weight: list[int] | None = None  # The shape of a convolution's weights.
+
+    def random_input(self, seed: int = 0) -> Array:
+        return random_array(self.shape, dtype_named(self.dtype), seed=seed, channels_last=self.channels_last)
+
+
+def load(path: Path) -> list[Case]:
+    try:
+        cases = [Case(**entry) for entry in json.loads(path.read_text())]
+        for case in cases:
+            dtype_named(case.dtype)
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"cannot read workloads from {path}: {error}") from error
+    return cases
+
+
+def select(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
+    """The cases that any pattern matches, in their own order; all of them if there is no pattern.
+
+    A pattern is a shell wildcard for a whole id, or for the part before or after its slash.
+    """
+
+    def matches(case: Case, pattern: str) -> bool:
+        return any(fnmatch.fnmatchcase(name, pattern) for name in (case.id, *case.id.split("/")))
+
+    for pattern in patterns:
+        if not any(matches(case, pattern) for case in cases):
+            raise UsageError(f"no case matches '{pattern}'; --list shows them all")
+    return [case for case in cases if not patterns or any(matches(case, pattern) for pattern in patterns)]
