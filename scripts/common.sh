@@ -1,0 +1,209 @@
+# shellcheck shell=bash
+# What the scripts share: system packages, the Python environment and the builds. Every step first looks whether
+# it has anything to do, so reruns are quick. Sourcing this file moves to the root of the checkout.
+#
+#   build/env       Python environment       build/cpp       library, command line and C++ tests
+#   build/python    the extension's objects  build/install   the installed library and command line
+#   build/bench     ceiling and results      build/logs      the output of each step
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
+python=$root/build/env/bin/python
+werror=${TILEWRIGHT_WERROR:-OFF}
+cores=$(nproc)
+
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
+export CMAKE_EXPORT_COMPILE_COMMANDS=ON
+# With paths made relative, build/cpp, build/python and other checkouts share their compiled objects.
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+export PYTHONNOUSERSITE=1
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+# quietly LOG COMMAND...: keeps the output in build/logs/LOG.log, and shows its end only on failure.
+quietly() {
+  local log=$root/build/logs/$1.log
+  shift
+  mkdir -p "${log%/*}"
+  "$@" >"$log" 2>&1 && return
+  tail -n 60 "$log" >&2
+  printf 'Failed: %s\nThe whole output is in %s\n' "$*" "$log" >&2
+  return 1
+}
+
+# ---- System packages
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+apt_update() {
+  [[ -z ${apt_updated:-} ]] || return 0
+  has apt-get || die "please install the equivalents of these Debian packages: $*"
+  ((EUID == 0)) || has sudo || die "please run as root: apt-get install $*"
+  # One unreachable repository fails the update, though the packages may well be in another.
+  quietly apt-update as_root apt-get update || true
+  apt_updated=yes
+}
+
+apt_install() {
+  (($#)) || return 0
+  say "Installing with apt: $*"
+  apt_update "$@"
+  quietly apt as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
+}
+
+has_header() { c++ -E -x c++ - <<<"#if !__has_include(<$1>)"$'\n#error\n#endif' &>/dev/null; }
+
+# need WHAT=PACKAGE...: installs the package of each command, or header (a name with a dot), that is missing.
+need() {
+  local pair what missing=()
+  for pair; do
+    what=${pair%=*}
+    if [[ $what == *.* ]]; then has_header "$what"; else has "$what"; fi || missing+=("${pair#*=}")
+  done
+  apt_install "${missing[@]}"
+}
+
+need_build_tools() {
+  need c++=g++ cmake=cmake ninja=ninja-build ccache=ccache hwy/highway.h=libhwy-dev fmt/format.h=libfmt-dev \
+    CLI/CLI.hpp=libcli11-dev nlohmann/json.hpp=nlohmann-json3-dev "$@"
+  export CMAKE_GENERATOR=Ninja CMAKE_CXX_COMPILER_LAUNCHER=ccache
+}
+
+need_test_tools() { need_build_tools gtest/gtest.h=libgtest-dev gmock/gmock.h=libgmock-dev git=git; }
+
+# ---- The Python environment
+
+# Prints the conda client to use, if there is one and TILEWRIGHT_NO_CONDA is not set.
+conda_client() {
+  [[ -z ${TILEWRIGHT_NO_CONDA:-} ]] && { type -P micromamba || type -P mamba || type -P conda; }
+}
+
+from_conda_forge() {
+  quietly conda "$(conda_client)" "$1" --yes --prefix "$root/build/env" --override-channels -c conda-forge "${@:2}"
+}
+
+from_pypi() { quietly pip "$python" -m pip install "$@"; }
+
+# once NAME KEY COMMAND...: runs the command, unless it has succeeded in this environment with the same key.
+once() {
+  local stamp=$root/build/env/.done-$1 key=$2
+  [[ -f $stamp && $(<"$stamp") == "$key" ]] && return
+  rm -f "$stamp"
+  "${@:3}"
+  printf '%s\n' "$key" >"$stamp"
+}
+
+create_venv() {
+  local has_headers='import pathlib, sysconfig; assert pathlib.Path(sysconfig.get_path("include"), "Python.h").exists()'
+  local missing=()
+  python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+  python3 -c "$has_headers" 2>/dev/null || missing+=(python3-dev)
+  apt_install "${missing[@]}"
+  quietly venv python3 -m venv --clear build/env
+}
+
+create_environment() {
+  say "Creating a Python environment in build/env"
+  rm -rf build/env build/python
+  # conda-forge has PyTorch for the CPU alone, and oneDNN; PyPI's PyTorch brings gigabytes of GPU libraries.
+  if conda_client >/dev/null; then
+    from_conda_forge create python=3.11 pip numpy ml_dtypes && return
+    say "conda-forge failed; using a virtual environment instead"
+  fi
+  create_venv
+  from_pypi --upgrade pip numpy ml_dtypes 'tomli; python_version < "3.11"'
+}
+
+# need_requirements GROUP: installs "build" or a group of optional dependencies, as pyproject.toml lists them.
+need_requirements() {
+  local text requirements
+  text=$("$python" scripts/requirements.py "$1")
+  mapfile -t requirements <<<"$text"
+  once "$1" "$text" from_pypi "${requirements[@]}"
+}
+
+install_peers() {
+  if [[ -d build/env/conda-meta ]] && conda_client >/dev/null; then
+    say "Installing PyTorch and the other peers from conda-forge"
+    from_conda_forge install "$@"
+    return
+  fi
+  say "Installing PyTorch and the other peers from PyPI (several gigabytes)"
+  from_pypi torch
+  local wheels
+  for wheels in "onnxruntime onnx" ducc0 onednn-cpu-gomp; do
+    # shellcheck disable=SC2086  # One peer may be several packages.
+    from_pypi --only-binary :all: $wheels 2>/dev/null || say "Unavailable: PyPI has no $wheels for this machine"
+  done
+}
+
+need_environment() { once environment "$root" create_environment; }
+
+need_peers() {
+  local packages=(pytorch-cpu onnxruntime onnx 'onednn=3.*=omp*' ducc0)
+  need_environment
+  once peers "${packages[*]}" install_peers "${packages[@]}"
+}
+
+# ---- Builds
+
+# build_cpp [CMAKE OPTION...]: builds in build/cpp and installs into build/install.
+build_cpp() {
+  say "Building the library and the command line (progress: build/logs/cpp.log)"
+  quietly cpp cmake -S . -B build/cpp -DTILEWRIGHT_WERROR="$werror" "$@"
+  quietly cpp cmake --build build/cpp
+  quietly cpp-install cmake --install build/cpp --prefix "$root/build/install"
+}
+
+install_package() {
+  say "Building the Python package (progress: build/logs/python.log)"
+  quietly python "$python" -m pip install --verbose --no-build-isolation --no-deps --force-reinstall \
+    --config-settings build-dir=build/python --config-settings cmake.define.TILEWRIGHT_WERROR="$werror" .
+}
+
+build_python() {
+  need_environment
+  need_requirements build
+  local sources
+  sources=$(find CMakeLists.txt pyproject.toml cmake include python src -type f -not -name '*.pyc' -print0 |
+    sort -z | xargs -0 sha256sum | sha256sum)
+  once package "$sources $werror" install_package
+}
+
+build_bench() {
+  quietly bench cmake -S bench/native -B build/bench -DCMAKE_BUILD_TYPE=Release -DTILEWRIGHT_WERROR="$werror" \
+    -DCMAKE_PREFIX_PATH="$root/build/install"
+  quietly bench cmake --build build/bench --target "$@"
+}
+
+# ---- Tests
+
+run_ctest() { ctest --test-dir "$1" --parallel "$cores" --output-on-failure --no-tests=error --progress "${@:2}"; }
+
+# test_variant NAME CMAKE-OPTION...: builds the C++ tests alone in build/NAME, and runs all but the slow ones.
+test_variant() {
+  say "C++ tests: $1 (progress of the build: build/logs/$1.log)"
+  quietly "$1" cmake -S . -B "build/$1" -DTILEWRIGHT_BUILD_TESTS=ON -DTILEWRIGHT_BUILD_CLI=OFF "${@:2}"
+  quietly "$1" cmake --build "build/$1"
+  run_ctest "build/$1" --label-exclude slow
+}
+
+# test_sanitized NAME SANITIZERS CMAKE-OPTION...: the same with assertions on, and optimised little to build quickly.
+test_sanitized() {
+  UBSAN_OPTIONS=print_stacktrace=1 test_variant "$1" -DTILEWRIGHT_SANITIZE="$2" \
+    -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS_SANITIZED="-O1 -g1" "${@:3}"
+}
+
+widest_instruction_set() {
+  case $(c++ -march=native -dM -E - </dev/null) in
+    *__aarch64__*) echo neon ;;
+    *__AVX512BW__*) echo avx512 ;;
+    *__AVX2__*) echo avx2 ;;
+    *) echo sse4 ;;
+  esac
+}
