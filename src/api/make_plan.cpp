@@ -1,0 +1,42 @@
+#include "api/make_plan.h"
+
+#include <algorithm>
+
+#include "backends/cpu/host.h"
+#include "core/fail.h"
+#include "plan/target.h"
+
+namespace tilewright {
+
+std::shared_ptr<detail::PlanState> start_plan(Signature signature, const PlanOptions& how) {
+  signature.finish();
+  auto plan = std::make_shared<detail::PlanState>(detail::PlanState{std::move(signature)});
+  const std::string_view op = plan->signature.op();
+  plan->backend = how.backend.value_or(Backend::cpu);
+  if (std::ranges::count(backends(), plan->backend) == 0) {
+    fail(op, "backend is ", static_cast<int>(plan->backend), ", but must be one of backends()");
+  }
+  if (how.target) check_target(op, *how.target);
+  plan->target = how.target ? *how.target : host_target();
+  plan->runs_here = plan->backend == Backend::reference ||
+                    std::ranges::count(cpu::usable_instruction_sets(), plan->target.isa) > 0;
+  return plan;
+}
+
+void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::unique_ptr<Kernel> kernel) {
+  plan.strategy = strategy;
+  plan.explanation.tiling = kernel->tiling();
+  if (const int64_t bytes = kernel->workspace_bytes(); bytes > 0)
+    plan.workspace_bytes = bytes + kWorkspaceAlignment;
+  plan.kernel = std::move(kernel);
+}
+
+void throw_out_of_memory() { throw Error(ErrorCode::out_of_memory, "no memory left for a plan"); }
+
+PlanOptions writing_to(const TensorView& output) try {
+  return {.output_strides = {output.desc().strides}};
+} catch (const std::bad_alloc&) {
+  throw_out_of_memory();
+}
+
+}  // namespace tilewright

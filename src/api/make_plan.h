@@ -1,0 +1,71 @@
+// The one way from an operator's arguments to a Plan.
+#pragma once
+
+#include <new>
+#include <utility>
+
+#include "backends/cpu/strategies.h"
+#include "backends/reference/strategies.h"
+#include "ops/arguments.h"
+#include "plan/plan_cache.h"
+#include "plan/plan_state.h"
+
+namespace tilewright {
+
+/// A plan with its back end and Target settled, and no kernel yet.
+std::shared_ptr<detail::PlanState> start_plan(Signature signature, const PlanOptions& how);
+void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::unique_ptr<Kernel> kernel);
+[[noreturn]] void throw_out_of_memory();
+
+template <class Problem>
+Strategies<Problem> strategies_of(Backend backend) {
+  switch (backend) {
+    case Backend::cpu: return cpu::strategies<Problem>();
+    case Backend::reference: return reference::strategies<Problem>();
+  }
+  return {};
+}
+
+template <class Problem>
+std::shared_ptr<const detail::PlanState> build_plan(Operation<Problem> operation, const PlanOptions& how) {
+  const auto plan = start_plan(std::move(operation.signature), how);
+  const Strategies<Problem> strategies = strategies_of<Problem>(plan->backend);
+  auto& candidates = plan->explanation.candidates;
+  if (!plan->signature.has_work()) {
+    // Any strategy can do nothing, but a misspelt one is still an error.
+    for (const Strategy<Problem>& strategy : strategies)
+      candidates.push_back({std::string(strategy.name), true, ""});
+    if (how.strategy != plan->strategy) choose_strategy(plan->signature.op(), candidates, how.strategy);
+    plan->explanation.problem = "nothing: the result is empty";
+    return plan;
+  }
+  plan->explanation.problem = to_string(operation.problem);
+  candidates = consider_all(strategies, operation.problem, plan->target);
+  const Strategy<Problem>& chosen = strategies[choose_strategy(plan->signature.op(), candidates, how.strategy)];
+  attach_kernel(*plan, chosen.name, chosen.build(operation.problem, plan->target));
+  return plan;
+}
+
+/// Plans describe(how.output_strides, arguments...). The cache's key is made of those same arguments, so it cannot
+/// miss one.
+template <class Describe, class... Arguments>
+Plan make_plan(Describe* describe, const PlanOptions& how, const Arguments&... arguments) try {
+  PlanKey key;
+  key.add(reinterpret_cast<std::uintptr_t>(describe));
+  key.add(get_num_threads());
+  key.add(how);
+  (key.add(arguments), ...);
+  auto plan = find_cached_plan(key);
+  if (!plan) {
+    plan = build_plan(describe(how.output_strides, arguments...), how);
+    cache_plan(key, plan);
+  }
+  return Plan(std::move(plan));
+} catch (const std::bad_alloc&) {
+  throw_out_of_memory();
+}
+
+/// The options of a one-shot call that writes to `output`.
+PlanOptions writing_to(const TensorView& output);
+
+}  // namespace tilewright

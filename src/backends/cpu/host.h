@@ -1,0 +1,19 @@
+// What this machine is.
+#pragma once
+
+#include <span>
+
+#include "tilewright/target.h"
+
+namespace tilewright::cpu {
+
+/// Those that were compiled in, that the CPU has, and that TILEWRIGHT_MAX_ISA allows; narrowest first.
+std::span<const InstructionSet> usable_instruction_sets();
+
+/// The widest of them, the probed caches, and one core.
+const Target& probed_target();
+
+/// TILEWRIGHT_NUM_THREADS, or else what CPU affinity and the cgroup quota allow.
+int default_thread_count();
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,23 @@
+// One element of any numeric type, read exactly and written with one rounding.
+#pragma once
+
+#include <cstddef>
+
+#include "tilewright/dtype.h"
+
+namespace tilewright::reference {
+
+/// A long double has at least 64 bits of significand on the machines that we support, so it holds any element.
+struct Number {
+  long double real = 0;
+  long double imaginary = 0;
+};
+
+Number read_element(DType dtype, const std::byte* element);
+
+/// Integers are truncated and clamped, with 0 for NaN.
+void write_element(DType dtype, std::byte* element, Number value);
+
+bool is_integer(DType dtype);
+
+}  // namespace tilewright::reference

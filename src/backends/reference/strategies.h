@@ -1,0 +1,47 @@
+// The reference back end: each operator as its formula, in float64 or better, on one thread. It is what the other
+// back ends are tested against, so it is kept obvious and shares no arithmetic with them.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "plan/strategy.h"
+
+namespace tilewright {
+
+struct CastProblem;
+struct CopyProblem;
+struct PackedProblem;
+struct SoftmaxProblem;
+
+namespace reference {
+
+void evaluate(const CastProblem& problem, const Launch& launch);
+void evaluate(const CopyProblem& problem, const Launch& launch);
+void evaluate(const PackedProblem& problem, const Launch& launch);
+void evaluate(const SoftmaxProblem& problem, const Launch& launch);
+
+template <class Problem>
+class Loops final : public Kernel {
+ public:
+  explicit Loops(Problem problem) : problem_(std::move(problem)) {}
+  void run(const Launch& launch) const override { reference::evaluate(problem_, launch); }
+
+ private:
+  Problem problem_;
+};
+
+template <class Problem>
+Strategies<Problem> strategies() {
+  static constexpr std::array<Strategy<Problem>, 1> kOnly{{
+      {"loops", takes_anything<Problem>,
+       [](const Problem& problem, const Target&) -> std::unique_ptr<Kernel> {
+         return std::make_unique<Loops<Problem>>(problem);
+       }},
+  }};
+  return kOnly;
+}
+
+}  // namespace reference
+}  // namespace tilewright

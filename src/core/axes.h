@@ -1,0 +1,61 @@
+// A loop nest over several tensors at once: the form in which Problems and tiles describe memory.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/integers.h"
+
+namespace tilewright {
+
+inline constexpr std::size_t kMaxOperands = 3;
+
+/// A distance in bytes for each operand.
+using Offsets = std::array<int64_t, kMaxOperands>;
+
+// The operands' places in Offsets.
+inline constexpr std::size_t kOut = 0;
+inline constexpr std::size_t kIn = 1;
+inline constexpr std::size_t kIn2 = 2;
+
+struct Axis {
+  int64_t length = 1;
+  Offsets stride{};
+  friend bool operator==(const Axis&, const Axis&) = default;
+};
+
+/// Outermost first.
+using Axes = std::vector<Axis>;
+
+constexpr Offsets advanced(Offsets offsets, const Offsets& stride, int64_t steps) {
+  for (std::size_t operand = 0; operand < kMaxOperands; ++operand) offsets[operand] += stride[operand] * steps;
+  return offsets;
+}
+
+int64_t volume(std::span<const Axis> axes);
+
+/// The same cells in the fewest axes: those of length 1 dropped, the rest in the output's memory order, and
+/// neighbours merged where every operand allows it.
+Axes simplified(Axes axes);
+
+/// Gives one operand the strides of a dense buffer that holds the axes in their order. Returns its size.
+int64_t make_dense(std::span<Axis> axes, std::size_t operand, int64_t element_bytes);
+
+/// "8 x 512 x 32".
+std::string lengths_text(std::span<const Axis> axes);
+
+/// Calls visit(offsets) for every cell, the last axis fastest. For planners and the reference, not for kernels.
+template <class Visit>
+void for_each_cell(std::span<const Axis> axes, Visit&& visit, const Offsets& origin = {}) {
+  if (axes.empty()) {
+    visit(origin);
+    return;
+  }
+  for (int64_t i = 0; i < axes[0].length; ++i) {
+    for_each_cell(axes.subspan(1), visit, advanced(origin, axes[0].stride, i));
+  }
+}
+
+}  // namespace tilewright

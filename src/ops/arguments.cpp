@@ -1,0 +1,33 @@
+#include "ops/arguments.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace tilewright::ops {
+
+std::size_t checked_axis(std::string_view op, std::string_view name, int64_t axis, std::size_t rank) {
+  const int64_t axes = std::max<int64_t>(static_cast<int64_t>(rank), 1);
+  if (axis < -axes || axis >= axes) {
+    fail(op, name, " is ", axis, ", but must be ", -axes, " to ", axes - 1, " for a tensor of rank ", rank);
+  }
+  return static_cast<std::size_t>(axis < 0 ? axis + axes : axis);
+}
+
+void check_float(std::string_view op, std::string_view name, DType dtype) {
+  if (dtype != DType::f16 && dtype != DType::bf16 && dtype != DType::f32 && dtype != DType::f64) {
+    fail(op, name, " has dtype ", dtype, ", but must be float16, bfloat16, float32 or float64");
+  }
+}
+
+DType checked_result_dtype(std::string_view op, DType input, std::optional<DType> requested) {
+  const DType result = requested.value_or(input);
+  const bool may_widen = size_of(input) == 2;
+  if (result != input && !(may_widen && result == DType::f32)) {
+    fail(op, "dtype is ", result, ", but must be ", input, may_widen ? " or float32" : "", " for ", input,
+         " input");
+  }
+  return result;
+}
+
+}  // namespace tilewright::ops

@@ -1,0 +1,24 @@
+// Checks that several families share.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "core/integers.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright::ops {
+
+/// The caller's strides for the outputs, if any: the first parameter of every operator here.
+using OutputStrides = std::span<const Dims>;
+
+/// An index in [0, rank) from one that may count from the end. A scalar counts as having one axis.
+std::size_t checked_axis(std::string_view op, std::string_view name, int64_t axis, std::size_t rank);
+
+/// Throws unless the type is f16, bf16, f32 or f64.
+void check_float(std::string_view op, std::string_view name, DType dtype);
+
+/// The result type of arithmetic on `input`: the same, or f32 on request for a 16-bit input.
+DType checked_result_dtype(std::string_view op, DType input, std::optional<DType> requested);
+
+}  // namespace tilewright::ops

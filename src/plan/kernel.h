@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "core/integers.h"
+#include "tilewright/plan.h"
+
+namespace tilewright {
+
+/// The workspace that a kernel gets starts on such a boundary.
+inline constexpr int64_t kWorkspaceAlignment = 64;
+
+/// One run's pointers, already checked against the plan.
+struct Launch {
+  std::span<const TensorView> inputs;
+  std::span<const TensorView> outputs;
+  std::byte* workspace = nullptr;
+  void* stream = nullptr;
+  Executor* executor = nullptr;
+
+  const std::byte* input(std::size_t index) const { return static_cast<const std::byte*>(inputs[index].data()); }
+  std::byte* output(std::size_t index) const {
+    return static_cast<std::byte*>(const_cast<void*>(outputs[index].data()));
+  }
+};
+
+using Tiling = std::vector<Explanation::Figure>;
+
+/// What a strategy makes of a Problem: the tiling, and the code that executes it. Immutable once built.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  /// Neither allocates nor throws.
+  virtual void run(const Launch& launch) const = 0;
+  virtual int64_t workspace_bytes() const { return 0; }
+  virtual Tiling tiling() const { return {}; }
+};
+
+}  // namespace tilewright

@@ -1,0 +1,93 @@
+#include "plan/plan_cache.h"
+
+#include <pthread.h>
+
+#include <list>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+namespace tilewright {
+namespace {
+
+struct Entry {
+  std::string key;
+  std::shared_ptr<const detail::PlanState> plan;
+};
+
+struct Cache {
+  std::list<Entry> by_recency;
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key;
+};
+
+constinit std::mutex cache_mutex;
+
+// Never destroyed: another thread may still be planning while the program exits.
+constinit Cache* cache = nullptr;
+
+// Holding the lock across a fork gives the child a cache that no thread was halfway through changing.
+[[maybe_unused]] const int fork_handlers =
+    pthread_atfork([] { cache_mutex.lock(); }, [] { cache_mutex.unlock(); }, [] { cache_mutex.unlock(); });
+
+}  // namespace
+
+void PlanKey::add(const Dims& dims) {
+  add(dims.size());
+  for (const int64_t value : dims) add(value);
+}
+
+void PlanKey::add(std::string_view text) {
+  add(text.size());
+  for (const char letter : text) add(letter);
+}
+
+void PlanKey::add(const TensorDesc& desc) {
+  add(desc.dtype);
+  add(desc.opaque_bytes);
+  add(desc.shape);
+  add(desc.strides);
+}
+
+void PlanKey::add(const Target& target) {
+  // Binding every member makes a new one a compile error here, not a stale plan.
+  const auto& [name, isa, cores, line_bytes, l1_bytes, l2_bytes, l3_bytes] = target;
+  add(name);
+  add(isa);
+  for (const int64_t value : {int64_t{cores}, line_bytes, l1_bytes, l2_bytes, l3_bytes}) add(value);
+}
+
+void PlanKey::add(const PlanOptions& options) {
+  const auto& [backend, target, strategy, output_strides] = options;
+  add(backend);
+  add(target);
+  add(strategy);
+  add(output_strides.size());
+  for (const Dims& strides : output_strides) add(strides);
+}
+
+std::shared_ptr<const detail::PlanState> find_cached_plan(const PlanKey& key) {
+  const std::scoped_lock lock(cache_mutex);
+  if (cache == nullptr) return nullptr;
+  const auto found = cache->by_key.find(key.bytes());
+  if (found == cache->by_key.end()) return nullptr;
+  cache->by_recency.splice(cache->by_recency.begin(), cache->by_recency, found->second);
+  return found->second->plan;
+}
+
+void cache_plan(const PlanKey& key, std::shared_ptr<const detail::PlanState> plan) {
+  // Entries are made and destroyed in this list, outside the lock.
+  std::list<Entry> staged;
+  staged.push_back({std::string(key.bytes()), std::move(plan)});
+
+  const std::scoped_lock lock(cache_mutex);
+  if (cache == nullptr) cache = new Cache;
+  if (!cache->by_key.emplace(staged.front().key, staged.begin()).second) return;
+  cache->by_recency.splice(cache->by_recency.begin(), staged);
+  if (cache->by_recency.size() > kPlanCacheCapacity) {
+    cache->by_key.erase(cache->by_recency.back().key);
+    staged.splice(staged.begin(), cache->by_recency, std::prev(cache->by_recency.end()));
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,56 @@
+// The latest plans, so that a one-shot call plans only once.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "core/integers.h"
+#include "tilewright/plan.h"
+
+namespace tilewright {
+
+/// Everything that a plan depends on, as words. Lists carry their length, so that no two calls share a key.
+class PlanKey {
+ public:
+  PlanKey() { words_.reserve(kUsualWords); }
+
+  template <class T>
+    requires std::is_integral_v<T> || std::is_enum_v<T>
+  void add(T value) {
+    words_.push_back(static_cast<int64_t>(value));
+  }
+
+  template <class T>
+  void add(const std::optional<T>& value) {
+    add(value.has_value());
+    if (value) add(*value);
+  }
+
+  void add(const Dims& dims);
+  void add(std::string_view text);
+  void add(const TensorDesc& desc);
+  void add(const Target& target);
+  void add(const PlanOptions& options);
+
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)};
+  }
+
+ private:
+  static constexpr std::size_t kUsualWords = 64;
+  std::vector<int64_t> words_;
+};
+
+/// Plans hold tables of up to some tens of KiB, so this bounds the cache to a few MiB in practice, and still
+/// covers the distinct calls of a large model.
+inline constexpr std::size_t kPlanCacheCapacity = 512;
+
+// Both are safe from any thread, and in the child of a fork.
+std::shared_ptr<const detail::PlanState> find_cached_plan(const PlanKey& key);
+void cache_plan(const PlanKey& key, std::shared_ptr<const detail::PlanState> plan);
+
+}  // namespace tilewright

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+#include "core/integers.h"
+
+namespace tilewright {
+
+/// The workspace of a run that was given none. Each thread keeps its last one, so that repeated calls neither
+/// allocate nor fault in fresh pages.
+class Scratch {
+ public:
+  Scratch(std::string_view op, int64_t bytes);
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  std::byte* data() const { return block_.memory.get(); }
+
+ private:
+  struct Block {
+    std::unique_ptr<std::byte[]> memory;
+    int64_t bytes = 0;
+  };
+
+  static Block& kept_by_thread();
+
+  Block block_;
+};
+
+}  // namespace tilewright
