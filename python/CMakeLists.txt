@@ -1,0 +1,44 @@
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(NOT Python_Development.Module_FOUND)
+  message(FATAL_ERROR
+    "Tilewright's Python package needs Python 3.10 or later and its headers, but Python.h was not found.\n"
+    "  Debian, Ubuntu:  apt-get install python3-dev\n"
+    "  conda-forge:     conda install python")
+endif()
+
+# Asks the interpreter where one of its packages keeps its build files.
+function(tilewright_ask_python result package expression)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import ${package}; print(${expression})"
+                  OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR
+      "Tilewright's Python package needs ${package} to build, but it could not be imported.\n"
+      "  ${Python_EXECUTABLE} -m pip install ${package}")
+  endif()
+  set(${result} "${answer}" PARENT_SCOPE)
+endfunction()
+
+tilewright_ask_python(numpy_include_dir numpy "numpy.get_include()")
+tilewright_ask_python(nanobind_DIR nanobind "nanobind.cmake_dir()")
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+  extension/aligned_allocator.cpp
+  extension/array.cpp
+  extension/call.cpp
+  extension/dlpack.cpp
+  extension/errors.cpp
+  extension/module.cpp
+  extension/numpy_arrays.cpp
+  extension/operand.cpp
+  extension/options.cpp
+  extension/torch_tensors.cpp)
+tilewright_compile_options(_native)
+target_include_directories(_native SYSTEM PRIVATE ${numpy_include_dir})
+target_link_libraries(_native PRIVATE tilewright::tilewright)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Calls into the library then skip the linker's table, and cannot reach another copy of it in the process.
+  target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION tilewright)

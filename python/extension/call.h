@@ -1,0 +1,48 @@
+// Planning and running any operator of the catalog on Python's arrays.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "errors.h"
+#include "tilewright/catalog.h"
+
+namespace tilewright::python {
+
+/// Given as an operator's `backend`, it makes the call return its plan instead of running it. So plan() goes
+/// through the operator's own Python function, with its defaults and its checks.
+struct PlanRequest {
+  nb::object backend;
+};
+
+/// tilewright.Plan.
+class BoundPlan {
+ public:
+  BoundPlan(const Operator& op, const Plan& plan);
+
+  const Plan& plan() const { return plan_; }
+  nb::object operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream) const;
+
+ private:
+  const Operator* op_;
+  Plan plan_;
+  bool can_allocate_;  ///< False if it was planned for an `out` with gaps or reversed axes.
+};
+
+/// What an operator's Python function calls.
+class BoundOperator {
+ public:
+  /// None leaves an option out if it is named in `may_be_none`, and is an error elsewhere: axis=None must not
+  /// pass for the default when other libraries read it as "all axes".
+  BoundOperator(std::string_view name, const nb::args& may_be_none);
+
+  /// Takes the inputs and options in the catalog's order, then out, strategy and backend.
+  nb::object operator()(const nb::args& arguments) const;
+
+ private:
+  const Operator* op_;
+  std::vector<bool> may_be_none_;
+};
+
+}  // namespace tilewright::python

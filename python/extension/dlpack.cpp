@@ -1,0 +1,133 @@
+#include "dlpack.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tilewright::python {
+namespace {
+
+/// DLPack's DLDataTypeCode.
+enum class Code : std::uint8_t {
+  signed_integer = 0,
+  unsigned_integer = 1,
+  ieee_float = 2,
+  bfloat = 4,
+  complex = 5,
+  boolean = 6,
+  float8_e4m3fn = 10,
+  float8_e5m2 = 12,
+};
+
+std::optional<Code> code_of(DType dtype) {
+  switch (dtype) {
+    case DType::boolean: return Code::boolean;
+    case DType::i8:
+    case DType::i16:
+    case DType::i32:
+    case DType::i64: return Code::signed_integer;
+    case DType::u8:
+    case DType::u16:
+    case DType::u32:
+    case DType::u64: return Code::unsigned_integer;
+    case DType::f16:
+    case DType::f32:
+    case DType::f64: return Code::ieee_float;
+    case DType::bf16: return Code::bfloat;
+    case DType::c64:
+    case DType::c128: return Code::complex;
+    case DType::f8_e4m3fn: return Code::float8_e4m3fn;
+    case DType::f8_e5m2: return Code::float8_e5m2;
+    case DType::hif8:
+    case DType::opaque: break;
+  }
+  return std::nullopt;
+}
+
+DType dtype_of(nb::dlpack::dtype type) {
+  if (type.lanes != 1) return DType::opaque;
+  for (const DType dtype : numeric_dtypes()) {
+    if (code_of(dtype) == static_cast<Code>(type.code) && size_of(dtype) * 8 == type.bits) return dtype;
+  }
+  return DType::opaque;
+}
+
+nb::object ask_for_capsule(nb::handle producer) {
+  const nb::object method = producer.attr("__dlpack__");
+  try {
+    // Only a versioned capsule can say that the data is read-only.
+    return method(nb::arg("max_version") = nb::make_tuple(1, 1));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    return method();
+  }
+}
+
+}  // namespace
+
+void read_dlpack_capsule(nb::handle capsule, Argument argument, Operand& operand) {
+  auto& tensor = operand.exported;
+  nb::ndarray<> writable;
+  operand.writable = nb::try_cast(capsule, writable, /*convert=*/false);
+  if (operand.writable) {
+    tensor = nb::ndarray<nb::ro>(writable);
+  } else if (!nb::try_cast(capsule, tensor, /*convert=*/false)) {
+    fail(PyExc_TypeError, argument, "gave " + quote(capsule) + " from __dlpack__; it must give an unused capsule");
+  }
+  if (tensor.device_type() != nb::device::cpu::value && tensor.device_type() != nb::device::cuda_host::value) {
+    fail(PyExc_NotImplementedError, argument,
+         "is on DLPack device type " + std::to_string(tensor.device_type()) + "; it must be in the CPU's memory");
+  }
+  if (tensor.ndim() > kMaxRank) {
+    fail(PyExc_ValueError, argument,
+         "has " + std::to_string(tensor.ndim()) + " axes; at most " + std::to_string(kMaxRank) + " are allowed");
+  }
+  const int bits = tensor.dtype().bits * tensor.dtype().lanes;
+  if (bits == 0 || bits % 8 != 0) {
+    fail(PyExc_TypeError, argument, "has elements of " + std::to_string(bits) + " bits; they must be whole bytes");
+  }
+  // DLPack's pointer is mutable; `writable` says whether that may be used.
+  operand.data = const_cast<void*>(tensor.data());
+  operand.dtype = dtype_of(tensor.dtype());
+  operand.desc.shape = Dims(std::span(tensor.shape_ptr(), tensor.ndim()));
+  operand.desc.strides = Dims(std::span(tensor.stride_ptr(), tensor.ndim()));
+  operand.desc.opaque_bytes = bits / 8;
+  if (operand.data == nullptr && std::ranges::count(operand.desc.shape, 0) == 0) {
+    fail(PyExc_ValueError, argument, "has shape " + to_string(operand.desc.shape) + " but no memory behind it");
+  }
+}
+
+void read_dlpack_producer(nb::handle producer, Argument argument, Operand& operand) {
+  nb::object capsule;
+  try {
+    capsule = ask_for_capsule(producer);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    fail_because(error, PyExc_TypeError, argument, "cannot be shared through DLPack");
+  }
+  read_dlpack_capsule(capsule, argument, operand);
+  if (operand.dtype == DType::opaque) {
+    const nb::dlpack::dtype type = operand.exported.dtype();
+    fail(PyExc_TypeError, argument,
+         "has DLPack type code " + std::to_string(type.code) + " with " + std::to_string(type.bits * type.lanes) +
+             " bits, which Tilewright does not know; view it as integers of that size");
+  }
+  operand.library = Library::other;
+}
+
+nb::object dlpack_view(const Operand& operand, nb::handle owner) {
+  const nb::dlpack::dtype type{static_cast<std::uint8_t>(code_of(operand.dtype).value_or(Code::unsigned_integer)),
+                               static_cast<std::uint8_t>(size_of(operand.dtype) * 8), 1};
+  const std::vector<std::size_t> shape(operand.desc.shape.begin(), operand.desc.shape.end());
+  const auto view = [&]<class... Qualifiers>() -> nb::object {
+    return nb::cast(nb::ndarray<nb::array_api, Qualifiers...>(operand.data, shape.size(), shape.data(), owner,
+                                                              operand.desc.strides.data(), type,
+                                                              nb::device::cpu::value));
+  };
+  return operand.writable ? view.operator()<>() : view.operator()<nb::ro>();
+}
+
+}  // namespace tilewright::python

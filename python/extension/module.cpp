@@ -1,0 +1,104 @@
+// tilewright._native. It knows no operator by name: the package's functions pick theirs from the catalog.
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <utility>
+
+#include "array.h"
+#include "call.h"
+#include "errors.h"
+#include "gil.h"
+#include "numpy_arrays.h"
+#include "options.h"
+#include "tilewright/threads.h"
+#include "tilewright/version.h"
+
+namespace tilewright::python {
+namespace {
+
+nb::tuple applicable_strategies(const BoundPlan& self) {
+  nb::list names;
+  for (const auto& candidate : self.plan().explanation().candidates) {
+    if (candidate.applies) names.append(to_str(candidate.name));
+  }
+  return nb::tuple(names);
+}
+
+nb::str describe(const BoundPlan& self) {
+  const Plan& plan = self.plan();
+  return to_str("<tilewright.Plan " + std::string(plan.op()) + " of " + to_string(plan.inputs().front()) + ": " +
+                std::string(plan.strategy()) + " on " + std::string(name_of(plan.backend())) + ">");
+}
+
+void bind_plan(nb::module_& module) {
+  nb::class_<BoundPlan>(module, "Plan", nb::is_final(),
+                        "An operator bound to dtypes, shapes and strides, with its strategy chosen.\n\n"
+                        "Made by tilewright.plan. It holds no array, and many threads may call it at once.")
+      .def("__call__", &BoundPlan::operator(), nb::arg("inputs"), nb::arg("out") = nb::none(),
+           nb::arg("workspace") = nb::none(), nb::arg("stream") = nb::none(),
+           "Runs on arrays laid out like those it was made from, and returns `out` or a new array.\n\n"
+           "`workspace` is a contiguous, writable array of at least `workspace_bytes`; without one, the thread's\n"
+           "own scratch memory is used. `stream` is a device stream's handle, which the CPU ignores.")
+      .def_prop_ro(
+          "strategy", [](const BoundPlan& self) { return to_str(self.plan().strategy()); },
+          "The name of the chosen strategy. Names may change between releases.")
+      .def_prop_ro("strategies", &applicable_strategies, "The strategies that can be forced, in the order tried.")
+      .def_prop_ro(
+          "workspace_bytes", [](const BoundPlan& self) { return self.plan().workspace_bytes(); },
+          "The scratch memory that a run needs.")
+      .def(
+          "explain", [](const BoundPlan& self) { return to_str(self.plan().explain()); },
+          "The strategy, its tiling and why earlier strategies declined, as text for people.")
+      .def("__repr__", &describe)
+      .attr("__module__") = "tilewright";
+  nb::class_<PlanRequest>(module, "PlanRequest").def(nb::init<nb::object>(), nb::arg("backend").none());
+}
+
+void bind_operators(nb::module_& module) {
+  module.def("bind_operator", [](const nb::str& name, const nb::args& may_be_none) {
+    // A function, because Python calls one faster than an object with __call__.
+    return nb::cpp_function(
+        [op = BoundOperator(name.c_str(), may_be_none)](const nb::args& arguments) { return op(arguments); });
+  });
+  module.def("operator_names", [] {
+    nb::list names;
+    for (const Operator& op : operators()) names.append(to_str(op.name));
+    return names;
+  });
+}
+
+void bind_runtime(nb::module_& module) {
+  module.attr("version") = to_str(version());
+  module.def("backends", [] {
+    nb::list names;
+    for (const Backend backend : backends()) names.append(to_str(name_of(backend)));
+    return names;
+  });
+  module.def("get_num_threads", &get_num_threads);
+  module.def(
+      "set_num_threads",
+      [](nb::handle n) {
+        const Argument argument{"set_num_threads", "n"};
+        const std::int64_t threads = read_integer(n, argument);
+        if (!std::in_range<int>(threads))
+          fail(PyExc_ValueError, argument, "is " + quote(n) + "; it must be 1 to 1024");
+        const WithoutGil released;  // It may wait for another thread's kernel.
+        set_num_threads(static_cast<int>(threads));
+      },
+      nb::arg("n").none());
+}
+
+}  // namespace
+}  // namespace tilewright::python
+
+NB_MODULE(_native, module) {
+  using namespace tilewright::python;
+  // A plan that is still alive at exit is not a fault, and the library prints nothing.
+  nb::set_leak_warnings(false);
+  import_numpy();
+  translate_library_errors();
+  bind_array(module);
+  bind_plan(module);
+  bind_operators(module);
+  bind_runtime(module);
+}

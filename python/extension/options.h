@@ -1,0 +1,26 @@
+// Plain values between Python and the library. Only their form is checked here: the operators judge the rest.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "errors.h"
+#include "tilewright/catalog.h"
+
+namespace tilewright::python {
+
+std::int64_t read_integer(nb::handle value, Argument argument);
+
+/// The text lives as long as `value`.
+std::string_view read_word(nb::handle value, Argument argument);
+
+/// Takes a name, or NumPy's or PyTorch's dtype.
+DType read_dtype(nb::handle value, Argument argument);
+
+OptionValue read_option(nb::handle value, OptionKind kind, Argument argument);
+
+nb::object to_tuple(const Dims& dims);
+
+inline nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size()); }
+
+}  // namespace tilewright::python

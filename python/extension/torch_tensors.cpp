@@ -1,0 +1,167 @@
+#include "torch_tensors.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "dlpack.h"
+#include "options.h"
+
+namespace tilewright::python {
+namespace {
+
+nb::object interned(const char* text) { return checked(PyUnicode_InternFromString(text)); }
+
+/// Everything that a call needs from PyTorch, looked up once.
+struct Torch {
+  explicit Torch(nb::handle module)
+      : tensor_type(module.attr("Tensor")),
+        dtype_type(module.attr("dtype")),
+        to_dlpack(module.attr("utils").attr("dlpack").attr("to_dlpack")),
+        empty_strided(module.attr("empty_strided")),
+        increment_version(module.attr("autograd").attr("graph").attr("increment_version")),
+        cpu(module.attr("device")("cpu")) {
+    for (const DType type : numeric_dtypes()) {
+      const std::string name(name_of(type));
+      if (nb::hasattr(module, name.c_str())) dtypes[static_cast<std::size_t>(type)] = module.attr(name.c_str());
+    }
+  }
+
+  nb::object tensor_type, dtype_type, to_dlpack, empty_strided, increment_version, cpu;
+  std::array<nb::object, 256> dtypes;
+  nb::object requires_grad = interned("requires_grad"), is_cpu = interned("is_cpu"), is_neg = interned("is_neg"),
+             is_conj = interned("is_conj"), dtype = interned("dtype"), data_ptr = interned("data_ptr");
+  nb::object dtype_and_device = nb::make_tuple(dtype, interned("device"));
+};
+
+// Never deleted: its destructor would run after the interpreter has gone.
+const Torch* torch = nullptr;
+
+/// Whether the program has imported PyTorch. If it has not, it can hold no tensor.
+bool find_torch() {
+  if (torch != nullptr) return true;
+  const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
+  if (!module) return false;
+  try {
+    torch = new Torch(module);
+  } catch (const nb::python_error& error) {
+    // Another thread may be half way through the import.
+    if (!error.matches(PyExc_AttributeError)) throw;
+  }
+  return torch != nullptr;
+}
+
+bool has_type(nb::handle object, nb::handle type) {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
+
+nb::object call_method(nb::handle object, nb::handle name) {
+  return checked(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+}
+
+void check_plain_cpu_tensor(nb::handle tensor, Argument argument) {
+  if (nb::getattr(tensor, torch->requires_grad).is(Py_True)) {
+    fail(PyExc_ValueError, argument,
+         "requires grad, but the result would be cut off from autograd (tilewright.torch, for autograd, is not "
+         "part of this release); pass " +
+             std::string(argument.name) + ".detach() if no gradient is needed");
+  }
+  if (!nb::getattr(tensor, torch->is_cpu).is(Py_True)) {
+    fail(PyExc_NotImplementedError, argument,
+         "is on device " + quote(nb::str(tensor.attr("device"))) + "; it must be in the CPU's memory");
+  }
+  // Such a subclass (fake, distributed, nested) may have a shape and strides with nothing behind them.
+  if (!tensor.type().is(torch->tensor_type) &&
+      !nb::getattr(tensor.type(), "__torch_dispatch__").is(nb::getattr(torch->tensor_type, "__torch_dispatch__"))) {
+    fail(PyExc_TypeError, argument, "has type " + type_of(tensor) + "; it must be a plain, strided tensor");
+  }
+}
+
+/// PyTorch conjugates and negates lazily, by setting a bit that DLPack does not carry.
+nb::object resolve_lazy_signs(nb::handle tensor, Argument argument, Access access) {
+  if (!call_method(tensor, torch->is_neg).is(Py_True) && !call_method(tensor, torch->is_conj).is(Py_True)) {
+    return nb::borrow(tensor);
+  }
+  if (access == Access::write) {
+    fail(PyExc_ValueError, argument, "is a lazily conjugated or negated view; it must be a plain tensor");
+  }
+  return tensor.attr("resolve_conj")().attr("resolve_neg")();
+}
+
+/// Faulting in a large result 4 KiB at a time takes longer than most kernels. NumPy's allocator does this itself.
+void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kWorthwhileBytes = std::size_t{4} << 20;
+  if (bytes < kWorthwhileBytes) return;
+  const auto page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t skipped = page_bytes - reinterpret_cast<std::uintptr_t>(data) % page_bytes;
+  madvise(static_cast<char*>(data) + skipped, (bytes - skipped) / page_bytes * page_bytes, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+bool is_torch_tensor(nb::handle object) { return find_torch() && has_type(object, torch->tensor_type); }
+
+std::optional<DType> from_torch_dtype(nb::handle object) {
+  if (!find_torch() || !has_type(object, torch->dtype_type)) return std::nullopt;
+  for (const DType dtype : numeric_dtypes()) {
+    if (object.is(torch_dtype(dtype))) return dtype;
+  }
+  return DType::opaque;
+}
+
+void read_torch_tensor(nb::handle tensor, Argument argument, Access access, Operand& operand) {
+  check_plain_cpu_tensor(tensor, argument);
+  operand.owner = resolve_lazy_signs(tensor, argument, access);
+  nb::object capsule;
+  try {
+    // Tensor.__dlpack__ is written in Python, and takes seven times as long.
+    capsule = torch->to_dlpack(operand.owner);
+  } catch (const nb::python_error& error) {
+    fail_because(error, PyExc_TypeError, argument, "must be a plain, strided tensor");
+  }
+  read_dlpack_capsule(capsule, argument, operand);
+  operand.native_dtype = nb::getattr(tensor, torch->dtype);
+  // PyTorch exports its types of under 8 bits as whole bytes, under the codes of other types.
+  if (!operand.native_dtype.is(torch_dtype(operand.dtype))) operand.dtype = DType::opaque;
+  operand.library = Library::torch;
+  operand.writable = operand.owner.is(tensor);
+}
+
+Allocation allocate_torch_tensor(const TensorDesc& desc, nb::handle dtype, std::string_view op) {
+  // PyTorch's own allocation, because a tensor made from DLPack can never be resized.
+  const nb::object shape = to_tuple(desc.shape);
+  const nb::object strides = to_tuple(desc.strides);
+  const std::array arguments = {shape.ptr(), strides.ptr(), dtype.ptr(), torch->cpu.ptr()};
+  nb::object tensor;
+  try {
+    tensor = checked(
+        PyObject_Vectorcall(torch->empty_strided.ptr(), arguments.data(), 2, torch->dtype_and_device.ptr()));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_RuntimeError)) throw;
+    fail_because(error, PyExc_MemoryError, {op, "the result"}, to_string(desc) + " cannot be allocated");
+  }
+  void* data = PyLong_AsVoidPtr(call_method(tensor, torch->data_ptr).ptr());
+  ask_for_huge_pages(data, static_cast<std::size_t>(desc.dense_bytes()));
+  return {std::move(tensor), data};
+}
+
+void mark_torch_tensor_written(nb::handle tensor) { torch->increment_version(tensor); }
+
+nb::handle torch_dtype(DType dtype) { return torch->dtypes[static_cast<std::size_t>(dtype)]; }
+
+nb::handle torch_carrier_dtype(DType dtype) {
+  switch (size_of(dtype)) {
+    case 1: return torch_dtype(DType::u8);
+    case 2: return torch_dtype(DType::i16);
+    case 4: return torch_dtype(DType::i32);
+    default: return torch_dtype(DType::i64);
+  }
+}
+
+}  // namespace tilewright::python

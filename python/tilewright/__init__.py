@@ -1,0 +1,44 @@
+"""Fast, exact tensor operators on NumPy arrays, PyTorch tensors and anything with DLPack or the buffer protocol.
+
+Inputs may have any strides, and are never changed. A result belongs to the library of the first input: NumPy in,
+NumPy out; PyTorch in, PyTorch out; otherwise it is an `Array`.
+
+Every operator takes three keywords:
+
+    out       An array of the result's dtype and shape, with any strides, to write into and return.
+    strategy  Forces one of `plan(...).strategies`.
+    backend   One of `backends()`; by default, where the data lives.
+"""
+
+from tilewright import _native
+from tilewright._broadcast import broadcast_to, expand
+from tilewright._cast import cast, view_as
+from tilewright._native import Array, Plan
+from tilewright._packed import from_packed, to_packed
+from tilewright._plan import plan
+from tilewright._runtime import backends, get_num_threads, set_num_threads
+from tilewright._softmax import log_softmax, log_softmax_grad, softmax, softmax_grad
+from tilewright._transpose import transpose
+
+__version__: str = _native.version
+
+__all__ = [
+    "Array",
+    "Plan",
+    "__version__",
+    "backends",
+    "broadcast_to",
+    "cast",
+    "expand",
+    "from_packed",
+    "get_num_threads",
+    "log_softmax",
+    "log_softmax_grad",
+    "plan",
+    "set_num_threads",
+    "softmax",
+    "softmax_grad",
+    "to_packed",
+    "transpose",
+    "view_as",
+]

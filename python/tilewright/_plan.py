@@ -1,0 +1,28 @@
+import typing
+from collections.abc import Callable
+from typing import ParamSpec
+
+from tilewright._native import Plan, PlanRequest, operator_names
+
+_Arguments = ParamSpec("_Arguments")
+_OPERATORS = operator_names()
+
+
+def plan(op: Callable[_Arguments, object], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Plan:
+    """Plan the call `op(*args, **kwargs)` without running it.
+
+    The arrays give only their dtypes, shapes and strides, to which the plan is then bound. An `out` among the
+    keywords binds the result's strides too; without one, they are the operator's usual ones.
+
+        p = plan(softmax, x, axis=-1)
+        y = p(x)
+
+    Args:
+        op: An operator of this package, such as `softmax`.
+        args, kwargs: Its arguments.
+    """
+    ours = str(getattr(op, "__module__", "")).startswith("tilewright.")
+    if not ours or getattr(op, "__name__", None) not in _OPERATORS:
+        raise TypeError(f"plan: op is {op!r}; it must be one of the functions {', '.join(_OPERATORS)}")
+    kwargs["backend"] = PlanRequest(kwargs.get("backend"))
+    return typing.cast(Plan, op(*args, **kwargs))

@@ -1,0 +1,23 @@
+from tilewright import _native
+
+
+def backends() -> list[str]:
+    """Return the names that the `backend` keyword takes in this build."""
+    return _native.backends()
+
+
+def get_num_threads() -> int:
+    """Return the number of threads that an operator may use, the caller's included.
+
+    It starts as the environment variable TILEWRIGHT_NUM_THREADS, or else as what CPU affinity and the cgroup
+    quota allow.
+    """
+    return _native.get_num_threads()
+
+
+def set_num_threads(n: int) -> None:
+    """Set the number of threads, from 1 to 1024, for the whole process. Results never depend on it.
+
+    A plan that already exists never uses more threads than it was made for.
+    """
+    _native.set_num_threads(n)

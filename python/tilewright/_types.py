@@ -1,0 +1,28 @@
+"""The types in the package's signatures. They match PyTorch's by structure, so that it need not be installed."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsIndex, TypeAlias
+
+import numpy as np
+
+
+class SupportsDLPack(Protocol):
+    @property
+    def __dlpack__(self) -> Any: ...
+
+
+class SupportsBuffer(Protocol):
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+
+class TorchDType(Protocol):
+    @property
+    def is_floating_point(self) -> bool: ...
+
+
+ArrayLike: TypeAlias = SupportsDLPack | SupportsBuffer | np.generic
+DTypeLike: TypeAlias = str | type | np.dtype[Any] | TorchDType
+Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+# A NumPy array, a PyTorch tensor or an Array. Which one depends on the input's library and on the types it has.
+Result: TypeAlias = Any
