@@ -1,6 +1,7 @@
 """The benchmark's command line."""
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -116,16 +117,17 @@ def _measure(cases: list[Case], options: argparse.Namespace) -> Run:
 
 
 def _report(run: Run, options: argparse.Namespace) -> None:
-    print(render(run, markdown=options.markdown), flush=True)
     _RESULTS.mkdir(parents=True, exist_ok=True)
     if options.json or not options.show:
         path = options.json or _RESULTS / "results.json"
         run.save(path)
-        _note(f"\nEvery form's time: {path}")
+        _note(f"Every form's time: {path}")
     if any(result.ratio for result in run.results):
         path = options.chart or _RESULTS / "results.svg"
         path.write_text(chart(run))
         _note(f"Chart: {path}")
+    _note("")
+    print(render(run, markdown=options.markdown), flush=True)
 
 
 def _main(options: argparse.Namespace) -> int:
@@ -151,6 +153,7 @@ def _main(options: argparse.Namespace) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # No traceback when piped into head.
     try:
         sys.exit(_main(_parser().parse_args()))
     except (UsageError, TimeoutError) as error:

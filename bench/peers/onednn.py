@@ -18,7 +18,7 @@ Step = Callable[[], object]
 SRC, SRC_1, DST, DIFF_SRC, DIFF_DST = 1, 2, 17, 129, 145
 FORWARD_INFERENCE = 96
 BINARY_MUL, SOFTMAX, LOG_SOFTMAX = 0x1FFF1, 0x30000, 0x30001
-_TYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int32": 4, "int8": 5, "uint8": 6, "float64": 7}
+_TYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int32": 4, "int8": 5, "uint8": 6}  # float64 is for GPUs.
 _MAX_RANK = 12
 _CPU_ENGINE = _IN_ORDER = 1
 _INVALID_ARGUMENTS, _UNIMPLEMENTED = 2, 3
