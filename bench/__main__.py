@@ -13,7 +13,7 @@ from bench.families import families_by_operator
 from bench.ours import operator_named, our_forms
 from bench.overhead import overhead_report
 from bench.peers import PEERS, Peer, Torch
-from bench.process import restart_with_settings
+from bench.process import Crowding, restart_with_settings
 from bench.report import cpu_name, microseconds, render, times
 from bench.results import OURS, CaseResult, Run
 from bench.timing import Schedule
@@ -105,13 +105,15 @@ def _measure_case(case: Case, peers: dict[str, Peer], options: argparse.Namespac
 
 def _measure(cases: list[Case], options: argparse.Namespace) -> Run:
     peers = _load_peers(options.peers, options.threads) if cases else {}
-    results = []
+    results, crowding = [], Crowding()
     for number, case in enumerate(cases, 1):
         _note(f"[{number}/{len(cases)}] {case.id} ... ", end="")
         if result := _measure_case(case, peers, options):
             results.append(result)
     if not results:
         raise UsageError("none of the chosen cases can run")
+    if warning := crowding.warning(options.threads):
+        _note(warning)
     versions = {OURS: tilewright.__version__, **{name: peer.version for name, peer in peers.items()}}
     return Run(cpu_name(), options.threads, versions, results)
 

@@ -11,7 +11,7 @@ from bench.arrays import Array
 from bench.contest import hold_contest
 from bench.families import families_by_operator
 from bench.ours import operator_named, our_forms
-from bench.process import restart_with_settings
+from bench.process import Crowding, restart_with_settings
 from bench.report import cpu_name, microseconds, percent, table
 from bench.results import OURS, CaseResult
 from bench.timing import Schedule
@@ -69,7 +69,7 @@ def main() -> int:
         for case in workloads.load(path)
     }
     print(f"{cpu_name()}, threads: {threads} ", end="", flush=True)
-    measured = []
+    measured, crowding = [], Crowding()
     for name in _SHOWN:
         measured.append(_row(cases[name], threads))
         print(".", end="", flush=True)
@@ -79,6 +79,8 @@ def main() -> int:
         "\nCeiling: a loop that only reads and writes as many bytes; softmax has arithmetic to do besides.\n"
         "Error: the largest difference from the reference back end, over the largest output."
     )
+    if warning := crowding.warning(threads):
+        print(warning)
     faults = [
         f"WRONG: {result.id}: {entry.fault}" for _, result in measured for entry in result.entries if entry.fault
     ]

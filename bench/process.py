@@ -6,6 +6,8 @@ import threading
 import time
 from pathlib import Path
 
+_NEGLIGIBLE_CORES = 0.15
+
 
 def restart_with_settings(threads: int) -> None:
     """Replaces this process unless it was started with the settings, which libraries read only as they load."""
@@ -42,3 +44,25 @@ def wait_for_other_threads(patience: float = 5.0) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError(f"a thread is still spinning after {patience} s; is OMP_WAIT_POLICY set to active?")
         time.sleep(0.001)
+
+
+class Crowding:
+    """Watches, from its creation on, whether other programs leave enough cores for the measurement."""
+
+    def __init__(self) -> None:
+        self._cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+        self._start, self._taken_before = time.monotonic(), self._taken_by_others()
+
+    def _taken_by_others(self) -> float:
+        rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+        # User, nice and system time, and what the hypervisor stole.
+        ticks = sum(int(row[column]) for row in rows if row[0] in self._cores for column in (1, 2, 3, 8))
+        return ticks / os.sysconf("SC_CLK_TCK") - time.process_time()
+
+    def warning(self, threads: int) -> str | None:
+        taken = (self._taken_by_others() - self._taken_before) / (time.monotonic() - self._start)
+        if threads + taken <= len(self._cores) + _NEGLIGIBLE_CORES:
+            return None
+        return (
+            f"These times are unreliable: {threads} threads had {max(0, len(self._cores) - taken):.1f} free cores."
+        )
