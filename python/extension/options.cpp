@@ -40,7 +40,8 @@ Dims read_integers(nb::handle value, Argument argument) {
   } else if (static_cast<std::size_t>(count) > kMaxRank) {
     fail(PyExc_ValueError, argument,
          "has " + std::to_string(count) + " entries; at most " + std::to_string(kMaxRank) + " are allowed");
-  } else if (PySequence_Check(value.ptr()) == 0 && !is_torch_tensor(value)) {
+  } else if (PySequence_Check(value.ptr()) == 0) {
+    if (is_torch_tensor(value)) return read_integers(value.attr("tolist")(), argument);
     refuse_integers(value, argument);
   }
   for (Py_ssize_t i = 0; i < count; ++i) append(checked(PySequence_GetItem(value.ptr(), i)));

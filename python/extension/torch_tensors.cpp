@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 #include <utility>
 
@@ -136,7 +137,10 @@ void read_torch_tensor(nb::handle tensor, Argument argument, Access access, Oper
 Allocation allocate_torch_tensor(const TensorDesc& desc, nb::handle dtype, std::string_view op) {
   // PyTorch's own allocation, because a tensor made from DLPack can never be resized.
   const nb::object shape = to_tuple(desc.shape);
-  const nb::object strides = to_tuple(desc.strides);
+  Dims steps = desc.strides;
+  // A plan that was made for a NumPy `out` may have negative strides that are never used. PyTorch refuses them.
+  for (std::int64_t& step : steps) step = std::abs(step);
+  const nb::object strides = to_tuple(steps);
   const std::array arguments = {shape.ptr(), strides.ptr(), dtype.ptr(), torch->cpu.ptr()};
   nb::object tensor;
   try {

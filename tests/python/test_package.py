@@ -1,0 +1,34 @@
+import importlib.metadata
+import inspect
+import pickle
+from pathlib import Path
+
+import pytest
+
+import tilewright as tw
+
+
+def test_version_is_the_distributions() -> None:
+    assert tw.__version__ == importlib.metadata.version("tilewright")
+
+
+def test_backends() -> None:
+    assert {"cpu", "reference"} <= set(tw.backends())
+
+
+def test_types_are_shipped() -> None:
+    assert {"py.typed", "_native.pyi"} <= {path.name for path in Path(tw.__file__).parent.iterdir()}
+
+
+def test_all_lists_every_public_name() -> None:
+    assert {name for name in dir(tw) if not name.startswith("_")} == set(tw.__all__) - {"__version__"}
+
+
+@pytest.mark.parametrize("name", tw._native.operator_names())
+def test_operator_documents_its_arguments_and_takes_the_common_keywords(name: str) -> None:
+    op = getattr(tw, name)
+    parameters = inspect.signature(op).parameters
+    assert list(parameters)[-3:] == ["out", "strategy", "backend"]
+    assert parameters["out"].kind is inspect.Parameter.KEYWORD_ONLY
+    assert all(f"{parameter}:" in op.__doc__ for parameter in list(parameters)[:-3])
+    assert pickle.loads(pickle.dumps(op)) is op

@@ -1,0 +1,123 @@
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+
+import tilewright as tw
+from support import Operator, assert_same_bits, random_bits
+
+X = np.random.default_rng(0).standard_normal((6, 40), np.float32)
+CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
+    (tw.transpose, (X,), {}),
+    (tw.broadcast_to, (X,), {"shape": (2, 6, 40)}),
+    (tw.expand, (X,), {"shape": (2, 1, 1)}),
+    (tw.to_packed, (X,), {"format": "FRACTAL_NZ"}),
+    (tw.from_packed, (np.ones((5, 1, 16, 8)),), {"format": "FRACTAL_NZ", "shape": (6, 40)}),
+    (tw.cast, (X,), {"dtype": "float16"}),
+    (tw.softmax, (X,), {"axis": 0}),
+    (tw.log_softmax, (X,), {}),
+    (tw.softmax_grad, (X, X[::-1]), {}),
+    (tw.log_softmax_grad, (X, X[::-1]), {"axis": 0}),
+]
+
+
+def test_every_operator_of_the_library_has_a_function_and_a_call_here() -> None:
+    assert sorted(op.__name__ for op, _, _ in CALLS) == sorted(tw._native.operator_names())
+
+
+@pytest.mark.parametrize("backend", tw.backends())
+@pytest.mark.parametrize(("op", "inputs", "options"), CALLS, ids=[op.__name__ for op, _, _ in CALLS])
+def test_plan_gives_what_the_call_gives(
+    op: Operator, inputs: tuple[Any, ...], options: dict[str, Any], backend: str
+) -> None:
+    plan = tw.plan(op, *inputs, **options, backend=backend)
+    expected = op(*inputs, **options, backend=backend)
+    assert_same_bits(plan(*inputs), expected)
+    out = np.empty_like(expected)
+    assert plan(*inputs, out=out, workspace=np.empty(plan.workspace_bytes, np.uint8), stream=0) is out
+    assert_same_bits(out, expected)
+    assert plan.strategy in plan.strategies
+    assert all(word in plan.explain() for word in (op.__name__, plan.strategy, backend))
+    assert all(word in repr(plan) for word in (op.__name__, plan.strategy, backend))
+
+
+def test_plan_runs_on_other_arrays_of_any_library() -> None:
+    plan = tw.plan(tw.transpose, x=np.empty((2, 3), np.int64))
+    x = torch.arange(6).reshape(2, 3)
+    assert torch.equal(plan(x), x.T)
+
+
+def test_planning_writes_nothing() -> None:
+    out = np.zeros_like(X)
+    tw.plan(tw.softmax, X, out=out)
+    assert not out.any()
+
+
+def test_each_listed_strategy_can_be_forced_and_no_other() -> None:
+    for strategy in tw.plan(tw.softmax, X).strategies:
+        assert tw.plan(tw.softmax, X, strategy=strategy).strategy == strategy
+    with pytest.raises(ValueError, match=rf"^softmax: .*fastest.*{strategy}"):
+        tw.softmax(X, strategy="fastest")
+
+
+@pytest.mark.parametrize(
+    ("other", "error"), [(X[:5], ValueError), (np.asfortranarray(X), ValueError), (X.astype(np.float64), TypeError)]
+)
+def test_input_must_be_like_the_planned_one(other: Any, error: type[Exception]) -> None:
+    with pytest.raises(error, match=r"^softmax: x is .*, but the plan was made for float32 \(6, 40\)"):
+        tw.plan(tw.softmax, X)(other)
+
+
+def test_number_of_inputs_is_checked() -> None:
+    with pytest.raises(TypeError, match=r"^softmax_grad: .*it takes \(y, grad\)"):
+        tw.plan(tw.softmax_grad, X, X)(X)
+
+
+def test_out_binds_the_results_strides() -> None:
+    columns = np.empty_like(X, order="F")
+    with pytest.raises(ValueError, match=r"^cast: out has strides \(1, 6\).*pass out to plan"):
+        tw.plan(tw.cast, X, "float32")(X, out=columns)
+    plan = tw.plan(tw.cast, X, "float32", out=columns)
+    assert_same_bits(plan(X, out=columns), X)
+    assert plan(X).strides == columns.strides
+    assert_same_bits(plan(X), X)
+
+
+def test_plan_for_an_out_with_gaps_needs_one() -> None:
+    out = np.empty((40, 12), np.float32)[:, ::-2]
+    plan = tw.plan(tw.transpose, X, out=out)
+    assert_same_bits(plan(X, out=out), X.T)
+    with pytest.raises(ValueError, match=r"^transpose: out is missing"):
+        plan(X)
+
+
+def test_workspace_may_hold_anything_at_any_address() -> None:
+    x = np.asfortranarray(np.tile(X, 5000))[:, ::2]
+    plans = [
+        tw.plan(tw.softmax, x, backend=backend, strategy=strategy)
+        for backend in tw.backends()
+        for strategy in tw.plan(tw.softmax, x, backend=backend).strategies
+    ]
+    for plan in plans:
+        workspace = random_bits([plan.workspace_bytes + 3], "uint8")[3:]
+        assert_same_bits(plan(x, workspace=workspace), plan(x), plan.strategy)
+        if plan.workspace_bytes:
+            with pytest.raises(ValueError, match=rf"^softmax: workspace .*needs {plan.workspace_bytes}"):
+                plan(x, workspace=workspace[1:])
+
+
+@pytest.mark.parametrize(
+    ("workspace", "fault"), [(bytes(64), "read-only"), (np.empty(64)[::2], "contiguous")], ids=["bytes", "gaps"]
+)
+def test_unusable_workspace_is_refused(workspace: Any, fault: str) -> None:
+    with pytest.raises(ValueError, match=rf"^softmax: workspace .*{fault}"):
+        tw.plan(tw.softmax, X)(X, workspace=workspace)
+
+
+@pytest.mark.parametrize(
+    "op", [np.transpose, torch.softmax, tw.view_as, "softmax"], ids=["numpy", "torch", "view_as", "name"]
+)
+def test_only_operators_can_be_planned(op: Any) -> None:
+    with pytest.raises(TypeError, match=r"^plan: op is .*softmax"):
+        tw.plan(op, X)
