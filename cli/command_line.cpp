@@ -1,0 +1,183 @@
+// Every flag is declared here, the operators' own from their table. The only file that includes CLI11.
+#include "command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "errors.h"
+#include "tilewright/version.h"
+
+namespace tilewright::cli {
+namespace {
+
+// Values are kept as text and converted in request.cpp, whose rules do not vary with CLI11's version.
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& type, const std::string& help,
+                      const std::string& group) {
+  return app.add_option(name, CLI::callback_t{}, help)->type_name(type)->group(group);
+}
+
+CLI::Option* add_repeatable(CLI::App& app, const std::string& name, const std::string& type,
+                            const std::string& help, const std::string& group) {
+  return add_text(app, name, type, help, group)->take_all();
+}
+
+void add_json_flag(CLI::App& app) { app.add_flag("--json")->description("Print JSON"); }
+
+std::optional<std::string> value_of(const CLI::App& app, const std::string& name) {
+  const std::vector<std::string>& values = app.get_option(name)->results();
+  if (values.size() > 1) throw UsageError(name + ": given more than once");
+  return values.empty() ? std::nullopt : std::optional(values.front());
+}
+
+std::string upper_case(std::string_view word) {
+  std::string upper;
+  for (const unsigned char c : word) upper += static_cast<char>(std::toupper(c));
+  return upper;
+}
+
+void add_run_flags(CLI::App& app, const Operator& op) {
+  for (const std::string_view input : op.inputs) {
+    app.add_option(upper_case(input), CLI::callback_t{}, "A .npy or raw file, or - for the standard input")
+        ->type_name("FILE")
+        ->required();
+  }
+  add_repeatable(app, "-o,--output", "FILE", "Where to write " + join(op.outputs) + "; - is the standard output",
+                 "Files")
+      ->required();
+  add_text(app, "--output-format", "npy|raw", "By default raw if the name ends in .bin, else npy", "Files");
+  add_repeatable(app, "--input-shape", "[NAME=]INTEGERS", "The shape of a raw file, as in 2,3", "Files");
+  add_repeatable(app, "--input-dtype", "[NAME=]DTYPE", "The type of a raw file, or of a .npy file saved as void",
+                 "Files");
+}
+
+void add_explain_flags(CLI::App& app) {
+  add_repeatable(app, "--input-shape", "[NAME=]INTEGERS", "As in 2,3", "Inputs")->required();
+  add_repeatable(app, "--input-dtype", "[NAME=]DTYPE", "By default float32", "Inputs");
+  add_repeatable(app, "--input-strides", "[NAME=]INTEGERS", "In elements; by default dense and row-major",
+                 "Inputs");
+  add_text(app, "--target", "NAME", "The machine to plan for: " + join(target_names()), "Planning");
+  add_json_flag(app);
+}
+
+void add_operator(CLI::App& parent, const Operator& op) {
+  CLI::App& app = *parent.add_subcommand(std::string(op.name), std::string(op.summary))->group("Operators");
+  for (const OptionInfo& option : op.options) {
+    add_text(app, flag_of(option), upper_case(name_of(option.kind)), std::string(option.help), "Operator options")
+        ->required(option.required);
+  }
+  if (parent.get_name() == "run") {
+    add_run_flags(app, op);
+  } else {
+    add_explain_flags(app);
+  }
+  add_text(app, "--backend", "NAME", "One of those that `tilewright info` lists", "Planning");
+  add_text(app, "--strategy", "NAME", "Force one of those that `tilewright explain` lists", "Planning");
+  add_text(app, "--threads", "INTEGER", "The most threads to use", "Planning");
+  app.footer("NAME= gives a value to one input (" + join(op.inputs) +
+             "); without it, the value is for all the rest.");
+}
+
+int parse_threads(const std::string& text) {
+  constexpr std::int64_t kMaxThreads = 1024;  // As for set_num_threads().
+  const auto threads = std::get<std::int64_t>(parse_option({.name = "threads", .help = ""}, text));
+  if (threads < 1 || threads > kMaxThreads) {
+    throw UsageError("--threads: " + text + " is not from 1 to " + std::to_string(kMaxThreads));
+  }
+  return static_cast<int>(threads);
+}
+
+Request read_operator_flags(const CLI::App& app) {
+  Request request;
+  request.op = &find_operator(app.get_name());
+  for (const OptionInfo& option : request.op->options) {
+    const auto text = value_of(app, flag_of(option));
+    request.options.push_back(text ? parse_option(option, *text) : OptionValue{});
+  }
+  request.inputs.resize(request.op->inputs.size());
+  parse_input_shapes(app.get_option("--input-shape")->results(), request);
+  parse_input_dtypes(app.get_option("--input-dtype")->results(), request);
+  if (const auto backend = value_of(app, "--backend")) request.how.backend = parse_backend(*backend);
+  if (const auto strategy = value_of(app, "--strategy")) request.how.strategy = *strategy;
+  if (const auto threads = value_of(app, "--threads")) request.threads = parse_threads(*threads);
+  return request;
+}
+
+Request read_run_flags(const CLI::App& app) {
+  Request request = read_operator_flags(app);
+  request.command = Command::run;
+  for (const std::string_view input : request.op->inputs) {
+    request.input_paths.push_back(app.get_option(upper_case(input))->results().front());
+  }
+  request.output_paths = app.get_option("--output")->results();
+  if (request.output_paths.size() != request.op->outputs.size()) {
+    throw UsageError("--output: give one for each result of " + app.get_name() + ": " + join(request.op->outputs));
+  }
+  if (const auto format = value_of(app, "--output-format")) {
+    if (*format != "npy" && *format != "raw")
+      throw UsageError("--output-format: '" + *format + "' is not npy or raw");
+    request.output_format = *format == "npy" ? FileFormat::npy : FileFormat::raw;
+  }
+  return request;
+}
+
+Request read_explain_flags(const CLI::App& app) {
+  Request request = read_operator_flags(app);
+  request.command = Command::explain;
+  request.json = app.count("--json") > 0;
+  parse_input_strides(app.get_option("--input-strides")->results(), request);
+  if (const auto target = value_of(app, "--target")) request.how.target = named_target(*target);
+  return request;
+}
+
+// CLI11 would only say that "a subcommand is required", without the wrong word or the right ones.
+void check_subcommands(std::span<const char* const> arguments) {
+  const auto word = [arguments](std::size_t i) { return std::string(i < arguments.size() ? arguments[i] : ""); };
+  if (word(1).starts_with('-') || word(1) == "info") return;
+  if (word(1) != "run" && word(1) != "explain") {
+    throw UsageError("'" + word(1) + "' is not a command; there are: run, explain, info");
+  }
+  if (word(2) == "-h" || word(2) == "--help") return;
+  if (word(2).empty() || word(2).starts_with('-')) {
+    throw UsageError("an operator must follow '" + word(1) + "'; `tilewright " + word(1) + " --help` lists them");
+  }
+  find_operator(word(2));
+}
+
+}  // namespace
+
+std::optional<Request> parse_command_line(int argc, const char* const* argv) {
+  CLI::App app("Runs Tilewright's tensor operators on files, and explains their plans.", "tilewright");
+  app.set_version_flag("--version", "tilewright " + std::string(version()));
+  app.require_subcommand(1);
+  CLI::App& run = *app.add_subcommand("run", "Run an operator on .npy or raw files")->require_subcommand(1);
+  CLI::App& explain =
+      *app.add_subcommand("explain", "Show an operator's plan for some shapes")->require_subcommand(1);
+  CLI::App& info = *app.add_subcommand("info", "Describe this build and this machine");
+  add_json_flag(info);
+  for (const Operator& op : operators()) {
+    add_operator(run, op);
+    add_operator(explain, op);
+  }
+  app.footer(
+      "Examples:\n"
+      "  tilewright run transpose x.npy --perm 1,0 -o y.npy\n"
+      "  tilewright explain softmax --input-shape 64,50000 --axis -1\n"
+      "  tilewright run softmax --help");
+
+  if (argc < 2) throw UsageError("a command is required\n\n" + app.help());
+  check_subcommands({argv, static_cast<std::size_t>(argc)});
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0) throw UsageError(error.what() + std::string("; --help lists the arguments"));
+    app.exit(error);
+    return std::nullopt;
+  }
+
+  if (run.parsed()) return read_run_flags(*run.get_subcommands().front());
+  if (explain.parsed()) return read_explain_flags(*explain.get_subcommands().front());
+  Request request;
+  request.json = info.count("--json") > 0;
+  return request;
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,34 @@
+// The command's own failures. main() turns them, and the library's, into a message and an exit status.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace tilewright::cli {
+
+/// The command line is wrong.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A file cannot be read or written, or does not hold what it should.
+class FileError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+  FileError(const std::string& action, int error_number)
+      : std::runtime_error(action + ": " + std::generic_category().message(error_number)) {}
+};
+
+/// Calls `work`, and puts `subject` (a file, a flag) before the message of any `Failure` that it throws.
+template <class Failure, class Rethrown = Failure, class Work>
+auto about(const std::string& subject, const Work& work) {
+  try {
+    return work();
+  } catch (const Failure& failure) {
+    throw Rethrown(subject + ": " + failure.what());
+  }
+}
+
+}  // namespace tilewright::cli

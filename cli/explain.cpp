@@ -1,0 +1,38 @@
+#include "commands.h"
+#include "errors.h"
+#include "json.h"
+
+namespace tilewright::cli {
+namespace {
+
+TensorDesc describe(std::string_view name, const InputFlags& flags) {
+  if (!flags.shape) throw UsageError("--input-shape: none is given for " + std::string(name));
+  const Dims& shape = *flags.shape;
+  if (flags.strides && flags.strides->size() != shape.size()) {
+    throw UsageError("--input-strides: " + to_string(*flags.strides) + " needs one entry for each axis of " +
+                     to_string(shape));
+  }
+  const Dims strides = flags.strides.value_or(Dims{});
+  const ElementType type = flags.type.value_or(ElementType::of(DType::f32));
+  if (type.dtype == DType::opaque) return TensorDesc::opaque(type.bytes, shape, strides);
+  return {type.dtype, shape, strides};
+}
+
+}  // namespace
+
+std::string explain(const Request& request) {
+  std::vector<TensorDesc> inputs;
+  inputs.reserve(request.inputs.size());
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+    inputs.push_back(describe(request.op->inputs[i], request.inputs[i]));
+  }
+  PlanOptions how = request.how;
+  if (request.threads) {
+    how.target = how.target.value_or(host_target());
+    how.target->cores = *request.threads;
+  }
+  const Plan plan = request.op->plan(inputs, request.options, how);
+  return request.json ? plan_as_json(*request.op, plan) : plan.explain();
+}
+
+}  // namespace tilewright::cli

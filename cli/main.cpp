@@ -1,0 +1,54 @@
+#include <cerrno>
+#include <iostream>
+#include <new>
+
+#include "command_line.h"
+#include "commands.h"
+#include "errors.h"
+#include "tilewright/error.h"
+
+namespace tilewright::cli {
+namespace {
+
+enum class Status : std::uint8_t { success = 0, failure = 1, wrong_arguments = 2, unsupported = 3 };
+
+void print(std::string_view text) { std::cout << text << (text.ends_with('\n') ? "" : "\n"); }
+
+void carry_out(const Request& request) {
+  switch (request.command) {
+    case Command::run: run(request); break;
+    case Command::explain: print(explain(request)); break;
+    case Command::info: print(info(request)); break;
+  }
+}
+
+Status report(const char* message, Status status) {
+  std::cerr << "tilewright: " << message << '\n';
+  return status;
+}
+
+Status status_of(ErrorCode code) {
+  if (code == ErrorCode::invalid_argument) return Status::wrong_arguments;
+  return code == ErrorCode::unsupported ? Status::unsupported : Status::failure;
+}
+
+Status execute(int argc, const char* const* argv) {
+  try {
+    if (const auto request = parse_command_line(argc, argv)) carry_out(*request);
+    if (!std::cout.flush()) throw FileError("standard output: cannot write", errno);
+    return Status::success;
+  } catch (const UsageError& error) {
+    return report(error.what(), Status::wrong_arguments);
+  } catch (const Error& error) {
+    return report(error.what(), status_of(error.code()));
+  } catch (const std::bad_alloc&) {
+    return report("out of memory: the inputs and the results must all fit at once", Status::failure);
+  } catch (const std::exception& error) {
+    return report(error.what(), Status::failure);
+  }
+}
+
+}  // namespace
+}  // namespace tilewright::cli
+
+int main(int argc, char** argv) { return static_cast<int>(tilewright::cli::execute(argc, argv)); }

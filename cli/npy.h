@@ -1,0 +1,51 @@
+// The header of NumPy's .npy format, versions 1 to 3. These are functions of bytes alone, so that a fuzzer can call
+// them: whatever the bytes, they return or throw FileError.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "tilewright/tensor.h"
+
+namespace tilewright::cli {
+
+struct ElementType {
+  DType dtype = DType::opaque;
+  std::int64_t bytes = 0;
+  std::string descr{};      ///< The Python literal that names it in a header. Opaque types are written back by it.
+  bool utf8 = false;        ///< Whether `descr` is UTF-8, as in version 3, and not Latin-1.
+  bool swapped = false;     ///< Whether its byte order is not this machine's.
+  bool plain_void = false;  ///< Only bytes, with no fields: how NumPy saves the types that it does not know.
+
+  static ElementType of(DType dtype);
+  static ElementType void_of(std::int64_t bytes);
+};
+
+/// Whether a .npy header can name this type. The others are saved as void.
+bool numpy_has(DType dtype);
+
+/// How the elements of a dense array lie in a file.
+struct ArrayLayout {
+  ElementType type;
+  Dims shape;
+  bool fortran_order = false;
+
+  /// Throws FileError if a length is negative or the array could not fit in any memory.
+  TensorDesc desc() const;
+};
+
+/// Enough of a file's start to tell how long its header is.
+inline constexpr std::size_t kNpyPrefixBytes = 12;
+
+/// Where the elements begin, given the file's first kNpyPrefixBytes (or all of a shorter file).
+std::size_t npy_header_bytes(std::string_view prefix);
+
+/// Takes the file's start, up to the elements or beyond.
+ArrayLayout parse_npy_header(std::string_view bytes);
+
+/// In the oldest version that can hold it, as NumPy does.
+std::string format_npy_header(const ArrayLayout& layout);
+
+}  // namespace tilewright::cli

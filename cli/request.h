@@ -1,0 +1,56 @@
+// What a command line asks for, and how the text of its flags becomes values. These functions throw UsageError.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "npy.h"
+#include "tilewright/catalog.h"
+
+namespace tilewright::cli {
+
+/// What the --input-* flags say about one input.
+struct InputFlags {
+  std::optional<Dims> shape;
+  std::optional<ElementType> type;
+  std::optional<Dims> strides;
+};
+
+enum class Command : std::uint8_t { run, explain, info };
+enum class FileFormat : std::uint8_t { by_name, npy, raw };
+
+struct Request {
+  Command command = Command::info;
+  bool json = false;
+
+  const Operator* op = nullptr;
+  std::vector<OptionValue> options;  ///< One per option of the operator.
+  std::vector<InputFlags> inputs;    ///< One per input.
+  PlanOptions how;
+  std::optional<int> threads;
+
+  std::vector<std::string> input_paths;
+  std::vector<std::string> output_paths;
+  FileFormat output_format = FileFormat::by_name;
+};
+
+/// "--output-padding" for output_padding.
+std::string flag_of(const OptionInfo& option);
+
+/// "integer", "integers", "word" or "dtype".
+std::string_view name_of(OptionKind kind);
+
+OptionValue parse_option(const OptionInfo& option, const std::string& text);
+
+/// Each takes its flag's values, of the form NAME=VALUE for one input or VALUE for all that are not named.
+void parse_input_shapes(std::span<const std::string> values, Request& request);
+void parse_input_dtypes(std::span<const std::string> values, Request& request);
+void parse_input_strides(std::span<const std::string> values, Request& request);
+
+std::string join(std::span<const std::string_view> words);
+
+}  // namespace tilewright::cli

@@ -1,0 +1,87 @@
+#include <list>
+
+#include "commands.h"
+#include "input_file.h"
+#include "output_file.h"
+#include "tilewright/error.h"
+
+namespace tilewright::cli {
+namespace {
+
+bool is_raw(const Request& request, std::size_t output) {
+  if (request.output_format == FileFormat::by_name) return request.output_paths[output].ends_with(".bin");
+  return request.output_format == FileFormat::raw;
+}
+
+// Only data movement gives opaque results, and they are of its input's type.
+ElementType type_of(const TensorDesc& output, const std::vector<Array>& inputs) {
+  return output.dtype == DType::opaque ? inputs.front().layout.type : ElementType::of(output.dtype);
+}
+
+// Some operators keep their input's memory order. A .npy file can record Fortran's; for any other, and for a raw
+// file, the operator is asked for a row-major result.
+ArrayLayout layout_in_file(const TensorDesc& output, const ElementType& type, bool raw) {
+  const ArrayLayout row_major{type, output.shape, false};
+  const ArrayLayout column_major{type, output.shape, true};
+  return !raw && output != row_major.desc() && output == column_major.desc() ? column_major : row_major;
+}
+
+Plan plan_for_files(const Request& request, const std::vector<Array>& inputs, const PlanOptions& how) {
+  std::vector<TensorDesc> descs;
+  descs.reserve(inputs.size());
+  for (const Array& input : inputs) descs.push_back(input.layout.desc());
+  try {
+    return request.op->plan(descs, request.options, how);
+  } catch (const Error& error) {
+    // The library knows nothing of files, so cannot say why a tensor that was saved as bfloat16 has no type.
+    std::string message = error.what();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].layout.type.plain_void || message.find("opaque") == std::string::npos) continue;
+      message += "\n" + request.input_paths[i] + " does not name its type: give it, as in --input-dtype bfloat16";
+    }
+    throw Error(error.code(), message);
+  }
+}
+
+std::vector<TensorView> views_of(const std::vector<Array>& arrays) {
+  std::vector<TensorView> views;
+  views.reserve(arrays.size());
+  for (const Array& array : arrays) views.emplace_back(array.elements.bytes().data(), array.layout.desc());
+  return views;
+}
+
+// No file is replaced until all are written.
+void write_arrays(const Request& request, const std::vector<Array>& outputs) {
+  std::list<OutputFile> files;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    OutputFile& file = files.emplace_back(request.output_paths[i]);
+    if (!is_raw(request, i)) file.write(format_npy_header(outputs[i].layout));
+    file.write(outputs[i].elements.bytes());
+    file.close();
+  }
+  for (OutputFile& file : files) file.commit();
+}
+
+}  // namespace
+
+void run(const Request& request) {
+  if (request.threads) set_num_threads(*request.threads);
+  std::vector<Array> inputs;
+  inputs.reserve(request.inputs.size());
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+    inputs.push_back(read_array(request.input_paths[i], request.inputs[i]));
+  }
+
+  PlanOptions how = request.how;
+  const Plan natural = plan_for_files(request, inputs, how);
+  std::vector<Array> outputs;
+  for (const TensorDesc& desc : natural.outputs()) {
+    const ArrayLayout layout = layout_in_file(desc, type_of(desc, inputs), is_raw(request, outputs.size()));
+    how.output_strides.push_back(layout.desc().strides);
+    outputs.push_back({layout, Buffer(static_cast<std::size_t>(desc.dense_bytes()))});
+  }
+  plan_for_files(request, inputs, how).run(views_of(inputs), views_of(outputs));
+  write_arrays(request, outputs);
+}
+
+}  // namespace tilewright::cli
