@@ -31,6 +31,13 @@ nb::object to_dlpack(nb::handle self, const nb::kwargs& keywords) {
     fail(PyExc_BufferError, kSelf,
          "has dtype " + dtype_name(*lasting.operand) + ", which DLPack cannot describe; use numpy.asarray");
   }
+  if (keywords.contains("copy") && nb::bool_(keywords["copy"])) {
+    // nanobind only shares, so share a copy.
+    const DType dtype = lasting.operand->dtype;
+    const nb::object copy = numpy_view(*lasting.operand, numpy_carrier_dtype(dtype), lasting.owner).attr("copy")();
+    keywords["copy"] = nb::none();
+    return to_dlpack(nb::cast(Array{copy, dtype, Library::other}), keywords);
+  }
   return dlpack_view(*lasting.operand, lasting.owner).attr("__dlpack__")(**keywords);
 }
 

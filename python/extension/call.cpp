@@ -196,7 +196,6 @@ nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::han
 
   RunContext context;
   if (!stream.is_none()) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries give a stream's handle as an integer.
     context.stream = reinterpret_cast<void*>(read_integer(stream, {op_->name, "stream"}));
   }
   if (workspace.is_none()) return call.run(plan_, context);

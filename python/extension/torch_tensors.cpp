@@ -35,7 +35,8 @@ struct Torch {
   nb::object tensor_type, dtype_type, to_dlpack, empty_strided, increment_version, cpu;
   std::array<nb::object, 256> dtypes;
   nb::object requires_grad = interned("requires_grad"), is_cpu = interned("is_cpu"), is_neg = interned("is_neg"),
-             is_conj = interned("is_conj"), dtype = interned("dtype"), data_ptr = interned("data_ptr");
+             is_conj = interned("is_conj"), dtype = interned("dtype"), data_ptr = interned("data_ptr"),
+             storage_offset = interned("storage_offset");
   nb::object dtype_and_device = nb::make_tuple(dtype, interned("device"));
 };
 
@@ -93,6 +94,15 @@ nb::object resolve_lazy_signs(nb::handle tensor, Argument argument, Access acces
   return tensor.attr("resolve_conj")().attr("resolve_neg")();
 }
 
+/// Sharded training frees a storage under its views, whose addresses are then just their offsets.
+void check_storage_exists(const Operand& operand, Argument argument) {
+  const auto offset = nb::cast<std::int64_t>(call_method(operand.owner, torch->storage_offset));
+  if (offset != 0 && reinterpret_cast<std::intptr_t>(operand.data) == offset * operand.desc.opaque_bytes &&
+      operand.desc.elements() != 0) {
+    fail(PyExc_ValueError, argument, "is a view of a storage that has been freed");
+  }
+}
+
 /// Faulting in a large result 4 KiB at a time takes longer than most kernels. NumPy's allocator does this itself.
 void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
@@ -127,6 +137,7 @@ void read_torch_tensor(nb::handle tensor, Argument argument, Access access, Oper
     fail_because(error, PyExc_TypeError, argument, "must be a plain, strided tensor");
   }
   read_dlpack_capsule(capsule, argument, operand);
+  check_storage_exists(operand, argument);
   operand.native_dtype = nb::getattr(tensor, torch->dtype);
   // PyTorch exports its types of under 8 bits as whole bytes, under the codes of other types.
   if (!operand.native_dtype.is(torch_dtype(operand.dtype))) operand.dtype = DType::opaque;

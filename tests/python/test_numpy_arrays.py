@@ -88,7 +88,6 @@ def test_subclass_gives_a_plain_array_but_a_mask_is_never_dropped() -> None:
         tw.softmax(np.ma.MaskedArray([1.0, 2.0], [True, False]))
 
 
-@pytest.mark.skipif(int(np.__version__.split(".")[0]) < 2, reason="NumPy 1 has no such array")
 def test_rank_33_is_refused() -> None:
     with pytest.raises(ValueError, match=r"^transpose: x has 33 axes; at most 32"):
         tw.transpose(np.ones((1,) * 33))
@@ -109,7 +108,7 @@ def test_large_results_are_aligned_and_ordinary(dtype: str) -> None:
 
 
 def test_other_arrays_keep_numpys_allocator() -> None:
-    multiarray: Any = sys.modules.get("numpy._core.multiarray") or sys.modules["numpy.core.multiarray"]
+    multiarray: Any = sys.modules["numpy._core.multiarray"]
     before = multiarray.get_handler_name()
     tw.transpose(np.ones((300, 300)))
     with pytest.raises(MemoryError):

@@ -140,3 +140,6 @@ def test_numpy_copies_an_array_only_when_asked() -> None:
     assert np.shares_memory(np.asarray(y), np.from_dlpack(y))
     assert not np.shares_memory(np.array(y), np.from_dlpack(y))
     assert np.asarray(y, np.float32).tolist() == [97, 98]
+    copy = np.from_dlpack(y, copy=True)
+    assert copy.tolist() == [97, 98]
+    assert not np.shares_memory(copy, np.asarray(y))

@@ -81,8 +81,8 @@ def test_libraries_can_be_mixed() -> None:
     assert isinstance(tw.softmax_grad(np.ones(2), out), np.ndarray)
 
 
-def without_storage() -> torch.Tensor:
-    x = torch.ones(3)
+def without_storage(offset: int) -> torch.Tensor:
+    x = torch.ones(3)[offset:]
     x.untyped_storage().resize_(0)
     return x
 
@@ -94,7 +94,8 @@ def without_storage() -> torch.Tensor:
         pytest.param(lambda: torch.ones(3).to_sparse(), TypeError, id="sparse"),
         pytest.param(lambda: FakeTensorMode().from_tensor(torch.ones(3)), TypeError, id="fake"),
         pytest.param(lambda: torch.ones((1,) * 33), ValueError, id="rank-33"),
-        pytest.param(without_storage, ValueError, id="freed"),
+        pytest.param(lambda: without_storage(0), ValueError, id="freed"),
+        pytest.param(lambda: without_storage(1), ValueError, id="view-of-freed"),
     ],
 )
 def test_tensor_that_cannot_be_read_is_refused(make: Callable[[], torch.Tensor], error: type[Exception]) -> None:
