@@ -36,11 +36,11 @@ std::string upper_case(std::string_view word) {
 
 void add_run_flags(CLI::App& app, const Operator& op) {
   for (const std::string_view input : op.inputs) {
-    app.add_option(upper_case(input), CLI::callback_t{}, "A .npy or raw file, or - for the standard input")
+    app.add_option(upper_case(input), CLI::callback_t{}, "A .npy or raw file; - is the standard input")
         ->type_name("FILE")
         ->required();
   }
-  add_repeatable(app, "-o,--output", "FILE", "Where to write " + join(op.outputs) + "; - is the standard output",
+  add_repeatable(app, "-o,--output", "FILE", "One per result (" + join(op.outputs) + "); - is the standard output",
                  "Files")
       ->required();
   add_text(app, "--output-format", "npy|raw", "By default raw if the name ends in .bin, else npy", "Files");

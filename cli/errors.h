@@ -21,13 +21,13 @@ class FileError : public std::runtime_error {
       : std::runtime_error(action + ": " + std::generic_category().message(error_number)) {}
 };
 
-/// Calls `work`, and puts `subject` (a file, a flag) before the message of any `Failure` that it throws.
-template <class Failure, class Rethrown = Failure, class Work>
+/// Calls `work`. Its errors, the library's included, become a `Failure` that starts with `subject`: a file, a flag.
+template <class Failure, class Work>
 auto about(const std::string& subject, const Work& work) {
   try {
     return work();
-  } catch (const Failure& failure) {
-    throw Rethrown(subject + ": " + failure.what());
+  } catch (const std::runtime_error& failure) {
+    throw Failure(subject + ": " + failure.what());
   }
 }
 

@@ -65,7 +65,7 @@ void parse_per_input(const std::string& flag, std::span<const std::string> value
                      std::optional<Value> InputFlags::* field, Value (*parse)(const std::string&)) {
   const std::vector<std::string_view>& names = request.op->inputs;
   std::optional<Value> for_the_rest;
-  about<std::runtime_error, UsageError>(flag, [&] {
+  about<UsageError>(flag, [&] {
     for (const std::string& value : values) {
       const std::size_t equals = value.find('=');
       if (equals == std::string::npos) {
@@ -105,7 +105,7 @@ std::string_view name_of(OptionKind kind) {
 }
 
 OptionValue parse_option(const OptionInfo& option, const std::string& text) {
-  return about<std::runtime_error, UsageError>(flag_of(option), [&]() -> OptionValue {
+  return about<UsageError>(flag_of(option), [&]() -> OptionValue {
     switch (option.kind) {
       case OptionKind::integer: return parse_integer(text);
       case OptionKind::integers: return parse_integers(text);
