@@ -1,0 +1,17 @@
+# A project of its own, as yours would be:
+#   cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=<where Tilewright is installed>
+#   cmake --build build/examples && ctest --test-dir build/examples
+cmake_minimum_required(VERSION 3.22)
+project(tilewright_examples LANGUAGES CXX)
+
+find_package(tilewright 0.1 REQUIRED)
+find_package(Threads REQUIRED)
+
+enable_testing()
+foreach(example one_shot plan_once host_executor)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE tilewright::tilewright)
+  add_test(NAME ${example} COMMAND ${example})
+endforeach()
+# This one starts threads of its own.
+target_link_libraries(host_executor PRIVATE Threads::Threads)
