@@ -1,14 +1,12 @@
 #pragma once
 
-#include <optional>
-
 #include "tilewright/plan.h"
 
 namespace tilewright {
 
 struct TransposeOptions {
-  /// Output axis a is input axis perm[a]; negative entries count from the end. By default, the axes reversed.
-  std::optional<Dims> perm{};
+  /// Output axis a is input axis perm[a]; negative entries count from the end. If empty, the axes reversed.
+  Dims perm{};
 };
 
 /// Permutes the axes of a tensor of any element type, bit for bit. The result is dense and row-major by default.

@@ -27,6 +27,12 @@ PackedFormat format_option(std::string_view op, const OptionValue& value) try {
   fail(op, error.what());
 }
 
+/// Here, unlike in C++, an empty list differs from none.
+Dims perm_option(const TensorDesc& x, const std::optional<Dims>& perm) {
+  if (perm && perm->empty() && x.rank() > 0) fail("transpose", "perm is (), but must have ", x.rank(), " entries");
+  return perm.value_or(Dims{});
+}
+
 Masked masked_option(const std::optional<std::string>& word) {
   if (!word || *word == "nan") return Masked::nan;
   if (*word == "zero") return Masked::zero;
@@ -48,7 +54,9 @@ std::vector<Operator> list_operators() {
        {"x"},
        {"out"},
        {{"perm", OptionKind::integers, "The input axis of each output axis (default: reversed)"}},
-       [](Descs in, Values v, const PlanOptions& how) { return plan_transpose(in[0], {given<Dims>(v, 0)}, how); }},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_transpose(in[0], {perm_option(in[0], given<Dims>(v, 0))}, how);
+       }},
       {"broadcast_to",
        "Repeat axes of length 1, by NumPy's rule",
        {"x"},

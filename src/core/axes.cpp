@@ -34,6 +34,18 @@ int64_t make_dense(std::span<Axis> axes, std::size_t operand, int64_t element_by
   return bytes;
 }
 
+std::optional<int64_t> even_stride(std::span<const Axis> axes, std::size_t operand) {
+  int64_t stride = 0;
+  int64_t cells = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (axis->length == 1) continue;
+    if (cells == 1) stride = axis->stride[operand];
+    if (axis->stride[operand] != stride * cells) return std::nullopt;
+    cells *= axis->length;
+  }
+  return stride;
+}
+
 std::string lengths_text(std::span<const Axis> axes) {
   std::string text;
   for (const Axis& axis : axes) text += (text.empty() ? "" : " x ") + std::to_string(axis.length);

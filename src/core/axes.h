@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -42,6 +43,9 @@ Axes simplified(Axes axes);
 
 /// Gives one operand the strides of a dense buffer that holds the axes in their order. Returns its size.
 int64_t make_dense(std::span<Axis> axes, std::size_t operand, int64_t element_bytes);
+
+/// The distance from each cell to the next in one operand, if it is always the same; 0 if there is only one cell.
+std::optional<int64_t> even_stride(std::span<const Axis> axes, std::size_t operand);
 
 /// "8 x 512 x 32".
 std::string lengths_text(std::span<const Axis> axes);

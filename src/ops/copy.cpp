@@ -80,12 +80,12 @@ Operation<CopyProblem> copy(OutputStrides strides, const TensorDesc& x) {
   return read_as(std::move(signature), x, x.shape, byte_strides(x));
 }
 
-Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const std::optional<Dims>& perm) {
+Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const Dims& perm) {
   Signature signature("transpose", strides);
   signature.add_input("x", x);
   const auto rank = static_cast<int64_t>(x.rank());
-  if (perm && perm->size() != x.rank()) {
-    fail("transpose", "perm is ", *perm, ", but must have ", rank, " entries, as x has shape ", x.shape);
+  if (!perm.empty() && perm.size() != x.rank()) {
+    fail("transpose", "perm is ", perm, ", but must have ", rank, " entries, as x has shape ", x.shape);
   }
   const Dims x_strides = byte_strides(x);
   Dims shape;
@@ -93,14 +93,13 @@ Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, con
   std::bitset<kMaxRank> seen;
   for (int64_t place = 0; place < rank; ++place) {
     int64_t axis = rank - 1 - place;
-    if (perm) {
-      axis = (*perm)[place];
+    if (!perm.empty()) {
+      axis = perm[place];
       if (axis < -rank || axis >= rank) {
-        fail("transpose", "perm is ", *perm, ", but its entries must be ", -rank, " to ", rank - 1);
+        fail("transpose", "perm is ", perm, ", but its entries must be ", -rank, " to ", rank - 1);
       }
       if (axis < 0) axis += rank;
-      if (seen[axis])
-        fail("transpose", "perm is ", *perm, ", but must name each axis once: ", axis, " is repeated");
+      if (seen[axis]) fail("transpose", "perm is ", perm, ", but must name each axis once: ", axis, " is repeated");
       seen.set(axis);
     }
     shape.push_back(x.shape[axis]);

@@ -1,7 +1,6 @@
 // Transposition and broadcast are both a strided copy: they differ only in the strides that they read with.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "core/axes.h"
@@ -25,7 +24,7 @@ std::string to_string(const CopyProblem& problem);
 namespace ops {
 
 Operation<CopyProblem> copy(OutputStrides strides, const TensorDesc& x);
-Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const std::optional<Dims>& perm);
+Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const Dims& perm);
 Operation<CopyProblem> broadcast_to(OutputStrides strides, const TensorDesc& x, const Dims& shape);
 Operation<CopyProblem> expand(OutputStrides strides, const TensorDesc& x, const Dims& shape);
 

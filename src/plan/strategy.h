@@ -38,6 +38,12 @@ Verdict takes_anything(const Problem& /*problem*/, const Target& /*target*/) {
   return Verdict::takes();
 }
 
+/// The `build` of a strategy whose kernel is constructed from the problem and the target.
+template <class KernelType, class Problem>
+std::unique_ptr<Kernel> build_as(const Problem& problem, const Target& target) {
+  return std::make_unique<KernelType>(problem, target);
+}
+
 template <class Problem>
 std::vector<Explanation::Candidate> consider_all(Strategies<Problem> strategies, const Problem& problem,
                                                  const Target& target) {

@@ -1,12 +1,28 @@
 #pragma once
 
-#include "backends/reference/strategies.h"
+#include "plan/strategy.h"
 
-namespace tilewright::cpu {
+namespace tilewright {
 
+struct CastProblem;
+struct CopyProblem;
+struct PackedProblem;
+struct SoftmaxProblem;
+
+namespace cpu {
+
+/// Each family's list is in its folder's strategies.cpp.
 template <class Problem>
-Strategies<Problem> strategies() {
-  return reference::strategies<Problem>();
-}
+Strategies<Problem> strategies();
 
-}  // namespace tilewright::cpu
+template <>
+Strategies<CastProblem> strategies();
+template <>
+Strategies<CopyProblem> strategies();
+template <>
+Strategies<PackedProblem> strategies();
+template <>
+Strategies<SoftmaxProblem> strategies();
+
+}  // namespace cpu
+}  // namespace tilewright

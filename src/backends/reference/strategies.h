@@ -25,7 +25,7 @@ void evaluate(const SoftmaxProblem& problem, const Launch& launch);
 template <class Problem>
 class Loops final : public Kernel {
  public:
-  explicit Loops(Problem problem) : problem_(std::move(problem)) {}
+  Loops(Problem problem, const Target& /*target*/) : problem_(std::move(problem)) {}
   void run(const Launch& launch) const override { reference::evaluate(problem_, launch); }
 
  private:
@@ -35,10 +35,7 @@ class Loops final : public Kernel {
 template <class Problem>
 Strategies<Problem> strategies() {
   static constexpr std::array<Strategy<Problem>, 1> kOnly{{
-      {"loops", takes_anything<Problem>,
-       [](const Problem& problem, const Target&) -> std::unique_ptr<Kernel> {
-         return std::make_unique<Loops<Problem>>(problem);
-       }},
+      {"loops", takes_anything<Problem>, build_as<Loops<Problem>, Problem>},
   }};
   return kOnly;
 }

@@ -1,0 +1,131 @@
+// Loads and stores of floats: 16-bit types are widened in registers, and rounded once, to nearest even. A loop is
+// written once, as a generic lambda that takes Whole or Part, and for_each_vector gives it the tail.
+#pragma once
+
+#include <type_traits>
+
+#include "backends/cpu/simd/bytes.h"
+
+namespace tilewright::cpu::inline TILEWRIGHT_ISA {
+
+struct F16 {
+  std::uint16_t bits;
+};
+struct BF16 {
+  std::uint16_t bits;
+};
+
+/// The type that arithmetic on a stored type is done in.
+template <class Stored>
+using Wide = std::conditional_t<std::is_same_v<Stored, double>, double, float>;
+
+/// What a vector's worth of a stored type takes in memory.
+template <class Stored>
+inline constexpr int64_t kStoredBytes = kLanes<Wide<Stored>> * kSize<Stored>;
+
+using Halves = Vec<std::uint16_t, kVectorBytes / 2>;
+
+TILEWRIGHT_INLINE Vec<std::int32_t> extend(Halves halves) { return hn::PromoteTo(Tag<std::int32_t>(), halves); }
+TILEWRIGHT_INLINE Halves pack(Vec<std::int32_t> words) { return hn::DemoteTo(hn::DFromV<Halves>(), words); }
+
+// f16 and f32 differ by 13 fraction bits, and by this in their exponents' bias.
+inline constexpr std::int32_t kF16Rebias = (127 - 15) << 23;
+
+template <class Stored>
+TILEWRIGHT_INLINE Vec<Wide<Stored>> widen(Bytes<kStoredBytes<Stored>> stored) {
+  if constexpr (std::is_floating_point_v<Stored>) {
+    return bits_as<Stored>(stored);
+  } else if constexpr (std::is_same_v<Stored, BF16>) {
+    return bits_as<float>(hn::ShiftLeft<16>(extend(bits_as<std::uint16_t>(stored))));
+  } else if constexpr (kIsa != InstructionSet::sse4) {
+    return hn::PromoteTo(Tag<float>(), bits_as<hwy::float16_t>(stored));
+  } else {
+    // Without F16C, Highway 1.0 mistakes infinities and NaN for numbers.
+    const auto bits = extend(bits_as<std::uint16_t>(stored));
+    const auto magnitude = bits & splat(0x7FFF);
+    const auto rebias = hn::IfThenElse(magnitude > splat(0x7BFF), splat(2 * kF16Rebias), splat(kF16Rebias));
+    const auto subnormal = bits_as<std::int32_t>(hn::ConvertTo(Tag<float>(), magnitude) * splat(0x1p-24F));
+    const auto value = hn::IfThenElse(magnitude < splat(0x400), subnormal, hn::ShiftLeft<13>(magnitude) + rebias);
+    return bits_as<float>(value | hn::ShiftLeft<16>(bits ^ magnitude));
+  }
+}
+
+/// Drops the low bits of each word, rounding to nearest even.
+template <int dropped>
+TILEWRIGHT_INLINE Vec<std::int32_t> round_off(Vec<std::int32_t> words) {
+  const auto bits = bits_as<std::uint32_t>(words);
+  const auto odd = hn::ShiftRight<dropped>(bits) & splat(1U);
+  return bits_as<std::int32_t>(hn::ShiftRight<dropped>(bits + splat((1U << (dropped - 1)) - 1) + odd));
+}
+
+template <class Stored>
+TILEWRIGHT_INLINE Bytes<kStoredBytes<Stored>> narrow(Vec<Wide<Stored>> value) {
+  if constexpr (std::is_floating_point_v<Stored>) {
+    return bits_as<std::uint8_t>(value);
+  } else if constexpr (std::is_same_v<Stored, BF16>) {
+    // Rounding could carry a NaN's payload into its sign, or leave an infinity.
+    const auto tidy = hn::IfThenElse(hn::IsNaN(value), bits_as<float>(splat(0x7FC00000)), value);
+    return bits_as<std::uint8_t>(pack(round_off<16>(bits_as<std::int32_t>(tidy))));
+  } else if constexpr (kIsa != InstructionSet::sse4) {
+    return bits_as<std::uint8_t>(hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), value));
+  } else {
+    const auto magnitude = bits_as<std::int32_t>(hn::Abs(value));
+    const auto normal = hn::Min(round_off<13>(magnitude - splat(kF16Rebias)), splat(0x7C00));
+    const auto subnormal = hn::NearestInt(hn::Abs(value) * splat(0x1p24F));
+    auto bits = hn::IfThenElse(magnitude < splat(kF16Rebias + (1 << 23)), subnormal, normal);
+    bits = hn::IfThenElse(magnitude > splat(0x7F800000), splat(0x7E00), bits);
+    return bits_as<std::uint8_t>(pack(bits | (hn::ShiftRight<16>(bits_as<std::int32_t>(value)) & splat(0x8000))));
+  }
+}
+
+/// A full vector.
+struct Whole {};
+/// Its first few lanes. The others load as zero.
+struct Part {
+  int64_t lanes;
+};
+
+template <class Stored>
+TILEWRIGHT_INLINE Vec<Wide<Stored>> load(const Stored* from, Whole /*extent*/ = {}) {
+  return widen<Stored>(load_bytes<kStoredBytes<Stored>>(from));
+}
+
+template <class Stored>
+TILEWRIGHT_INLINE Vec<Wide<Stored>> load(const Stored* from, Part part) {
+  return widen<Stored>(
+      load_first_bytes<kStoredBytes<Stored>>(reinterpret_cast<const std::byte*>(from), part.lanes * kSize<Stored>));
+}
+
+/// To stream, the vector must be part of a run of whole, aligned lines.
+template <class Stored>
+TILEWRIGHT_INLINE void store(Vec<Wide<Stored>> value, Stored* to, Whole /*extent*/ = {}, bool stream = false) {
+  const auto stored = narrow<Stored>(value);
+  stream ? stream_bytes(stored, to) : store_bytes(stored, to);
+}
+
+template <class Stored>
+TILEWRIGHT_INLINE void store(Vec<Wide<Stored>> value, Stored* to, Part part, bool /*stream*/ = false) {
+  store_first_bytes<kStoredBytes<Stored>>(narrow<Stored>(value), reinterpret_cast<std::byte*>(to),
+                                          part.lanes * kSize<Stored>);
+}
+
+/// `value`, with `otherwise` in the lanes beyond the extent.
+template <class V>
+TILEWRIGHT_INLINE V within(Whole /*extent*/, V value, V /*otherwise*/) {
+  return value;
+}
+
+template <class V>
+TILEWRIGHT_INLINE V within(Part part, V value, V otherwise) {
+  return hn::IfThenElse(hn::FirstN(hn::DFromV<V>(), static_cast<std::size_t>(part.lanes)), value, otherwise);
+}
+
+/// Calls body(index, extent) for each vector of T in [0, count).
+template <class T, class Body>
+TILEWRIGHT_INLINE void for_each_vector(int64_t count, Body body) {
+  int64_t index = 0;
+  for (; index + kLanes<T> <= count; index += kLanes<T>) body(index, Whole{});
+  if (index < count) body(index, Part{count - index});
+}
+
+}  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

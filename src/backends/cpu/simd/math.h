@@ -1,0 +1,140 @@
+// Vector functions and sums that are right for NaN and infinities, which Highway's own are not.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <numbers>
+
+#include "backends/cpu/simd/floats.h"
+
+namespace tilewright::cpu::inline TILEWRIGHT_ISA {
+
+template <class T>
+inline constexpr T kLowest = std::numeric_limits<T>::lowest();
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+template <class T>
+inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+
+/// a > b ? a : b, so b if either is NaN.
+template <class V>
+TILEWRIGHT_INLINE V max_or_second(V a, V b) {
+  if constexpr (kIsa == InstructionSet::neon) {
+    return hn::IfThenElse(a > b, a, b);
+  } else {
+    return hn::Max(a, b);
+  }
+}
+
+/// e^x for x <= 88 (f64: 709), within 3e-7 + 2e-8 |x| of it (f64: 2 ulps). Results below the smallest normal number
+/// may be flushed to zero; 0 gives exactly 1, -inf gives 0, and NaN gives NaN.
+TILEWRIGHT_INLINE Vec<float> exp_without_overflow(Vec<float> x) {
+  // At this bound the power of two has an exponent field of 0, and so is zero.
+  x = max_or_second(splat(-88.0F), x);
+  // Adding this rounds to an integer, and leaves it in the low bits, already biased.
+  const auto magic = splat(0x1.8p23F + 127);
+  const auto log2e = splat(std::numbers::log2e_v<float>);
+  const auto shifted = hn::MulAdd(x, log2e, magic);
+  const auto whole = shifted - magic;
+  Vec<float> fraction;
+  if constexpr (HWY_NATIVE_FMA != 0) {
+    fraction = hn::MulSub(x, log2e, whole);
+  } else {
+    // The product above would be rounded; these two, with ln 2 in a short part and a rest, are not.
+    fraction = (x - whole * splat(0x1.62e4p-1F) - whole * splat(0x1.7f7d1cp-20F)) * log2e;
+  }
+  // A minimax fit of 2^fraction on [-1/2, 1/2].
+  auto power = hn::MulAdd(splat(0.0013264727F), fraction, splat(0.009671513F));
+  power = hn::MulAdd(power, fraction, splat(0.055507336F));
+  power = hn::MulAdd(power, fraction, splat(0.24022242F));
+  power = hn::MulAdd(power, fraction, splat(0.693147F));
+  power = hn::MulAdd(power, fraction, splat(1.0F));
+  return power * bits_as<float>(hn::ShiftLeft<23>(bits_as<std::uint32_t>(shifted)));
+}
+
+TILEWRIGHT_INLINE Vec<double> exp_without_overflow(Vec<double> x) {
+  x = max_or_second(splat(-709.0), x);
+  const auto magic = splat(0x1.8p52 + 1023);
+  const auto shifted = hn::MulAdd(x, splat(std::numbers::log2e), magic);
+  const auto whole = shifted - magic;
+  const auto rest =
+      hn::NegMulAdd(whole, splat(0x1.a39ef35793c76p-33), hn::NegMulAdd(whole, splat(0x1.62e42feep-1), x));
+  // With |rest| <= ln(2) / 2, Taylor's series is within an ulp after this many terms.
+  constexpr int kDegree = 12;
+  static constexpr auto kInverseFactorials = [] {
+    std::array<double, kDegree + 1> inverses{1};
+    double factorial = 1;
+    for (int n = 1; n <= kDegree; ++n) inverses[n] = 1 / (factorial *= n);
+    return inverses;
+  }();
+  auto power = splat(kInverseFactorials[kDegree]);
+#pragma GCC unroll 12
+  for (int n = kDegree - 1; n >= 0; --n) power = hn::MulAdd(power, rest, splat(kInverseFactorials[n]));
+  return power * bits_as<double>(hn::ShiftLeft<52>(bits_as<std::uint64_t>(shifted)));
+}
+
+/// e^x for any x, with twice the error: squaring overflows and underflows just where it should.
+template <class V>
+TILEWRIGHT_INLINE V exp(V x) {
+  using T = hn::TFromV<V>;
+  const auto limit = splat<T>(std::is_same_v<T, float> ? 88 : 709);
+  const V half = x * splat<T>(0.5);
+  const V root = exp_without_overflow(hn::IfThenElse(half > limit, limit, half));
+  return root * root;
+}
+
+/// ln x for a normal positive x; NaN for NaN and for zero.
+template <class V>
+TILEWRIGHT_INLINE V log_of_positive(V x) {
+  using T = hn::TFromV<V>;
+  return hn::IfThenElse(x > splat<T>(0), hn::Log(Tag<T>(), x), splat(kNan<T>));
+}
+
+/// A sum that keeps what each addition rounds away, so that it never stalls.
+template <class T>
+struct CompensatedSum {
+  Vec<T> rounded = splat<T>(0);
+  Vec<T> error = splat<T>(0);
+
+  TILEWRIGHT_INLINE void add(Vec<T> term) {
+    const Vec<T> sum = rounded + term;
+    const Vec<T> added = sum - rounded;
+    error = error + ((rounded - (sum - added)) + (term - added));
+    rounded = sum;
+  }
+
+  /// An infinite sum makes the error NaN, and must stay infinite.
+  TILEWRIGHT_INLINE Vec<T> total() const { return rounded + hn::IfThenZeroElse(hn::IsNaN(error), error); }
+};
+
+/// The sum of term(index, extent) over the vectors of [0, count), in every lane. The order depends on count alone.
+template <class T, class Term>
+TILEWRIGHT_INLINE Vec<T> sum_of_vectors(int64_t count, Term term) {
+  constexpr int64_t kPair = 2 * kLanes<T>;
+  // Plain additions in a row before they are compensated: each may lose half an ulp of the sum.
+  constexpr int64_t kChain = 16;
+  const Vec<T> zero = splat<T>(0);
+  const int64_t paired = count / kPair * kPair;
+  CompensatedSum<T> sum;
+  Vec<T> even = zero;
+  Vec<T> odd = zero;
+  int64_t index = 0;
+  for (;;) {
+    const int64_t end = paired - index < kChain * kPair ? paired : index + kChain * kPair;
+    for (; index < end; index += kPair) {
+      even = even + term(index, Whole{});
+      odd = odd + term(index + kLanes<T>, Whole{});
+    }
+    if (index == paired) break;
+    sum.add(even + odd);
+    even = odd = zero;
+  }
+  for_each_vector<T>(count - paired, [&](int64_t offset, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+    even = even + within(extent, term(paired + offset, extent), zero);
+  });
+  if (paired <= kChain * kPair) return hn::SumOfLanes(Tag<T>(), even + odd);
+  sum.add(even + odd);
+  return hn::SumOfLanes(Tag<T>(), sum.total());
+}
+
+}  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

@@ -1,0 +1,157 @@
+#include "backends/cpu/strategies.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cpu/softmax/panels.h"
+#include "backends/cpu/streaming.h"
+
+namespace tilewright::cpu {
+namespace {
+
+int64_t lanes(const SoftmaxProblem& problem, const Target& target) {
+  return target.vector_bytes() / sum_bytes(problem);
+}
+int64_t line_bytes(const SoftmaxProblem& problem) { return problem.axis.length * sum_bytes(problem); }
+int64_t inner_lines(const SoftmaxProblem& problem) {
+  return problem.batch.empty() ? 1 : problem.batch.back().length;
+}
+
+/// Elements of the input in a cache line.
+int64_t per_cache_line(const SoftmaxProblem& problem) { return kLineBytes / size_of(problem.input); }
+
+bool has_dense_rows(const SoftmaxProblem& problem) {
+  return problem.axis.stride[kIn] == size_of(problem.input) && problem.axis.stride[kOut] == size_of(problem.output);
+}
+
+/// Whether neighbouring lines lie side by side in the input, enough of them to fill a vector.
+bool has_dense_columns(const SoftmaxProblem& problem, const Target& target) {
+  return inner_lines(problem) >= lanes(problem, target) &&
+         problem.batch.back().stride[kIn] == size_of(problem.input);
+}
+
+/// A stretch of `preferred` elements, or more on a huge line: with the square root, neither a stretch's buffers nor
+/// all the stretches' statistics come near the size of the tensor.
+int64_t stretch_of(const SoftmaxProblem& problem, int64_t preferred) {
+  const auto root = static_cast<int64_t>(std::sqrt(static_cast<double>(problem.axis.length)));
+  return round_up(std::max(preferred, root), per_cache_line(problem));
+}
+
+/// Columns come in whole cache lines, and from one batch axis, so that they need no buffer.
+int64_t column_count(const SoftmaxProblem& problem, int64_t wanted) {
+  return std::min(std::max(round_down(wanted, per_cache_line(problem)), per_cache_line(problem)),
+                  inner_lines(problem));
+}
+
+// short_rows: transposed into columns in the first cache, so that no lane idles and none is summed across.
+
+Verdict consider_short_rows(const SoftmaxProblem& problem, const Target& target) {
+  // From this many vectors on, a row's tail and its sums across lanes cost less than two transpositions.
+  const int64_t kLongRowVectors = knob("K_SHORT", 4);
+  if (problem.axis.length > target.l2_bytes / kLineBytes)
+    return Verdict::cannot("a panel of such rows exceeds the cache");
+  if (has_dense_columns(problem, target)) return Verdict::passes("the lines are columns already");
+  if (problem.axis.length >= kLongRowVectors * lanes(problem, target))
+    return Verdict::passes("a row fills several vectors");
+  if (volume(problem.batch) < 2 * lanes(problem, target)) return Verdict::passes("there are too few rows");
+  return Verdict::takes();
+}
+
+std::unique_ptr<Kernel> build_short_rows(const SoftmaxProblem& problem, const Target& target) {
+  // The input, the exponentials, the output and their buffers share the cache.
+  const int64_t lines = round_up(std::max<int64_t>(target.l1_bytes / knob("K_SR", 8) / line_bytes(problem), 1),
+                                 2 * lanes(problem, target));
+  return build_panels(problem, target, {Orientation::columns, lines, problem.axis.length});
+}
+
+// columns and long_columns: the axis is not the last, and vectors run across it.
+
+// Memory delivers rows of a panel at full speed from about this length.
+#define kGoodRunBytes knob("K_RUN", 1024)
+
+int64_t resident_columns(const SoftmaxProblem& problem, const Target& target) {
+  return target.l2_bytes / knob("K_RES", 4) / line_bytes(problem);
+}
+
+Verdict consider_columns(const SoftmaxProblem& problem, const Target& target) {
+  if (problem.axis.length > target.l2_bytes / kLineBytes)
+    return Verdict::cannot("a panel of such columns exceeds the cache");
+  if (!has_dense_columns(problem, target)) return Verdict::passes("too few lines lie side by side");
+  if (resident_columns(problem, target) < std::min(inner_lines(problem), 4 * per_cache_line(problem))) {
+    return Verdict::passes("only a narrow panel of whole columns stays in cache");
+  }
+  return Verdict::takes();
+}
+
+std::unique_ptr<Kernel> build_columns(const SoftmaxProblem& problem, const Target& target) {
+  const int64_t good = std::max(kGoodRunBytes / size_of(problem.input), target.l1_bytes / 4 / line_bytes(problem));
+  const int64_t lines = column_count(problem, std::min(good, resident_columns(problem, target)));
+  return build_panels(problem, target, {Orientation::columns, lines, problem.axis.length});
+}
+
+Verdict consider_long_columns(const SoftmaxProblem& problem, const Target& target) {
+  return has_dense_columns(problem, target) ? Verdict::takes() : Verdict::passes("too few lines lie side by side");
+}
+
+std::unique_ptr<Kernel> build_long_columns(const SoftmaxProblem& problem, const Target& target) {
+  const int64_t lines =
+      column_count(problem, std::min(kGoodRunBytes, target.l1_bytes / 8) / size_of(problem.input));
+  const int64_t rows = target.l2_bytes / knob("K_LC", 8) / (lines * size_of(problem.input));
+  return build_panels(problem, target, {Orientation::columns, lines, stretch_of(problem, rows)});
+}
+
+// rows and long_rows: vectors run along the axis.
+
+/// Lines that are not dense share their cache lines with their neighbours, and are gathered together with them.
+int64_t lines_gathered(const SoftmaxProblem& problem) {
+  return has_dense_rows(problem) ? 1 : std::min(inner_lines(problem), per_cache_line(problem));
+}
+
+Verdict consider_rows(const SoftmaxProblem& problem, const Target& target) {
+  // With fewer long rows than this, cores would stand idle. It is a constant because the choice affects the bits.
+  constexpr int64_t kEnoughRows = 16;
+  if (problem.axis.length > knob("K_ROWMAX", 2) * target.l2_bytes / sum_bytes(problem) / lines_gathered(problem)) {
+    return Verdict::cannot("a row does not stay in cache");
+  }
+  if (line_bytes(problem) > 4 * target.l1_bytes && volume(problem.batch) < kEnoughRows) {
+    return Verdict::passes("a few long rows are better split over threads");
+  }
+  return Verdict::takes();
+}
+
+std::unique_ptr<Kernel> build_rows(const SoftmaxProblem& problem, const Target& target) {
+  int64_t lines = std::max(target.l1_bytes / 4 / line_bytes(problem), lines_gathered(problem));
+  if (has_dense_rows(problem)) {
+    // The kernel overlaps each row with the next, so it likes many; but every core should get a few panels.
+    constexpr int64_t kPanelsPerCore = 4;
+    const int64_t many = std::max<int64_t>(target.l2_bytes / line_bytes(problem), 8);
+    const int64_t fair = ceil_div(volume(problem.batch), target.cores > 1 ? kPanelsPerCore * target.cores : 1);
+    lines = std::min({std::max(lines, fair), many, inner_lines(problem)});
+  }
+  return build_panels(problem, target, {Orientation::rows, lines, problem.axis.length});
+}
+
+std::unique_ptr<Kernel> build_long_rows(const SoftmaxProblem& problem, const Target& target) {
+  // A stretch is in the first cache after the pass for its maximum.
+  const int64_t lines = lines_gathered(problem);
+  return build_panels(
+      problem, target,
+      {Orientation::rows, lines, stretch_of(problem, target.l1_bytes / 2 / (lines * size_of(problem.input)))});
+}
+
+constexpr auto kStrategies = std::to_array<Strategy<SoftmaxProblem>>({
+    {"short_rows", consider_short_rows, build_short_rows},
+    {"columns", consider_columns, build_columns},
+    {"long_columns", consider_long_columns, build_long_columns},
+    {"rows", consider_rows, build_rows},
+    {"long_rows", takes_anything<SoftmaxProblem>, build_long_rows},
+});
+
+}  // namespace
+
+template <>
+Strategies<SoftmaxProblem> strategies() {
+  return kStrategies;
+}
+
+}  // namespace tilewright::cpu

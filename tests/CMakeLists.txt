@@ -1,0 +1,37 @@
+set(TILEWRIGHT_GTEST_SOURCE_DIR "" CACHE PATH "Build GoogleTest from these sources, as a cross-compilation must")
+if(TILEWRIGHT_GTEST_SOURCE_DIR)
+  set(INSTALL_GTEST OFF)
+  set(BUILD_GMOCK OFF CACHE BOOL "")
+  add_subdirectory(${TILEWRIGHT_GTEST_SOURCE_DIR} googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest QUIET)
+  if(NOT GTest_FOUND)
+    message(FATAL_ERROR "Tilewright's tests need GoogleTest: apt-get install libgtest-dev, or conda install gtest.")
+  endif()
+endif()
+include(GoogleTest)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(tilewright_tests ${support_sources} ${test_sources})
+tilewright_compile_options(tilewright_tests)
+target_include_directories(tilewright_tests PRIVATE . ../src)
+target_compile_definitions(tilewright_tests PRIVATE
+  $<$<BOOL:${TILEWRIGHT_SANITIZE}>:TILEWRIGHT_TESTS_SANITIZED>
+  $<$<BOOL:${CMAKE_CROSSCOMPILING}>:TILEWRIGHT_TESTS_EMULATED>)
+# The tests' own code is mostly set-up, and optimising it hard would only lengthen the build.
+target_compile_options(tilewright_tests PRIVATE -O1)
+target_link_libraries(tilewright_tests PRIVATE tilewright GTest::gtest_main)
+
+# Suites named Slow* need several GiB of memory.
+gtest_discover_tests(tilewright_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "-Slow*")
+add_test(NAME Slow COMMAND tilewright_tests --gtest_filter=Slow*)
+set_tests_properties(Slow PROPERTIES LABELS slow)
+
+if(NOT TILEWRIGHT_SANITIZE)
+  foreach(isa IN LISTS TILEWRIGHT_INSTRUCTION_SETS)
+    add_test(NAME KernelSymbols.${isa}
+      COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${isa} "-DOBJECTS=$<TARGET_OBJECTS:tilewright_${isa}>"
+              -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/cpu/kernel_symbols.cmake)
+  endforeach()
+endif()

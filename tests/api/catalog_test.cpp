@@ -1,0 +1,30 @@
+#include <array>
+
+#include "support/plans.h"
+
+namespace tilewright::testing {
+namespace {
+
+Plan planned(std::string_view op, const std::vector<OptionValue>& values) {
+  const std::array inputs{TensorDesc(DType::f16, {2, 3})};
+  return find_operator(op).plan(inputs, values);
+}
+
+TEST(Catalog, PassesOptionsAndFillsInDefaults) {
+  EXPECT_EQ(planned("transpose", {}).outputs()[0], TensorDesc(DType::f16, {3, 2}));
+  EXPECT_EQ(planned("softmax", {std::monostate(), DType::f32}).outputs()[0], TensorDesc(DType::f32, {2, 3}));
+  EXPECT_EQ(planned("to_packed", {"FRACTAL_NZ", std::int64_t{4}}).outputs()[0].shape, (Dims{1, 1, 16, 4}));
+}
+
+TEST(Catalog, ChecksWhatItIsGiven) {
+  EXPECT_TRUE(fails_with([] { planned("sofmax", {}); }, {"'sofmax'", "softmax"}));
+  EXPECT_TRUE(fails_with([] { planned("cast", {}); }, {"cast", "dtype is left out"}));
+  EXPECT_TRUE(fails_with([] { planned("softmax", {"last"}); }, {"axis is a string", "an integer"}));
+  EXPECT_TRUE(fails_with([] { planned("softmax", {{}, {}, "none"}); }, {"masked is 'none'"}));
+  EXPECT_TRUE(fails_with([] { planned("to_packed", {"NZ"}); }, {"to_packed", "format is 'NZ'"}));
+  EXPECT_TRUE(fails_with([] { planned("softmax_grad", {}); }, {"takes 2: y, grad"}));
+  EXPECT_TRUE(fails_with([] { planned("transpose", {{}, {}}); }, {"got 2 options"}));
+}
+
+}  // namespace
+}  // namespace tilewright::testing

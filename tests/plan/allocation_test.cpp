@@ -1,0 +1,61 @@
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "support/plans.h"
+
+// Sanitizers bring an operator new of their own.
+#if !defined(TILEWRIGHT_TESTS_SANITIZED)
+
+namespace {
+
+std::atomic<std::int64_t> allocations = 0;
+std::atomic<std::int64_t> failing_allocation = -1;
+
+}  // namespace
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  void* const memory = allocations++ == failing_allocation ? nullptr : std::malloc(bytes + 1);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace tilewright::testing {
+namespace {
+
+TEST(Allocation, ARunWithAWorkspaceMakesNone) {
+  const Tensor x({DType::f32, {300, 200}});
+  const PlanOptions how{.target = tiny_target(instruction_sets().back())};
+  for (const Plan& plan :
+       {plan_transpose(x.desc(), {}, how), plan_softmax(x.desc(), {0}, how), plan_softmax(x.desc(), {1}, how),
+        plan_cast(x.desc(), {DType::hif8}, how), plan_to_packed(x.desc(), {PackedFormat::fractal_nz}, how)}) {
+    Tensor y(plan.outputs()[0]);
+    std::vector<std::byte> workspace(plan.workspace_bytes());
+    const std::int64_t before = allocations;
+    plan.run({x.view()}, {y.view()}, {workspace});
+    EXPECT_EQ(allocations, before) << plan.explain();
+  }
+}
+
+TEST(Allocation, FailureIsAnErrorWhereverItHappens) {
+  int refused = 0;
+  for (std::int64_t nth = 0; nth < 120; ++nth) {
+    const Tensor x({DType::f32, {100 + nth, 5}});
+    Tensor y(x.desc());
+    failing_allocation = allocations + nth;
+    try {
+      softmax(x.view(), y.view());
+    } catch (const Error& error) {
+      refused += error.code() == ErrorCode::out_of_memory ? 1 : -1000;
+    }
+    failing_allocation = -1;
+  }
+  EXPECT_GT(refused, 20);
+}
+
+}  // namespace
+}  // namespace tilewright::testing
+
+#endif

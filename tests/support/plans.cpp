@@ -1,0 +1,78 @@
+#include "support/plans.h"
+
+#include <array>
+#include <cstdlib>
+
+namespace tilewright::testing {
+
+Target tiny_target(InstructionSet isa, int cores) { return {"tiny", isa, cores, 64, 2048, 8192, 4096}; }
+
+void run_exactly(const Plan& plan, std::span<const TensorView> inputs, const TensorView& output) {
+  std::vector<std::byte> memory(plan.workspace_bytes() + 1, std::byte{0xFF});
+  plan.run(inputs, {&output, 1}, {.workspace = std::span(memory).subspan(1)});
+}
+
+StrategySweep::~StrategySweep() {
+  if (std::getenv("TILEWRIGHT_TEST_SEED") == nullptr && !::testing::Test::HasFailure()) {
+    EXPECT_EQ(used_, offered_);
+    EXPECT_FALSE(used_.empty());
+  }
+}
+
+void StrategySweep::run(const Planner& planner, const Dims& output_strides,
+                        const std::function<void(const Plan&)>& check) {
+  for (const InstructionSet isa : instruction_sets()) {
+    Target host = host_target();
+    host.isa = isa;
+    for (const Target& target : {host, tiny_target(isa)}) {
+      PlanOptions how{.target = target, .output_strides = {output_strides}};
+      const Plan unforced = planner(how);
+      for (const Explanation::Candidate& candidate : unforced.explanation().candidates) {
+        if (candidate.applies || coverage_ == Coverage::all) offered_.insert(candidate.name);
+        if (!candidate.applies) continue;
+        how.strategy = candidate.name;
+        const Plan plan = planner(how);
+        used_.emplace(plan.strategy());
+        SCOPED_TRACE(plan.explain());
+        check(plan);
+        if (::testing::Test::HasFailure()) return;
+      }
+    }
+  }
+}
+
+void StrategySweep::expect_exact(Random& random, const TensorDesc& input, const Planner& planner) {
+  Tensor x(input, random.between(0, 3));
+  x.fill_with_random_bytes(random);
+  const std::array inputs{std::as_const(x).view()};
+  TensorDesc output = planner({}).outputs()[0];
+  if (random.one_in(2)) output.strides = random_strides(random, output.shape, Role::output);
+  const Tensor blank(output, random.one_in(2) ? 0 : random.between(1, 17));
+  Tensor expected = blank;
+  run_exactly(planner({.backend = Backend::reference, .output_strides = {output.strides}}), inputs,
+              expected.view());
+  run(planner, output.strides, [&](const Plan& plan) {
+    Tensor actual = blank;
+    run_exactly(plan, inputs, actual.view());
+    EXPECT_TRUE(same_memory(actual, expected));
+  });
+}
+
+::testing::AssertionResult fails_with(const std::function<void()>& call,
+                                      std::initializer_list<std::string_view> fragments, ErrorCode code) {
+  try {
+    call();
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    if (error.code() != code) return ::testing::AssertionFailure() << "wrong code for: " << message;
+    for (const std::string_view fragment : fragments) {
+      if (message.find(fragment) == std::string_view::npos) {
+        return ::testing::AssertionFailure() << "no '" << fragment << "' in: " << message;
+      }
+    }
+    return ::testing::AssertionSuccess();
+  }
+  return ::testing::AssertionFailure() << "nothing was thrown";
+}
+
+}  // namespace tilewright::testing

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <set>
+#include <string>
+
+#include "support/tensor.h"
+#include "tilewright/tilewright.h"
+
+namespace tilewright::testing {
+
+using Planner = std::function<Plan(const PlanOptions&)>;
+
+/// A machine with caches so small that small tensors are cut, streamed and split over threads.
+Target tiny_target(InstructionSet isa, int cores = 3);
+
+/// Runs with a workspace of exactly the size asked for, at an odd address and full of rubbish.
+void run_exactly(const Plan& plan, std::span<const TensorView> inputs, const TensorView& output);
+
+enum class Coverage : bool { all, those_that_apply };
+
+/// Calls `check` with every CPU strategy that applies, forced, on every instruction set, for this machine's caches
+/// and for tiny ones. When it goes out of scope, it fails the test unless every strategy has had a turn.
+class StrategySweep {
+ public:
+  explicit StrategySweep(Coverage coverage = Coverage::all) : coverage_(coverage) {}
+  ~StrategySweep();
+  void run(const Planner& planner, const Dims& output_strides, const std::function<void(const Plan&)>& check);
+
+  /// For operators that move data: the output's memory must equal the reference's, byte for byte.
+  void expect_exact(Random& random, const TensorDesc& input, const Planner& planner);
+
+ private:
+  Coverage coverage_;
+  std::set<std::string> offered_;
+  std::set<std::string> used_;
+};
+
+/// Whether `call` throws an Error with that code, whose message holds all the fragments.
+::testing::AssertionResult fails_with(const std::function<void()>& call,
+                                      std::initializer_list<std::string_view> fragments,
+                                      ErrorCode code = ErrorCode::invalid_argument);
+
+}  // namespace tilewright::testing
