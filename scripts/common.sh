@@ -69,7 +69,7 @@ need() {
 }
 
 need_build_tools() {
-  need c++=g++ cmake=cmake ninja=ninja-build ccache=ccache hwy/highway.h=libhwy-dev fmt/format.h=libfmt-dev \
+  need c++=g++ cmake=cmake ninja=ninja-build ccache=ccache hwy/highway.h=libhwy-dev \
     CLI/CLI.hpp=libcli11-dev nlohmann/json.hpp=nlohmann-json3-dev "$@"
   export CMAKE_GENERATOR=Ninja CMAKE_CXX_COMPILER_LAUNCHER=ccache
 }
