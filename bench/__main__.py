@@ -147,7 +147,8 @@ def _main(options: argparse.Namespace) -> int:
         return 0
     restart_with_settings(options.threads)
     if options.overhead:
-        print(overhead_report(Torch(options.threads), Schedule(options.rounds), markdown=options.markdown))
+        # With more threads PyTorch splits even two rows between them, which only slows it.
+        print(overhead_report(Torch(threads=1), Schedule(options.rounds), markdown=options.markdown))
         return 0
     run = _measure(_runnable(cases), options)
     _report(run, options)

@@ -15,8 +15,9 @@ cores=$(nproc)
 
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
 export CMAKE_EXPORT_COMPILE_COMMANDS=ON
-# With paths made relative, build/cpp, build/python and other checkouts share their compiled objects.
-export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+# With paths made relative, and one name for the compiler (pip would call it g++), build/cpp, build/python and
+# other checkouts share their compiled objects.
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CXX=${CXX:-c++}
 export PYTHONNOUSERSITE=1
 
 say() { printf '==> %s\n' "$*" >&2; }
