@@ -61,6 +61,14 @@ def test_each_listed_strategy_can_be_forced_and_no_other() -> None:
         tw.softmax(X, strategy="fastest")
 
 
+def test_strategy_that_does_not_apply_is_refused() -> None:
+    for_copies_only = set(tw.plan(tw.transpose, X, (0, 1)).strategies) - set(tw.plan(tw.transpose, X).strategies)
+    assert for_copies_only
+    for strategy in for_copies_only:
+        with pytest.raises(NotImplementedError, match=rf"^transpose: .*{strategy}.* does not apply"):
+            tw.transpose(X, strategy=strategy)
+
+
 @pytest.mark.parametrize(
     ("other", "error"), [(X[:5], ValueError), (np.asfortranarray(X), ValueError), (X.astype(np.float64), TypeError)]
 )
