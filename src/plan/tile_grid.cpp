@@ -33,7 +33,7 @@ std::vector<std::size_t> memory_order(const Axes& axes, std::size_t operand) {
   return order;
 }
 
-Lengths grow_tile(const Axes& axes, const Lengths& block, int64_t max_cells, int64_t out_weight) {
+Lengths grow_tile(const Axes& axes, const Lengths& block, int64_t max_cells) {
   const std::vector<std::size_t> in_order = memory_order(axes, kIn);
   const std::vector<std::size_t> out_order = memory_order(axes, kOut);
   Lengths tile = block;
@@ -43,7 +43,10 @@ Lengths grow_tile(const Axes& axes, const Lengths& block, int64_t max_cells, int
     const Reach in = reach_along(in_order, axes, tile);
     const Reach out = reach_along(out_order, axes, tile);
     if (!out.next) break;
-    const std::size_t axis = in.next && in.cells * out_weight < out.cells ? *in.next : *out.next;
+    // An input that is repeated matters that much less.
+    int64_t repeats = 1;
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) repeats *= axes[axis].stride[kIn] == 0 ? tile[axis] : 1;
+    const std::size_t axis = in.next && in.cells * repeats < out.cells ? *in.next : *out.next;
     const int64_t others = cells / tile[axis];
     // Taking the whole of a nearly covered axis saves a sliver of a tail.
     const bool whole = axes[axis].length < 3 * tile[axis] && others * axes[axis].length <= max_cells;

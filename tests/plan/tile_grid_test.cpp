@@ -40,6 +40,10 @@ TEST(TileGrid, TilesCoverEachCellOnceWithinTheBudget) {
   });
 }
 
+TEST(TileGrid, ABroadcastTileFollowsTheOutput) {
+  EXPECT_EQ(grow_tile({{1000, {1000, 1}}, {1000, {1, 0}}}, {1, 1}, 4096), (Lengths{4, 1000}));
+}
+
 TEST(TileGrid, ATransposedTileIsLongOnBothSides) {
   const Axes matrix{{1000, {1000, 1}}, {1000, {1, 1000}}};
   const TileGrid grid(matrix, grow_tile(matrix, {1, 1}, 4096), {});

@@ -52,7 +52,7 @@ void StrategySweep::expect_exact(Random& random, const TensorDesc& input, const 
   run_exactly(planner({.backend = Backend::reference, .output_strides = {output.strides}}), inputs,
               expected.view());
   run(planner, output.strides, [&](const Plan& plan) {
-    Tensor actual = blank;
+    Tensor actual = blank;  // NOLINT(performance-unnecessary-copy-initialization): written through its view.
     run_exactly(plan, inputs, actual.view());
     EXPECT_TRUE(same_memory(actual, expected));
   });

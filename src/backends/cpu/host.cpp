@@ -120,8 +120,8 @@ const Target& probed_target() {
 int default_thread_count() {
   if (const std::string_view text = environment("TILEWRIGHT_NUM_THREADS"); !text.empty()) {
     int threads = 0;
-    const char* const end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, threads).ptr != end || threads < 1 || threads > kMaxThreads) {
+    if (std::from_chars(text.begin(), text.end(), threads).ptr != text.end() || threads < 1 ||
+        threads > kMaxThreads) {
       fail("TILEWRIGHT_NUM_THREADS", "the value is '", text, "', but must be 1 to ", kMaxThreads);
     }
     return threads;

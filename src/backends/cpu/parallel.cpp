@@ -1,7 +1,7 @@
 #include "backends/cpu/parallel.h"
 
 #include <algorithm>
-#include <atomic>
+#include <array>
 #include <cstdint>
 
 #include "backends/cpu/thread_pool.h"
@@ -48,26 +48,52 @@ class DefaultFloatMode {
   std::uint64_t saved_;
 };
 
-struct SharedRanges {
-  RangeFunction function;
-  const void* context;
-  int64_t tasks;
-  int64_t workers;
-  alignas(64) std::atomic<int64_t> next = 0;
-};
-
-/// Ranges shrink as the work runs out: long ones keep the prefetchers going, short ones even out the finish.
-void take_ranges(void* shared, int worker) {
-  auto& ranges = *static_cast<SharedRanges*>(shared);
-  const DefaultFloatMode mode;
-  int64_t begin = ranges.next.load(std::memory_order_relaxed);
-  while (begin < ranges.tasks) {
-    const int64_t end = begin + ceil_div(ranges.tasks - begin, 2 * ranges.workers);
-    if (!ranges.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
-    ranges.function(ranges.context, worker, begin, end);
-    begin = ranges.next.load(std::memory_order_relaxed);
+/// Each worker starts on a share of its own, the same in every call, so that it finds in its caches what the last
+/// call left there. When that is done it helps with the others'.
+class Shares {
+ public:
+  Shares(int workers, int64_t tasks, RangeFunction function, const void* context)
+      : function_(function), context_(context), count_(std::min(workers, kMaxShares)) {
+    for (int index = 0; index < count_; ++index) {
+      const auto start = [&](int64_t share) { return tasks / count_ * share + std::min(share, tasks % count_); };
+      shares_[index].next = start(index);
+      shares_[index].end = start(index + 1);
+    }
   }
-}
+
+  static void work(void* shares, int worker) {
+    auto& self = *static_cast<Shares*>(shares);
+    const DefaultFloatMode mode;
+    for (int turn = 0; turn < self.count_; ++turn) self.drain(self.shares_[(worker + turn) % self.count_], worker);
+  }
+
+ private:
+  // Bounds the stack that a call takes. Further workers start on the same shares.
+  static constexpr int kMaxShares = 128;
+
+  /// Not initialised, as most are never used.
+  struct alignas(64) Share {
+    int64_t next;
+    int64_t end;
+  };
+
+  /// Ranges shrink as the share runs out: long ones keep the prefetchers going, short ones even out the finish.
+  void drain(Share& share, int worker) const {
+    constexpr int64_t kParts = 3;
+    for (int64_t begin = __atomic_load_n(&share.next, __ATOMIC_RELAXED); begin < share.end;) {
+      const int64_t end = begin + ceil_div(share.end - begin, kParts);
+      if (!__atomic_compare_exchange_n(&share.next, &begin, end, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+      function_(context_, worker, begin, end);
+      begin = end;
+    }
+  }
+
+  RangeFunction function_;
+  const void* context_;
+  int count_;
+  std::array<Share, kMaxShares> shares_;
+};
 
 }  // namespace
 
@@ -84,8 +110,8 @@ void run_ranges(const Launch& launch, int workers, int64_t tasks, RangeFunction 
     Executor& executor = launch.executor != nullptr ? *launch.executor : thread_pool();
     workers = static_cast<int>(std::min<int64_t>({workers, executor.concurrency(), tasks}));
     if (workers > 1) {
-      SharedRanges ranges{function, context, tasks, workers};
-      executor.run(workers, take_ranges, &ranges);
+      Shares shares(workers, tasks, function, context);
+      executor.run(workers, Shares::work, &shares);
       return;
     }
   }

@@ -4,10 +4,12 @@
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): pthread_sigmask is POSIX, not C++.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <thread>
@@ -32,7 +34,8 @@ void relax() {
 #endif
 }
 
-/// Lets threads wait for a condition on sequentially consistent atomics: spinning at first, then asleep.
+/// Lets one thread wait for a condition on sequentially consistent atomics: spinning at first, then asleep.
+/// It may return although the condition is false.
 class Signal {
  public:
   template <class Ready>
@@ -48,48 +51,51 @@ class Signal {
       std::this_thread::yield();
     } while (std::chrono::steady_clock::now() < deadline);
     std::unique_lock lock(mutex_);
-    ++sleepers_;
-    wake_.wait(lock, ready);
-    --sleepers_;
+    asleep_ = true;
+    if (!ready()) wake_.wait(lock);
+    asleep_ = false;
   }
 
   /// Call it after making the condition true.
-  void notify(int threads) {
-    const int sleeping = sleepers_;
-    if (sleeping == 0) return;
-    // Whoever has tested the condition under the lock is asleep by the time that we get it.
-    {
-      const std::scoped_lock lock(mutex_);
-    }
-    if (threads >= sleeping) return wake_.notify_all();
-    while (threads-- > 0) wake_.notify_one();
+  void notify() {
+    if (!asleep_) return;
+    // A thread that has tested the condition under the lock is waiting by the time that we get it.
+    mutex_.lock();
+    mutex_.unlock();
+    wake_.notify_one();
   }
 
  private:
-  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> asleep_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;
 };
 
-/// Jobs are claimed, not assigned, so a call never waits for a thread to wake: it does that thread's job itself.
+/// Job i is offered to thread i, whose caches it will suit if the last call was alike. But a call never waits for
+/// a thread to wake: once it has done job 0, it takes back the offers that are still open.
 class ThreadPool final : public Executor {
  public:
   int concurrency() const override { return get_num_threads(); }
 
   void run(int count, Job job, void* context) override {
-    if (busy_.exchange(true, std::memory_order_acquire)) {
-      for (int index = 0; index < count; ++index) job(context, index);
-      return;
+    int offered = 0;
+    const bool have_pool = !busy_.exchange(true, std::memory_order_acquire);
+    if (have_pool) {
+      start_workers(count - 1);
+      offered = std::min(count - 1, started_);
+      job_ = job;
+      context_ = context;
+      unfinished_ = offered;
+      for (int index = 1; index <= offered; ++index) {
+        workers_[index]->has_offer = true;
+        workers_[index]->wake.notify();
+      }
     }
-    start_workers(count - 1);
-    job_ = job;
-    context_ = context;
-    unfinished_ = count - 1;
-    unclaimed_ = count - 1;
-    work_.notify(count - 1);
     job(context, 0);
-    run_unclaimed_jobs();
-    if (unfinished_ != 0) done_.wait([this] { return unfinished_ == 0; });
+    for (int index = offered + 1; index < count; ++index) job(context, index);
+    if (!have_pool) return;
+    for (int index = 1; index <= offered; ++index) take_offer(*workers_[index]);
+    while (unfinished_ != 0) done_.wait([this] { return unfinished_ == 0; });
     busy_.store(false, std::memory_order_release);
   }
 
@@ -100,44 +106,53 @@ class ThreadPool final : public Executor {
   }
 
  private:
-  void run_unclaimed_jobs() {
-    for (int index = unclaimed_; index > 0; index = unclaimed_) {
-      if (!unclaimed_.compare_exchange_weak(index, index - 1)) continue;
-      job_(context_, index);
-      if (--unfinished_ == 0) done_.notify(1);
-    }
+  struct alignas(64) Worker {
+    ThreadPool& pool;
+    int index;
+    std::atomic<bool> has_offer = false;
+    Signal wake{};
+  };
+
+  void take_offer(Worker& worker) {
+    if (!worker.has_offer || !worker.has_offer.exchange(false)) return;
+    job_(context_, worker.index);
+    if (--unfinished_ == 0) done_.notify();
   }
 
-  static void* work(void* pool) {
-    auto& self = *static_cast<ThreadPool*>(pool);
+  static void* work(void* self) {
+    auto& worker = *static_cast<Worker*>(self);
     for (;;) {
-      self.work_.wait([&] { return self.unclaimed_ > 0; });
-      self.run_unclaimed_jobs();
+      // A wake-up whose offer was taken back still starts a spin, or short calls would never get their threads.
+      worker.wake.wait([&] { return worker.has_offer.load(); });
+      worker.pool.take_offer(worker);
     }
   }
 
-  /// If the system refuses a thread, the others do its share.
+  /// If the system refuses a thread, the caller does its job.
   void start_workers(int wanted) {
-    if (workers_ >= wanted) return;
+    if (started_ >= wanted) return;
     // The host program's signals are for its own threads; faults must still reach its handlers.
     sigset_t blocked;
     sigset_t before;
     sigfillset(&blocked);
     for (const int kept : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, kept);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    for (pthread_t thread{}; workers_ < wanted && pthread_create(&thread, nullptr, work, this) == 0; ++workers_) {
+    while (started_ < wanted) {
+      std::unique_ptr<Worker> worker(new (std::nothrow) Worker{*this, started_ + 1});
+      pthread_t thread{};
+      if (!worker || pthread_create(&thread, nullptr, work, worker.get()) != 0) break;
       pthread_detach(thread);
+      workers_[++started_] = worker.release();
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
 
-  std::atomic<bool> busy_ = false;  ///< Whoever sets it owns the three members below.
-  int workers_ = 0;
+  std::atomic<bool> busy_ = false;  ///< Whoever sets it owns the four members below.
+  int started_ = 0;
   Job job_ = nullptr;
   void* context_ = nullptr;
-  alignas(64) std::atomic<int> unclaimed_ = 0;
+  std::array<Worker*, kMaxThreads> workers_{};  ///< By job, so from 1 on.
   alignas(64) std::atomic<int> unfinished_ = 0;
-  Signal work_;
   Signal done_;
 };
 

@@ -6,7 +6,7 @@ namespace tilewright::testing {
 namespace {
 
 TensorDesc random_input(Random& random, const Dims& shape) {
-  const auto element_bytes = random.pick<std::int64_t>({1, 1, 2, 2, 4, 4, 4, 8, 16, 3, 6, 12, 40});
+  const auto element_bytes = random.pick<std::int64_t>({1, 1, 2, 2, 4, 4, 4, 8, 16, 3, 6, 12, 40, 64});
   return TensorDesc::opaque(element_bytes, shape, random_strides(random, shape, Role::input));
 }
 
@@ -42,6 +42,32 @@ TEST(CpuCopy, LongRunsAreStreamedAtAnyAddress) {
       EXPECT_TRUE(same_memory(actual, expected)) << name_of(isa);
     }
   });
+}
+
+TEST(CpuCopy, RowsOfWholeLinesAreStreamedAtAnyAddress) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(20, [&](Random& random) {
+    const TensorDesc x(DType::u8, {random.between(2, 20), random.between(2, 20), 64 * random.between(1, 9)});
+    sweep.expect_exact(random, x, [&](const PlanOptions& how) { return plan_transpose(x, {{1, 0, 2}}, how); });
+  });
+}
+
+TEST(CpuCopy, ColumnsThatShareCacheSetsGoThroughABuffer) {
+  Target target = host_target();
+  target.l1_bytes = 32 << 10;
+  target.l2_bytes = 64 << 10;
+  Random random(1);
+  for (const std::int64_t rows : {1000, 1023, 1024}) {
+    Tensor x({DType::f32, {rows, 67}});
+    x.fill_with_random_bytes(random);
+    const Plan plan = plan_transpose(x.desc(), {}, {.target = target});
+    EXPECT_EQ(plan.workspace_bytes() > 0, rows != 1000);
+    Tensor actual(plan.outputs()[0], 1);
+    Tensor expected = actual;
+    plan.run({x.view()}, {actual.view()});
+    plan_transpose(x.desc(), {}, {.backend = Backend::reference}).run({x.view()}, {expected.view()});
+    EXPECT_TRUE(same_memory(actual, expected));
+  }
 }
 
 TEST(CpuCopy, ChoosesByTheShapeOfTheProblem) {

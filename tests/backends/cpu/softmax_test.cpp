@@ -260,6 +260,27 @@ TEST(CpuSoftmax, SmallResultsAreAccurateRelativeToThemselves) {
   });
 }
 
+TEST(CpuSoftmax, Bfloat16TiesRoundToEven) {
+  // Each result is y * grad exactly, as the terms cancel in pairs; many of these products are ties.
+  Values y;
+  Values grad;
+  for (int step = 0; step < 128; ++step) {
+    y.insert(y.end(), 2, 1 + step / 128.0);
+    grad.insert(grad.end(), {1.5, -1.5});
+  }
+  const Call call{SoftmaxKind::softmax_grad};
+  const Tensor first(DType::bf16, {256}, y);
+  const Tensor second(DType::bf16, {256}, grad);
+  const Tensor expected(DType::bf16, {256}, call.exact({256}, y, grad));
+  StrategySweep sweep(Coverage::those_that_apply);
+  sweep.run([&](const PlanOptions& how) { return call.plan(first.desc(), first.desc(), how); }, {1},
+            [&](const Plan& plan) {
+              Tensor out(first.desc());
+              call.run(plan, first, second, out);
+              EXPECT_TRUE(same_memory(out, expected));
+            });
+}
+
 TEST(CpuSoftmax, ChoosesByTheShapeOfTheProblem) {
   const auto chosen = [](const Dims& shape, std::int64_t axis) {
     return plan_softmax({DType::f32, shape}, {axis}, {.target = named_target("avx2")}).strategy();

@@ -3,7 +3,7 @@
 #include <bit>
 #include <limits>
 
-#include "backends/cpu/simd/floats.h"
+#include "backends/cpu/simd/loops.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
@@ -48,8 +48,8 @@ template <class To, class From>
 TILEWRIGHT_INLINE To truncate_and_clamp(From value) {
   constexpr To kMax = std::numeric_limits<To>::max();
   constexpr auto kMin = static_cast<From>(std::numeric_limits<To>::min());
-  constexpr From kBeyond = 2 * static_cast<From>(kMax / 2 + 1);
-  const From number = value == value ? value : 0;
+  constexpr From kBeyond = 2 * static_cast<From>(To{1} << (std::numeric_limits<To>::digits - 1));
+  const From number = __builtin_isnan(value) ? 0 : value;
   const From raised = number > kMin ? number : kMin;
   const From inside = raised < kBeyond ? raised : 0;
   return static_cast<To>(static_cast<To>(inside) | (raised < kBeyond ? To{0} : kMax));

@@ -109,7 +109,7 @@ class Convert final : public Kernel {
     alignas(kLineBytes) std::array<std::array<std::byte, kBatch * kWidestElement>, 2> between;
     const int64_t out_bytes = element_bytes_[kOut];
     // Batches that start on a line stream all of theirs.
-    const auto head = static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(out) % kLineBytes) / out_bytes;
+    const int64_t head = bytes_to_line_start(out) / out_bytes;
     for (int64_t done = 0, batch = 0; done < count; done += batch) {
       batch = std::min(stream && done < head ? head : kBatch, count - done);
       const std::byte* from = in + done * element_bytes_[kIn];

@@ -16,7 +16,7 @@ TileStage::TileStage(Axes tile, std::size_t operand, int64_t element_bytes, Targ
   make_dense(tile, operand == kOut ? kIn : kOut, element_bytes);
   // A copy that stays in cache neither streams nor needs a workspace.
   target.cores = 1;
-  target.l2_bytes = target.l3_bytes = kMaxBytes / 128;
+  target.l2_bytes = target.l3_bytes = kMaxBytes;
   kernel_ = build_copy(make_copy_problem(element_bytes, std::move(tile)), target);
 }
 

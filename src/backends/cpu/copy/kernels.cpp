@@ -41,12 +41,16 @@ void copy_short_runs(const RunProgram& program, const std::byte* in, std::byte* 
   }
 }
 
+void stream_run(const std::byte* in, std::byte* out, int64_t bytes) { copy_by_lines<true>(in, out, bytes); }
+
 void copy_runs(const RunProgram& program, const std::byte* in, std::byte* out) {
   const int64_t bytes = program.run_bytes;
-  if (bytes < 2 * kVectorBytes) return copy_short_runs<kVectorBytes>(program, in, out);
   const bool stream = program.stream;
+  if (bytes < 2 * kVectorBytes && !stream) return copy_short_runs<kVectorBytes>(program, in, out);
   for_each_block(program.sweep, in, out, [=](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
-    stream ? stream_copy(from, to, bytes, [] {}) : copy_bytes(from, to, bytes);
+    if (stream) return copy_by_lines<true>(from, to, bytes);
+    // Aligning the stores costs a few more of them, which only a long run earns back.
+    bytes >= 8 * kLineBytes ? copy_by_lines<false>(from, to, bytes) : copy_bytes(from, to, bytes);
   });
 }
 
@@ -68,20 +72,27 @@ void fill_runs(const RunProgram& program, const std::byte* in, std::byte* out) {
   if constexpr (width > kBlockBytes) {
     if (bytes < width) return fill_runs<size, width / 2>(program, in, out);
   }
-  const bool stream = program.stream && bytes >= 2 * kLineBytes;
+  const bool stream = program.stream;
   for_each_block(program.sweep, in, out, [=](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
     const Bytes<width> pattern = repeated<size, width>(from);
-    int64_t done = 0;
-    if (const int64_t head = bytes_to_line_start(to); stream && head % size == 0) {
-      for (; done < head; done += size) std::memcpy(to + done, from, size);
-      for (; done + kLineBytes <= bytes; done += kLineBytes) {
-        for (int64_t i = 0; i < kLineBytes; i += width) stream_bytes(pattern, to + done + i);
+    const auto fill = [&](int64_t begin, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
+      if (end - begin < width) {
+        for (; begin < end; begin += size) std::memcpy(to + begin, from, size);
+        return;
       }
-      for (; done < bytes; done += size) std::memcpy(to + done, from, size);
-      return;
+      for (; begin < end - width; begin += width) store_bytes(pattern, to + begin);
+      store_bytes(pattern, to + end - width);
+    };
+    // A long run is written by whole lines, if the pattern fits them.
+    int64_t done = bytes_to_line_start(to);
+    if (bytes < 8 * kLineBytes || done % size != 0) return fill(0, bytes);
+    fill(0, done);
+    for (; done + 2 * kLineBytes <= bytes; done += 2 * kLineBytes) {
+      for (int64_t i = 0; i < 2 * kLineBytes; i += width) {
+        stream ? stream_bytes(pattern, to + done + i) : store_bytes(pattern, to + done + i);
+      }
     }
-    for (; done < bytes - width; done += width) store_bytes(pattern, to + done);
-    store_bytes(pattern, to + bytes - width);
+    fill(done, bytes);
   });
 }
 
@@ -126,27 +137,29 @@ void transpose_matrices(const MatrixProgram& program, const std::byte* in, std::
   }
   const int64_t* const row_starts = program.row_starts.data();
   const int64_t* const column_starts = program.column_starts.data();
-  for_each_block(program.sweep, in, out, [=](const std::byte* matrix, std::byte* transposed) {
-    // The last strip, and the last vector of each, step back to stay inside the matrix.
-    for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
-      const int64_t row = next_row < rows - kSide ? next_row : rows - kSide;
-      std::array<const std::byte*, kSide> strip;
-      for (int64_t i = 0; i < kSide; ++i) strip[i] = matrix + row_starts[row + i];
-      for (int64_t next_column = 0; next_column < columns; next_column += kColumns) {
-        const int64_t column = next_column < columns - kColumns ? next_column : columns - kColumns;
-        std::array<Vec<T, width>, kSide> vectors;
+  for_each_block(program.sweep, in, out,
+                 [=](const std::byte* matrix, std::byte* transposed) TILEWRIGHT_INLINE_LAMBDA {
+                   // The last strip, and the last vector of each, step back to stay inside the matrix.
+                   for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
+                     const int64_t row = next_row < rows - kSide ? next_row : rows - kSide;
+                     std::array<const std::byte*, kSide> strip;
+                     for (int64_t i = 0; i < kSide; ++i) strip[i] = matrix + row_starts[row + i];
+                     const auto transpose_at = [&](int64_t column) TILEWRIGHT_INLINE_LAMBDA {
+                       std::array<Vec<T, width>, kSide> vectors;
 #pragma GCC unroll 16
-        for (int64_t i = 0; i < kSide; ++i)
-          vectors[i] = bits_as<T>(load_bytes<width>(strip[i] + column * kSize<T>));
-        transpose_squares(vectors);
+                       for (int64_t i = 0; i < kSide; ++i)
+                         vectors[i] = bits_as<T>(load_bytes<width>(strip[i] + column * kSize<T>));
+                       transpose_squares(vectors);
 #pragma GCC unroll 16
-        for (int64_t i = 0; i < kSide; ++i) {
-          scatter_blocks<kSide, width>(bits_as<std::uint8_t>(vectors[i]), transposed + row * kSize<T>,
-                                       column_starts + column + i);
-        }
-      }
-    }
-  });
+                       for (int64_t i = 0; i < kSide; ++i) {
+                         scatter_blocks<kSide, width>(bits_as<std::uint8_t>(vectors[i]),
+                                                      transposed + row * kSize<T>, column_starts + column + i);
+                       }
+                     };
+                     for (int64_t column = 0; column < columns - kColumns; column += kColumns) transpose_at(column);
+                     transpose_at(columns - kColumns);
+                   }
+                 });
 }
 
 /// One result vector over the whole tile, so that its patterns stay in registers. Wider vectors would gain nothing:
@@ -178,35 +191,36 @@ void shuffle(const ShuffleProgram& program, const std::byte* in, std::byte* out)
   }
 }
 
-void stream_run(const std::byte* in, std::byte* out, int64_t bytes) {
-  stream_copy(in, out, bytes, [] {});
-}
-
-void flush(const FlushProgram& program, const std::byte* buffer, std::byte* out, const std::byte* next_in,
-           std::span<const int64_t> next_lines) {
+template <bool stream>
+void flush_runs(const FlushProgram& program, const std::byte* buffer, std::byte* out, const std::byte* next_in,
+                std::span<const int64_t> next_lines) {
   const int64_t* line = next_lines.data();
   const int64_t* const last_line = line + next_lines.size();
-  const auto prefetch_one = [&]() TILEWRIGHT_INLINE_LAMBDA {
+  const auto fetch_input = [&]() TILEWRIGHT_INLINE_LAMBDA {
     if (line != last_line) prefetch(next_in, *line++);
   };
   const int64_t bytes = program.run_bytes;
   const int64_t pitch = program.pitch;
-  const bool stream = program.stream;
-  for (const int64_t start : program.run_starts) {
-    prefetch_one();
-    if (stream) {
-      stream_copy(buffer, out + start, bytes, prefetch_one);
-    } else {
-      int64_t done = 0;
-      for (; done + kLineBytes <= bytes; done += kLineBytes) {
-        prefetch_one();
-        copy_bytes(buffer + done, out + start + done, kLineBytes);
-      }
-      copy_bytes(buffer + done, out + start + done, bytes - done);
-    }
-    buffer += pitch;
+  const int64_t* const starts = program.run_starts.data();
+  const int64_t runs = std::ssize(program.run_starts);
+  for (int64_t run = 0; run < runs; ++run, buffer += pitch) {
+    // A plain store to a line that is not at hand holds up all the stores behind it.
+    constexpr int64_t kRunsAhead = 4;
+    const std::byte* const later = out + starts[run + kRunsAhead < runs ? run + kRunsAhead : run];
+    fetch_input();
+    if (bytes_to_line_start(later) != 0) prefetch(later, 0);
+    if (bytes_to_line_start(later + bytes) != 0) prefetch(later, bytes);
+    copy_by_lines<stream>(buffer, out + starts[run], bytes, [&](int64_t done) TILEWRIGHT_INLINE_LAMBDA {
+      fetch_input();
+      if constexpr (!stream) prefetch(later, done);
+    });
   }
-  while (line != last_line) prefetch_one();
+  while (line != last_line) fetch_input();
+}
+
+void flush(const FlushProgram& program, const std::byte* buffer, std::byte* out, const std::byte* next_in,
+           std::span<const int64_t> next_lines) {
+  (program.stream ? flush_runs<true> : flush_runs<false>)(program, buffer, out, next_in, next_lines);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "backends/cpu/strategies.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <numeric>
@@ -22,23 +23,21 @@ bool is_power_of_two_up_to(int64_t value, int64_t limit) {
 
 std::size_t log2(int64_t power_of_two) { return std::countr_zero(static_cast<std::uint64_t>(power_of_two)); }
 
-/// Blocks of one cell, and tiles that stay in the first cache beside their buffer.
+/// Blocks of one cell, and tiles whose input, buffer and output all stay in the first cache.
 CopyTiling default_tiling(const CopyProblem& problem, const Target& target) {
   int64_t bytes_read = problem.run_bytes;
   for (const Axis& axis : problem.axes) bytes_read *= axis.stride[kIn] != 0 ? axis.length : 1;
   const bool stream = should_stream(target, bytes_read + problem.bytes());
-  return {
-      problem.axes, problem.run_bytes, Lengths(problem.axes.size(), 1), knob("K_TILE", target.l1_bytes / 2), stream,
-      stream};
+  return {problem.axes, problem.run_bytes, Lengths(problem.axes.size(), 1), target.l1_bytes / 4, stream, stream};
 }
 
 /// For the kernels whose block is the innermost axis: all of it, unless it is long.
-std::unique_ptr<Kernel> build_runs(const CopyProblem& problem, const Target& target, CopyTiling tiling,
-                                   CopyKernels::Mover<RunProgram> mover) {
+std::unique_ptr<CopyKernel> build_runs(const CopyProblem& problem, const Target& target, CopyTiling tiling,
+                                       CopyKernels::Mover<RunProgram> mover) {
   const int64_t element_bytes = tiling.element_bytes;
   const int64_t run_bytes = tiling.axes.back().length * element_bytes;
   tiling.block.back() = std::min(run_bytes, 4 * kLineBytes) / element_bytes;
-  tiling.buffered &= run_bytes < knob("K_LONG", kLongRunBytes);
+  tiling.buffered &= run_bytes < kLongRunBytes;
   const bool stream = tiling.stream && !tiling.buffered;
   return std::make_unique<TiledCopy<RunProgram>>(problem, target, tiling, mover, [&](const Axes& tile) {
     Lengths block(tile.size(), 1);
@@ -58,13 +57,39 @@ Verdict consider_rows(const CopyProblem& problem, const Target& /*target*/) {
                                           : Verdict::cannot("no last axis of 16 bytes or more is kept");
 }
 
+/// Runs of whole lines can be streamed without a buffer, but only a run of the plan shows whether they start on
+/// one.
+class ByAlignment final : public CopyKernel {
+ public:
+  ByAlignment(std::unique_ptr<CopyKernel> aligned, std::unique_ptr<CopyKernel> general)
+      : aligned_(std::move(aligned)), general_(std::move(general)) {}
+
+  void copy(const std::byte* in, std::byte* out, const Launch& launch) const override {
+    (bytes_to_line_start(out) == 0 ? aligned_ : general_)->copy(in, out, launch);
+  }
+  int64_t workspace_bytes() const override { return general_->workspace_bytes(); }
+  Tiling tiling() const override { return general_->tiling(); }
+
+ private:
+  std::unique_ptr<CopyKernel> aligned_;
+  std::unique_ptr<CopyKernel> general_;
+};
+
 std::unique_ptr<Kernel> build_rows(const CopyProblem& problem, const Target& target) {
   // As an axis of bytes, a long run can be cut like any other.
   CopyTiling tiling = default_tiling(problem, target);
   tiling.axes.push_back({problem.run_bytes, {1, 1}});
   tiling.block.push_back(1);
   tiling.element_bytes = 1;
-  return build_runs(problem, target, std::move(tiling), kernels_for<CopyKernels>(target).copy_runs);
+  const auto mover = kernels_for<CopyKernels>(target).copy_runs;
+  const auto whole_lines = [](const Axis& axis) { return axis.stride[kOut] % kLineBytes == 0; };
+  auto general = build_runs(problem, target, tiling, mover);
+  if (general->workspace_bytes() == 0 || problem.run_bytes % kLineBytes != 0 ||
+      !std::ranges::all_of(problem.axes, whole_lines)) {
+    return general;
+  }
+  tiling.buffered = false;
+  return std::make_unique<ByAlignment>(build_runs(problem, target, tiling, mover), std::move(general));
 }
 
 // repeat: one element is spread over a register, and stored along the last axis.
@@ -140,9 +165,24 @@ std::vector<int64_t> side_offsets(const Side& side, std::size_t other, const Axe
   return offsets;
 }
 
+/// The kernel writes 16 bytes to each column of a tile in turn. Columns about a power of two apart crowd into a few
+/// sets of the first cache, and each line is then fetched four times; otherwise a buffer only adds a copy.
+bool columns_evict_each_other(const Side& columns, const CopyTiling& tiling) {
+  constexpr int64_t kSets = 64;  // A page's worth, on nearly every CPU.
+  constexpr int64_t kWays = 8;
+  const Lengths lengths = grow_tile(tiling.axes, tiling.block, tiling.tile_bytes / tiling.element_bytes);
+  const Axes tile = TileGrid(tiling.axes, lengths, {tiling.block}).shape(0);
+  Lengths matrix(tile.size());
+  std::array<int64_t, kSets> crowd{};
+  return std::ranges::any_of(side_offsets(columns, kOut, tiling.axes, tile, matrix),
+                             [&](int64_t offset) { return ++crowd[offset / kLineBytes % kSets] > kWays; });
+}
+
 std::unique_ptr<Kernel> build_tiles(const CopyProblem& problem, const Target& target) {
   const std::array<Side, 2> sides = find_sides(problem);
   CopyTiling tiling = default_tiling(problem, target);
+  // Memory wants runs of several hundred bytes on both sides, which takes a tile in the second cache.
+  if (tiling.stream) tiling.tile_bytes = std::min(target.l2_bytes / 4, 4 * target.l1_bytes);
   // Each side gets a whole cache line, if it has one.
   for (const Side& side : sides) {
     int64_t wanted = kLineBytes / problem.run_bytes;
@@ -151,8 +191,10 @@ std::unique_ptr<Kernel> build_tiles(const CopyProblem& problem, const Target& ta
       wanted = ceil_div(wanted, tiling.block[axis]);
     }
   }
-  // The kernel writes 16 bytes to each of many lines in turn, which is only cheap while they are close at hand.
-  tiling.buffered |= problem.bytes() > knob("K_BUF", target.l2_bytes / 2);
+  if (!tiling.stream && problem.bytes() > target.l2_bytes / 2 && columns_evict_each_other(sides[0], tiling)) {
+    tiling.buffered = true;
+    tiling.tile_bytes = target.l1_bytes;
+  }
   const auto mover = kernels_for<CopyKernels>(target).transpose[log2(problem.run_bytes)];
   return std::make_unique<TiledCopy<MatrixProgram>>(problem, target, tiling, mover, [&](const Axes& tile) {
     Lengths matrix(tile.size(), 1);
@@ -202,6 +244,7 @@ Verdict consider_short_axes(const CopyProblem& problem, const Target& /*target*/
 std::unique_ptr<Kernel> build_short_axes(const CopyProblem& problem, const Target& target) {
   CopyTiling tiling = default_tiling(problem, target);
   tiling.block = find_shuffle_block(problem).value_or(Lengths{});
+
   return std::make_unique<TiledCopy<ShuffleProgram>>(
       problem, target, tiling, kernels_for<CopyKernels>(target).shuffle,
       [&](const Axes& tile) { return make_shuffle_program(tile, tiling.block, problem.run_bytes); });

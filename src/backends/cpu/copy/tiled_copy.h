@@ -35,9 +35,8 @@ class TiledCopy final : public CopyKernel {
         stream_(tiling.stream),
         mover_(mover),
         flush_(kernels_for<CopyKernels>(target).flush),
-        grid_(tiling.axes,
-              grow_tile(tiling.axes, tiling.block, tiling.tile_bytes / tiling.element_bytes, knob("K_W", 1)),
-              {.block = tiling.block, .follow = knob("K_FOLLOW", kIn)}),
+        grid_(tiling.axes, grow_tile(tiling.axes, tiling.block, tiling.tile_bytes / tiling.element_bytes),
+              {.block = tiling.block, .follow = kIn}),
         workers_(plan_workers(target, grid_.tiles(), 2 * problem.bytes())) {
     for (std::size_t shape = 0; shape < grid_.shapes(); ++shape) {
       Axes tile = grid_.shape(shape);
@@ -80,13 +79,12 @@ class TiledCopy final : public CopyKernel {
       }
       mover_(programs_[shape], in + at[kIn], buffer);
       std::span<const int64_t> next_lines;
-      if (tile + 1 < end && knob_) next_lines = flushes_[cursor.shape()].input_lines;
+      if (tile + 1 < end) next_lines = flushes_[cursor.shape()].input_lines;
       flush_(flushes_[shape], buffer, out + at[kOut], in + cursor.origin()[kIn], next_lines);
     }
     if (stream_) finish_streaming();
   }
 
-  bool knob_ = knob("K_PF", 1);
   Offsets origin_;
   int64_t element_bytes_;
   bool stream_;

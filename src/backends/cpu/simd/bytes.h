@@ -70,7 +70,7 @@ TILEWRIGHT_INLINE void store_first_bytes(Bytes<bytes> vector, std::byte* to, int
 /// Copies between `unit` and twice as many bytes, as two moves that may overlap.
 template <int64_t unit>
 TILEWRIGHT_INLINE void copy_both_ends(const std::byte* from, std::byte* to, int64_t count) {
-  if constexpr (unit >= kBlockBytes) {
+  if constexpr (unit >= kBlockBytes && unit <= kVectorBytes) {
     store_bytes(load_bytes<unit>(from), to);
     store_bytes(load_bytes<unit>(from + count - unit), to + count - unit);
   } else {
@@ -98,21 +98,23 @@ TILEWRIGHT_INLINE void copy_bytes(const std::byte* from, std::byte* to, int64_t 
   copy_both_ends<kVectorBytes>(from + count - kPair, to + count - kPair, kPair);
 }
 
-TILEWRIGHT_INLINE int64_t bytes_to_line_start(const void* address) {
-  return static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(address) % kLineBytes);
-}
+struct Nothing {
+  TILEWRIGHT_INLINE void operator()(int64_t /*offset*/) const {}
+};
 
-/// Copies with streaming stores, apart from the lines at either end that it fills only in part. Calls `per_line`
-/// once for every line.
-template <class PerLine>
-TILEWRIGHT_INLINE void stream_copy(const std::byte* from, std::byte* to, int64_t count, PerLine per_line) {
+/// Copies with aligned or streaming stores, apart from the lines at either end that it fills only in part. Calls
+/// per_line(offset) before each whole line.
+template <bool stream, class PerLine = Nothing>
+TILEWRIGHT_INLINE void copy_by_lines(const std::byte* from, std::byte* to, int64_t count, PerLine per_line = {}) {
   int64_t done = bytes_to_line_start(to) < count ? bytes_to_line_start(to) : count;
-  if (done > 0) copy_bytes(from, to, done);
+  if (done > 0) copy_few<kLineBytes / 2>(from, to, done);
   for (; done + kLineBytes <= count; done += kLineBytes) {
-    per_line();
-    for (int64_t i = 0; i < kLineBytes; i += kVectorBytes) stream_bytes(load_bytes(from + done + i), to + done + i);
+    per_line(done);
+    for (int64_t i = done; i < done + kLineBytes; i += kVectorBytes) {
+      stream ? stream_bytes(load_bytes(from + i), to + i) : store_bytes(load_bytes(from + i), to + i);
+    }
   }
-  if (done < count) copy_bytes(from + done, to + done, count - done);
+  if (done < count) copy_few<kLineBytes / 2>(from + done, to + done, count - done);
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

@@ -1,5 +1,5 @@
-// Loads and stores of floats: 16-bit types are widened in registers, and rounded once, to nearest even. A loop is
-// written once, as a generic lambda that takes Whole or Part, and for_each_vector gives it the tail.
+// Loads and stores of floats: 16-bit types are widened in registers, and rounded once, to nearest even. Each takes
+// an extent, which says what part of a vector is meant: see loops.h.
 #pragma once
 
 #include <type_traits>
@@ -109,6 +109,39 @@ TILEWRIGHT_INLINE void store(Vec<Wide<Stored>> value, Stored* to, Part part, boo
                                           part.lanes * kSize<Stored>);
 }
 
+/// Two full vectors in a row, which share the even and the odd elements of twice their length of bf16. That needs
+/// no shuffles, and rounds both at once. It is for loops that do not care which lane an element is in, and whose
+/// NaNs come from bf16 inputs or from arithmetic: those have no low bits that could round up.
+struct EvenLanes : Whole {
+  Vec<float>* pending;  ///< Where a result waits for its other half.
+};
+struct OddLanes : Whole {
+  const Vec<float>* pending;
+};
+
+TILEWRIGHT_INLINE Vec<float> load(const BF16* from, EvenLanes /*extent*/) {
+  return bits_as<float>(hn::ShiftLeft<16>(bits_as<std::uint32_t>(load_bytes(from))));
+}
+
+TILEWRIGHT_INLINE Vec<float> load(const BF16* from, OddLanes /*extent*/) {
+  return bits_as<float>(bits_as<std::uint32_t>(load_bytes(from - kLanes<float>)) & splat(0xFFFF0000U));
+}
+
+TILEWRIGHT_INLINE void store(Vec<float> value, BF16* /*to*/, EvenLanes extent, bool /*stream*/) {
+  *extent.pending = value;
+}
+
+TILEWRIGHT_INLINE void store(Vec<float> value, BF16* to, OddLanes extent, bool stream) {
+  const auto even = bits_as<std::uint32_t>(*extent.pending);
+  const auto odd = bits_as<std::uint32_t>(value);
+  const auto kept = hn::OddEven(bits_as<std::uint16_t>(odd), bits_as<std::uint16_t>(hn::ShiftRight<16>(even)));
+  const auto dropped = hn::OddEven(bits_as<std::uint16_t>(hn::ShiftLeft<16>(odd)), bits_as<std::uint16_t>(even));
+  // The average's top bit is set if more than half is dropped, or exactly half from an odd number.
+  const auto average = hn::AverageRound(dropped | (kept & splat<std::uint16_t>(1)), splat<std::uint16_t>(0x7FFE));
+  const auto rounded = kept + hn::ShiftRight<15>(average);
+  stream ? stream_bytes(rounded, to - kLanes<float>) : store_bytes(rounded, to - kLanes<float>);
+}
+
 /// `value`, with `otherwise` in the lanes beyond the extent.
 template <class V>
 TILEWRIGHT_INLINE V within(Whole /*extent*/, V value, V /*otherwise*/) {
@@ -118,14 +151,6 @@ TILEWRIGHT_INLINE V within(Whole /*extent*/, V value, V /*otherwise*/) {
 template <class V>
 TILEWRIGHT_INLINE V within(Part part, V value, V otherwise) {
   return hn::IfThenElse(hn::FirstN(hn::DFromV<V>(), static_cast<std::size_t>(part.lanes)), value, otherwise);
-}
-
-/// Calls body(index, extent) for each vector of T in [0, count).
-template <class T, class Body>
-TILEWRIGHT_INLINE void for_each_vector(int64_t count, Body body) {
-  int64_t index = 0;
-  for (; index + kLanes<T> <= count; index += kLanes<T>) body(index, Whole{});
-  if (index < count) body(index, Part{count - index});
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

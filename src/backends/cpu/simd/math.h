@@ -5,7 +5,7 @@
 #include <limits>
 #include <numbers>
 
-#include "backends/cpu/simd/floats.h"
+#include "backends/cpu/simd/loops.h"
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
@@ -107,33 +107,32 @@ struct CompensatedSum {
   TILEWRIGHT_INLINE Vec<T> total() const { return rounded + hn::IfThenZeroElse(hn::IsNaN(error), error); }
 };
 
-/// The sum of term(index, extent) over the vectors of [0, count), in every lane. The order depends on count alone.
-template <class T, class Term>
+/// The sum of term(slot, index, extent) over the vectors of [0, count), in every lane. The order depends on count
+/// alone.
+template <class T, LaneOrder order, class Term>
 TILEWRIGHT_INLINE Vec<T> sum_of_vectors(int64_t count, Term term) {
   constexpr int64_t kPair = 2 * kLanes<T>;
   // Plain additions in a row before they are compensated: each may lose half an ulp of the sum.
   constexpr int64_t kChain = 16;
   const Vec<T> zero = splat<T>(0);
+  std::array<Vec<T>, 2> chains{zero, zero};
+  const auto add = [&](auto group) TILEWRIGHT_INLINE_LAMBDA {
+    group.each([&](int slot, int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+      chains[slot] = chains[slot] + within(extent, term(slot, index, extent), zero);
+    });
+  };
   const int64_t paired = count / kPair * kPair;
   CompensatedSum<T> sum;
-  Vec<T> even = zero;
-  Vec<T> odd = zero;
-  int64_t index = 0;
-  for (;;) {
+  for (int64_t index = 0;;) {
     const int64_t end = paired - index < kChain * kPair ? paired : index + kChain * kPair;
-    for (; index < end; index += kPair) {
-      even = even + term(index, Whole{});
-      odd = odd + term(index + kLanes<T>, Whole{});
-    }
+    for (; index < end; index += kPair) add(TwoVectors<T, order>{index});
     if (index == paired) break;
-    sum.add(even + odd);
-    even = odd = zero;
+    sum.add(chains[0] + chains[1]);
+    chains = {zero, zero};
   }
-  for_each_vector<T>(count - paired, [&](int64_t offset, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-    even = even + within(extent, term(paired + offset, extent), zero);
-  });
-  if (paired <= kChain * kPair) return hn::SumOfLanes(Tag<T>(), even + odd);
-  sum.add(even + odd);
+  for_each_leftover<T>(paired, count, add);
+  if (paired <= kChain * kPair) return hn::SumOfLanes(Tag<T>(), chains[0] + chains[1]);
+  sum.add(chains[0] + chains[1]);
   return hn::SumOfLanes(Tag<T>(), sum.total());
 }
 

@@ -14,6 +14,7 @@ struct Formula {
   using T = Wide<In>;
   using V = Vec<T>;
 
+  static constexpr LaneOrder kOrder = std::is_same_v<Out, BF16> ? LaneOrder::even_odd : LaneOrder::natural;
   /// Whether a line's maximum is needed first. If so, there is no second input.
   static constexpr bool kShifts = false;
   /// Whether a result is its term times the factor, so that terms are worth keeping.
@@ -90,6 +91,13 @@ struct PanelRow {
   template <class Extent>
   TILEWRIGHT_INLINE V result(int64_t i, Extent extent, V max, V factor) const {
     return F::result(load(x + i, extent), load(grad + i, extent), max, factor);
+  }
+
+  /// For a loop that reads its rows from memory one after another.
+  TILEWRIGHT_INLINE void fetch_ahead(int64_t i) const {
+    constexpr int64_t kBytesAhead = 1024;  // Covers the latency of memory at the speed of one core.
+    prefetch(x + i, kBytesAhead);
+    if constexpr (!F::kShifts) prefetch(grad + i, kBytesAhead);
   }
 
  private:

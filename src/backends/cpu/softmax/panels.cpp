@@ -53,8 +53,8 @@ class Panels final : public Kernel {
     if (stretches_ > 1) {
       // A wave of panels is still in cache when it is read again, and has work for every thread.
       const int64_t panel_bytes = full.count * problem.axis.length * cell_bytes;
-      const int64_t panels =
-          std::max(target.l3_bytes / knob("K_WAVE", 4) / panel_bytes, ceil_div(int64_t{4} * workers_, stretches_));
+      const int64_t panels = std::max(target.l3_bytes / 4 / std::max<int64_t>(panel_bytes, 1),
+                                      ceil_div(int64_t{4} * workers_, stretches_));
       wave_ = std::min(panels * stretches_, grid_.tiles());
       return;
     }

@@ -3,7 +3,6 @@
 
 #include "backends/cpu/softmax/formulas.h"
 
-#define K_AHEAD 1024
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
 template <class F>
@@ -33,18 +32,17 @@ class Rows {
       const Row next(panel, row + 1 < panel.count ? row + 1 : row);
       const V lowest = splat(kLowest<T>);
       V next_max = lowest;
-      const V sum = sum_of_vectors<T>(length, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-        prefetch(next.x + i, K_AHEAD);
-        if constexpr (F::kShifts) {
-          next_max = max_or_second(within(extent, load(next.x + i, extent), lowest), next_max);
-        } else {
-          prefetch(next.grad + i, K_AHEAD);
-        }
-        const V term = current.term(i, extent, max);
-        if constexpr (has_previous) write_previous(i, extent);
-        if constexpr (F::kScalesTerms) store(term, kept + i);
-        return term;
-      });
+      const V sum =
+          sum_of_vectors<T, F::kOrder>(length, [&](int slot, int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+            if (slot == 0) next.fetch_ahead(i);
+            if constexpr (F::kShifts) {
+              next_max = max_or_second(within(extent, load(next.x + i, extent), lowest), next_max);
+            }
+            const V term = current.term(i, extent, max);
+            if constexpr (has_previous) write_previous(i, extent);
+            if constexpr (F::kScalesTerms) store(term, kept + i);
+            return term;
+          });
       previous = current;
       previous_max = max;
       previous_factor = F::factor(sum, panel.masked);
@@ -53,7 +51,7 @@ class Rows {
     };
     pass(0, std::false_type());
     for (int64_t row = 1; row < panel.count; ++row) pass(row, std::true_type());
-    for_each_vector<T>(length, write_previous);
+    for_each_vector<T, F::kOrder>(length, write_previous);
   }
 
   static void reduce(const Panel& panel, Statistics stretch) {
@@ -63,10 +61,12 @@ class Rows {
       const V max = max_of(row, panel.length);
       const std::byte* const ahead = panel.operands[kIn].ahead;
       const int64_t offset = index * panel.operands[kIn].pitch;
-      const V sum = sum_of_vectors<T>(panel.length, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-        if constexpr (F::kShifts) prefetch(ahead, offset + i * kSize<typename F::In>);
-        return row.term(i, extent, max);
-      });
+      const V sum = sum_of_vectors<T, F::kOrder>(panel.length,
+                                                 [&](int slot, int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+                                                   if (F::kShifts && slot == 0)
+                                                     prefetch(ahead, offset + i * kSize<typename F::In>);
+                                                   return row.term(i, extent, max);
+                                                 });
       numbers.max[index] = hn::GetLane(max);
       numbers.sum[index] = hn::GetLane(sum);
     }
@@ -79,7 +79,7 @@ class Rows {
       const Row row(panel, index);
       const V max = splat(numbers.max[index]);
       const V factor = splat(numbers.sum[index]);
-      for_each_vector<T>(panel.length, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+      for_each_vector<T, F::kOrder>(panel.length, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
         store(row.result(i, extent, max, factor), row.out + i, extent, stream);
       });
     }

@@ -47,7 +47,7 @@ int64_t column_count(const SoftmaxProblem& problem, int64_t wanted) {
 
 Verdict consider_short_rows(const SoftmaxProblem& problem, const Target& target) {
   // From this many vectors on, a row's tail and its sums across lanes cost less than two transpositions.
-  const int64_t kLongRowVectors = knob("K_SHORT", 4);
+  constexpr int64_t kLongRowVectors = 2;
   if (problem.axis.length > target.l2_bytes / kLineBytes)
     return Verdict::cannot("a panel of such rows exceeds the cache");
   if (has_dense_columns(problem, target)) return Verdict::passes("the lines are columns already");
@@ -59,18 +59,18 @@ Verdict consider_short_rows(const SoftmaxProblem& problem, const Target& target)
 
 std::unique_ptr<Kernel> build_short_rows(const SoftmaxProblem& problem, const Target& target) {
   // The input, the exponentials, the output and their buffers share the cache.
-  const int64_t lines = round_up(std::max<int64_t>(target.l1_bytes / knob("K_SR", 8) / line_bytes(problem), 1),
-                                 2 * lanes(problem, target));
+  const int64_t lines =
+      round_up(std::max<int64_t>(target.l1_bytes / 16 / line_bytes(problem), 1), 2 * lanes(problem, target));
   return build_panels(problem, target, {Orientation::columns, lines, problem.axis.length});
 }
 
 // columns and long_columns: the axis is not the last, and vectors run across it.
 
 // Memory delivers rows of a panel at full speed from about this length.
-#define kGoodRunBytes knob("K_RUN", 1024)
+constexpr int64_t kGoodRunBytes = 512;
 
 int64_t resident_columns(const SoftmaxProblem& problem, const Target& target) {
-  return target.l2_bytes / knob("K_RES", 4) / line_bytes(problem);
+  return target.l2_bytes / 4 / line_bytes(problem);
 }
 
 Verdict consider_columns(const SoftmaxProblem& problem, const Target& target) {
@@ -94,9 +94,9 @@ Verdict consider_long_columns(const SoftmaxProblem& problem, const Target& targe
 }
 
 std::unique_ptr<Kernel> build_long_columns(const SoftmaxProblem& problem, const Target& target) {
-  const int64_t lines =
-      column_count(problem, std::min(kGoodRunBytes, target.l1_bytes / 8) / size_of(problem.input));
-  const int64_t rows = target.l2_bytes / knob("K_LC", 8) / (lines * size_of(problem.input));
+  // Wide panels read memory in long runs, and their statistics still fit the first cache.
+  const int64_t lines = column_count(problem, target.l1_bytes / 16 / size_of(problem.input));
+  const int64_t rows = target.l2_bytes / 4 / (lines * size_of(problem.input));
   return build_panels(problem, target, {Orientation::columns, lines, stretch_of(problem, rows)});
 }
 
@@ -110,7 +110,8 @@ int64_t lines_gathered(const SoftmaxProblem& problem) {
 Verdict consider_rows(const SoftmaxProblem& problem, const Target& target) {
   // With fewer long rows than this, cores would stand idle. It is a constant because the choice affects the bits.
   constexpr int64_t kEnoughRows = 16;
-  if (problem.axis.length > knob("K_ROWMAX", 2) * target.l2_bytes / sum_bytes(problem) / lines_gathered(problem)) {
+  // Keeping exponentials beats computing them twice even when they spill a little into the last cache.
+  if (problem.axis.length > 2 * target.l2_bytes / sum_bytes(problem) / lines_gathered(problem)) {
     return Verdict::cannot("a row does not stay in cache");
   }
   if (line_bytes(problem) > 4 * target.l1_bytes && volume(problem.batch) < kEnoughRows) {
