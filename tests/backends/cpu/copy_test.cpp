@@ -52,6 +52,16 @@ TEST(CpuCopy, RowsOfWholeLinesAreStreamedAtAnyAddress) {
   });
 }
 
+TEST(CpuCopy, ShufflesOfWholeLinesAreStreamedAtAnyAddress) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(40, [&](Random& random) {
+    const TensorDesc x(random.pick({DType::u8, DType::f16, DType::f32}),
+                       {2, random.between(3, 9), 64 * random.between(1, 9), 2});
+    const Dims perm = random.one_in(2) ? Dims{1, 2, 3, 0} : Dims{3, 0, 1, 2};
+    sweep.expect_exact(random, x, [&](const PlanOptions& how) { return plan_transpose(x, {perm}, how); });
+  });
+}
+
 TEST(CpuCopy, ColumnsThatShareCacheSetsGoThroughABuffer) {
   Target target = host_target();
   target.l1_bytes = 32 << 10;

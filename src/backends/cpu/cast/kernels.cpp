@@ -115,13 +115,20 @@ struct Widening {
   DType result;
 };
 
-Widening widening_of(DType from) {
+/// An f32 holds an integer of up to 16 bits exactly, and is the shorter way to another float.
+template <class Small>
+Widening widening_of_small(bool towards_float) {
+  return towards_float ? Widening{convert_each<Small, float>, DType::f32}
+                       : Widening{convert_each<Small, std::int32_t>, DType::i32};
+}
+
+Widening widening_of(DType from, bool towards_float) {
   switch (from) {
-    case DType::boolean: return {convert_each<Bool, std::int32_t>, DType::i32};
-    case DType::i8: return {convert_each<std::int8_t, std::int32_t>, DType::i32};
-    case DType::u8: return {convert_each<std::uint8_t, std::int32_t>, DType::i32};
-    case DType::i16: return {convert_each<std::int16_t, std::int32_t>, DType::i32};
-    case DType::u16: return {convert_each<std::uint16_t, std::int32_t>, DType::i32};
+    case DType::boolean: return widening_of_small<Bool>(towards_float);
+    case DType::i8: return widening_of_small<std::int8_t>(towards_float);
+    case DType::u8: return widening_of_small<std::uint8_t>(towards_float);
+    case DType::i16: return widening_of_small<std::int16_t>(towards_float);
+    case DType::u16: return widening_of_small<std::uint16_t>(towards_float);
     case DType::u32: return {convert_each<std::uint32_t, std::int64_t>, DType::i64};
     case DType::f16: return {convert_vectors<F16, float>, DType::f32};
     case DType::bf16: return {convert_vectors<BF16, float>, DType::f32};
@@ -180,13 +187,11 @@ Conversion find_conversion(DType from, DType to) {
   const auto add = [&](ConvertStep step) {
     if (step != nullptr) conversion.steps[conversion.count++] = step;
   };
-  const auto [widen_step, wide] = widening_of(from);
   const ConvertStep narrow_step = narrowing_of(to);
+  const DType before_narrowing = narrow_step != nullptr ? DType::f32 : to;
+  const auto [widen_step, wide] = widening_of(from, before_narrowing == DType::f32);
   add(widen_step);
-  if (wide != (narrow_step != nullptr ? DType::f32 : to)) {
-    // An integer of up to 16 bits is exact in an f32, and needs no care.
-    add(step_between(wide, narrow_step != nullptr && size_of(from) <= 2 ? DType::f32 : to));
-  }
+  if (wide != before_narrowing) add(step_between(wide, to));
   add(narrow_step);
   return conversion;
 }

@@ -106,6 +106,7 @@ class Convert final : public Kernel {
   }
 
   void convert(const std::byte* in, std::byte* out, int64_t count, bool stream) const {
+    if (conversion_.count == 1 && !stream) return conversion_.steps[0](in, out, count);
     alignas(kLineBytes) std::array<std::array<std::byte, kBatch * kWidestElement>, 2> between;
     const int64_t out_bytes = element_bytes_[kOut];
     // Batches that start on a line stream all of theirs.

@@ -75,13 +75,14 @@ void fill_runs(const RunProgram& program, const std::byte* in, std::byte* out) {
   const bool stream = program.stream;
   for_each_block(program.sweep, in, out, [=](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
     const Bytes<width> pattern = repeated<size, width>(from);
+    // A short piece borrows room from the rest of the run, unless that is being streamed.
     const auto fill = [&](int64_t begin, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
-      if (end - begin < width) {
+      if (stream && end - begin < width) {
         for (; begin < end; begin += size) std::memcpy(to + begin, from, size);
         return;
       }
       for (; begin < end - width; begin += width) store_bytes(pattern, to + begin);
-      store_bytes(pattern, to + end - width);
+      store_bytes(pattern, to + (end < width ? 0 : end - width));
     };
     // A long run is written by whole lines, if the pattern fits them.
     int64_t done = bytes_to_line_start(to);
@@ -165,7 +166,8 @@ void transpose_matrices(const MatrixProgram& program, const std::byte* in, std::
 /// One result vector over the whole tile, so that its patterns stay in registers. Wider vectors would gain nothing:
 /// the loads are the limit, and each fetches 16 bytes from a place of its own.
 template <std::size_t count>
-void shuffle_result(const ShuffleProgram::Result& result, const Sweep& sweep, const std::byte* in, std::byte* out) {
+void shuffle_result(const ShuffleProgram::Result& result, const Sweep& sweep, const std::byte* in, std::byte* out,
+                    bool stream) {
   std::array<int64_t, count> offsets;
   std::array<Bytes<kBlockBytes>, count> picks;
   for (std::size_t i = 0; i < count; ++i) {
@@ -178,7 +180,7 @@ void shuffle_result(const ShuffleProgram::Result& result, const Sweep& sweep, co
     for (std::size_t i = 0; i < count; ++i) {
       vector = vector | hn::TableLookupBytesOr0(load_bytes<kBlockBytes>(from + offsets[i]), picks[i]);
     }
-    store_bytes(vector, to);
+    stream ? stream_bytes(vector, to) : store_bytes(vector, to);
   });
 }
 
@@ -187,7 +189,8 @@ void shuffle(const ShuffleProgram& program, const std::byte* in, std::byte* out)
     return std::array{&shuffle_result<index + 1>...};
   }(std::make_index_sequence<ShuffleProgram::kBytes>());
   for (const ShuffleProgram::Result& result : program.results) {
-    kBySourceCount[result.sources.size() - 1](result, program.sweep, in, out);
+    kBySourceCount[result.sources.size() - 1](result, program.sweep, in, out,
+                                              program.stream && bytes_to_line_start(out) == 0);
   }
 }
 

@@ -70,7 +70,7 @@ Sweep make_sweep(const Axes& tile, const Lengths& block) {
   return sweep;
 }
 
-ShuffleProgram make_shuffle_program(const Axes& tile, const Lengths& block, int64_t element_bytes) {
+ShuffleProgram make_shuffle_program(const Axes& tile, const Lengths& block, int64_t element_bytes, bool stream) {
   constexpr int64_t kBytes = ShuffleProgram::kBytes;
   Axes block_axes = tile;
   for (std::size_t axis = 0; axis < tile.size(); ++axis) block_axes[axis].length = block[axis];
@@ -96,6 +96,10 @@ ShuffleProgram make_shuffle_program(const Axes& tile, const Lengths& block, int6
       sources.back().picks[byte] = static_cast<std::uint8_t>(in - sources.back().in);
     }
   }
+  const Sweep& sweep = program.sweep;
+  program.stream = stream && program.results.size() == 1 && sweep.stride.out == kBytes &&
+                   (sweep.last.out + kBytes) % kLineBytes == 0 &&
+                   std::ranges::all_of(sweep.starts, [](const Step& start) { return start.out % kLineBytes == 0; });
   return program;
 }
 

@@ -59,10 +59,12 @@ struct ShuffleProgram {
 
   Sweep sweep;
   std::vector<Result> results;
+  bool stream = false;  ///< If the tile starts on a cache line.
 };
 
 /// `block` covers at least 16 adjacent bytes of the output, and spans at least 16 of the input.
-ShuffleProgram make_shuffle_program(const Axes& tile, const Lengths& block, int64_t element_bytes);
+/// It streams, if asked to, only where it would write whole lines one after another.
+ShuffleProgram make_shuffle_program(const Axes& tile, const Lengths& block, int64_t element_bytes, bool stream);
 
 /// Writes a tile out of the buffer in which it was put together.
 struct FlushProgram {

@@ -39,6 +39,8 @@ std::unique_ptr<CopyKernel> build_runs(const CopyProblem& problem, const Target&
   tiling.block.back() = std::min(run_bytes, 4 * kLineBytes) / element_bytes;
   tiling.buffered &= run_bytes < kLongRunBytes;
   const bool stream = tiling.stream && !tiling.buffered;
+  // Without a buffer nothing has to stay in cache, and a larger tile spreads the cost of starting one.
+  if (!tiling.buffered && run_bytes >= 4 * kLineBytes) tiling.tile_bytes = 2 * target.l1_bytes;
   return std::make_unique<TiledCopy<RunProgram>>(problem, target, tiling, mover, [&](const Axes& tile) {
     Lengths block(tile.size(), 1);
     block.back() = tile.back().length;
@@ -170,8 +172,7 @@ std::vector<int64_t> side_offsets(const Side& side, std::size_t other, const Axe
 bool columns_evict_each_other(const Side& columns, const CopyTiling& tiling) {
   constexpr int64_t kSets = 64;  // A page's worth, on nearly every CPU.
   constexpr int64_t kWays = 8;
-  const Lengths lengths = grow_tile(tiling.axes, tiling.block, tiling.tile_bytes / tiling.element_bytes);
-  const Axes tile = TileGrid(tiling.axes, lengths, {tiling.block}).shape(0);
+  const Axes tile = tiling.grid().shape(0);
   Lengths matrix(tile.size());
   std::array<int64_t, kSets> crowd{};
   return std::ranges::any_of(side_offsets(columns, kOut, tiling.axes, tile, matrix),
@@ -181,8 +182,7 @@ bool columns_evict_each_other(const Side& columns, const CopyTiling& tiling) {
 std::unique_ptr<Kernel> build_tiles(const CopyProblem& problem, const Target& target) {
   const std::array<Side, 2> sides = find_sides(problem);
   CopyTiling tiling = default_tiling(problem, target);
-  // Memory wants runs of several hundred bytes on both sides, which takes a tile in the second cache.
-  if (tiling.stream) tiling.tile_bytes = std::min(target.l2_bytes / 4, 4 * target.l1_bytes);
+
   // Each side gets a whole cache line, if it has one.
   for (const Side& side : sides) {
     int64_t wanted = kLineBytes / problem.run_bytes;
@@ -191,9 +191,12 @@ std::unique_ptr<Kernel> build_tiles(const CopyProblem& problem, const Target& ta
       wanted = ceil_div(wanted, tiling.block[axis]);
     }
   }
-  if (!tiling.stream && problem.bytes() > target.l2_bytes / 2 && columns_evict_each_other(sides[0], tiling)) {
-    tiling.buffered = true;
-    tiling.tile_bytes = target.l1_bytes;
+  // Memory wants runs of several hundred bytes on both sides, which takes a tile in the second cache.
+  tiling.tile_bytes = tiling.stream ? std::min(target.l2_bytes / 4, 4 * target.l1_bytes) : target.l1_bytes / 2;
+  if (!tiling.stream && columns_evict_each_other(sides[0], tiling)) {
+    // While the second cache holds the data, fewer columns are the cheaper cure.
+    tiling.buffered = problem.bytes() > target.l2_bytes / 2;
+    tiling.tile_bytes = tiling.buffered ? target.l1_bytes : target.l1_bytes / 4;
   }
   const auto mover = kernels_for<CopyKernels>(target).transpose[log2(problem.run_bytes)];
   return std::make_unique<TiledCopy<MatrixProgram>>(problem, target, tiling, mover, [&](const Axes& tile) {
@@ -245,9 +248,17 @@ std::unique_ptr<Kernel> build_short_axes(const CopyProblem& problem, const Targe
   CopyTiling tiling = default_tiling(problem, target);
   tiling.block = find_shuffle_block(problem).value_or(Lengths{});
 
-  return std::make_unique<TiledCopy<ShuffleProgram>>(
-      problem, target, tiling, kernels_for<CopyKernels>(target).shuffle,
-      [&](const Axes& tile) { return make_shuffle_program(tile, tiling.block, problem.run_bytes); });
+  const auto compile = [&](const Axes& tile) {
+    return make_shuffle_program(tile, tiling.block, problem.run_bytes, tiling.stream && !tiling.buffered);
+  };
+  const auto mover = kernels_for<CopyKernels>(target).shuffle;
+  auto general = std::make_unique<TiledCopy<ShuffleProgram>>(problem, target, tiling, mover, compile);
+  if (!tiling.stream) return general;
+  tiling.buffered = false;
+
+  if (!compile(tiling.grid().shape(0)).stream) return general;
+  return std::make_unique<ByAlignment>(
+      std::make_unique<TiledCopy<ShuffleProgram>>(problem, target, tiling, mover, compile), std::move(general));
 }
 
 constexpr auto kStrategies = std::to_array<Strategy<CopyProblem>>({

@@ -21,6 +21,9 @@ struct CopyTiling {
   bool stream = false;
   /// Put each tile together in a buffer, then write it out in whole runs. Otherwise the kernel writes the output.
   bool buffered = false;
+
+  /// Tiles follow the input, so that its prefetchers keep going and what is repeated is read from cache.
+  TileGrid grid() const { return {axes, grow_tile(axes, block, tile_bytes / element_bytes), {block, kIn}}; }
 };
 
 template <class Program>
@@ -35,8 +38,7 @@ class TiledCopy final : public CopyKernel {
         stream_(tiling.stream),
         mover_(mover),
         flush_(kernels_for<CopyKernels>(target).flush),
-        grid_(tiling.axes, grow_tile(tiling.axes, tiling.block, tiling.tile_bytes / tiling.element_bytes),
-              {.block = tiling.block, .follow = kIn}),
+        grid_(tiling.grid()),
         workers_(plan_workers(target, grid_.tiles(), 2 * problem.bytes())) {
     for (std::size_t shape = 0; shape < grid_.shapes(); ++shape) {
       Axes tile = grid_.shape(shape);

@@ -95,7 +95,7 @@ Verdict consider_long_columns(const SoftmaxProblem& problem, const Target& targe
 
 std::unique_ptr<Kernel> build_long_columns(const SoftmaxProblem& problem, const Target& target) {
   // Wide panels read memory in long runs, and their statistics still fit the first cache.
-  const int64_t lines = column_count(problem, target.l1_bytes / 16 / size_of(problem.input));
+  const int64_t lines = column_count(problem, target.l1_bytes / 8 / size_of(problem.input));
   const int64_t rows = target.l2_bytes / 4 / (lines * size_of(problem.input));
   return build_panels(problem, target, {Orientation::columns, lines, stretch_of(problem, rows)});
 }
