@@ -25,7 +25,7 @@ std::string in_binary_units(std::int64_t bytes) {
 
 std::string caches_of(const Target& target) {
   return "L1 " + in_binary_units(target.l1_bytes) + ", L2 " + in_binary_units(target.l2_bytes) + ", L3 " +
-         in_binary_units(target.l3_bytes) + ", lines of " + std::to_string(target.line_bytes) + " bytes";
+         in_binary_units(target.l3_bytes);
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ Json target_json(const Target& target) {
           {"instruction_set", name_of(target.isa)},
           {"vector_bytes", target.vector_bytes()},
           {"cores", target.cores},
-          {"line_bytes", target.line_bytes},
+
           {"l1_bytes", target.l1_bytes},
           {"l2_bytes", target.l2_bytes},
           {"l3_bytes", target.l3_bytes}};

@@ -40,7 +40,8 @@ int main() {
   // A plan never uses more threads than its target has cores.
   tw::Target target = tw::host_target();
   target.cores = executor.concurrency();
-  const tw::Plan plan = tw::plan_transpose({tw::DType::i32, {kRows, kColumns}}, {}, {.target = target});
+  const tw::Plan plan =
+      tw::plan_transpose({tw::DType::i32, {kRows, kColumns}}, {}, {.target = target, .start_threads = false});
 
   std::vector<std::int32_t> x(kRows * kColumns);
   std::vector<std::int32_t> y(x.size());

@@ -5,7 +5,7 @@
 namespace tilewright {
 
 struct CastOptions {
-  DType dtype = DType::f32;
+  DType dtype = DType::opaque;  ///< Required.
 };
 
 /// Converts between any two numeric types. The result keeps the input's memory order by default.

@@ -38,7 +38,7 @@ std::int64_t size_of(DType dtype);
 /// The name that NumPy and PyTorch use: "bool", "uint8", "bfloat16", "float8_e4m3fn"; and "hifloat8".
 std::string_view name_of(DType dtype);
 
-/// Takes those names, and the enumerators' own ("f32").
+/// Takes those names, and the enumerators' own ("f32") but for "i8" and "u8", which NumPy reads as 64 bits.
 DType parse_dtype(std::string_view name);
 
 }  // namespace tilewright

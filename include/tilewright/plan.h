@@ -27,16 +27,19 @@ std::string_view name_of(Backend backend);
 Backend parse_backend(std::string_view name);
 
 struct PlanOptions {
-  std::optional<Backend> backend{};  ///< By default, where the data lives.
+  std::optional<Backend> backend{};  ///< By default, cpu.
   std::optional<Target> target{};    ///< By default, host_target().
   std::string strategy{};            ///< Forces one that applies. Names may change between releases.
   /// One entry per output, in elements. If left out, outputs are dense, in the order their operator documents.
   std::vector<Dims> output_strides{};
+  /// Starts the pool's threads now, so that the first run need not. Turn it off if the runs will have an Executor.
+  bool start_threads = true;
 };
 
 struct RunContext {
   /// At least Plan::workspace_bytes(), at any address. With it, a run allocates nothing; without it, the calling
-  /// thread's own scratch memory is used.
+  /// thread's own scratch memory is used. (A run does start the pool's threads if they are missing, as after a
+  /// fork.)
   std::span<std::byte> workspace{};
   void* stream = nullptr;        ///< For device back ends; the CPU's ignore it.
   Executor* executor = nullptr;  ///< By default, the library's pool.

@@ -20,11 +20,11 @@ std::string_view name_of(InstructionSet isa);
 struct Target {
   std::string name{};
   InstructionSet isa = InstructionSet::sse4;
-  int cores = 1;                 ///< The most threads that a plan will use.
-  std::int64_t line_bytes = 64;  ///< The unit of alignment: a cache line.
-  std::int64_t l1_bytes = 0;     ///< Data cache of one core.
-  std::int64_t l2_bytes = 0;     ///< Of one core.
-  std::int64_t l3_bytes = 0;     ///< The last cache, shared by the cores.
+  int cores = 1;  ///< The most threads that a plan will use.
+
+  std::int64_t l1_bytes = 0;  ///< Data cache of one core.
+  std::int64_t l2_bytes = 0;  ///< Of one core.
+  std::int64_t l3_bytes = 0;  ///< The last cache, shared by the cores.
 
   std::int64_t vector_bytes() const noexcept;
   friend bool operator==(const Target&, const Target&) = default;

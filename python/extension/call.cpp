@@ -17,7 +17,7 @@ namespace tilewright::python {
 namespace {
 
 // Work this small ends in microseconds, whereas getting the GIL back from a busy thread takes milliseconds.
-constexpr std::int64_t kMostElementsUnderGil = 512;
+constexpr std::int64_t kMostBytesUnderGil = 4096;
 
 std::span<PyObject* const> items_of(const nb::args& arguments) {
   return {PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()};
@@ -103,7 +103,7 @@ class Call {
     for (const Operand& input : inputs_) views.emplace_back(static_cast<const void*>(input.data), input.desc);
     {
       std::optional<WithoutGil> released;
-      if (std::max(desc.elements(), inputs_.front().desc.elements()) > kMostElementsUnderGil) released.emplace();
+      if (std::max(desc.dense_bytes(), inputs_.front().desc.dense_bytes()) > kMostBytesUnderGil) released.emplace();
       plan.run(views, std::span(&output, 1), context);
     }
     if (out_ && out_->library == Library::torch) mark_torch_tensor_written(out_->owner);

@@ -7,7 +7,6 @@
 #include "array.h"
 #include "call.h"
 #include "errors.h"
-#include "gil.h"
 #include "numpy_arrays.h"
 #include "options.h"
 #include "tilewright/threads.h"
@@ -82,7 +81,7 @@ void bind_runtime(nb::module_& module) {
         const std::int64_t threads = read_integer(n, argument);
         if (!std::in_range<int>(threads))
           fail(PyExc_ValueError, argument, "is " + quote(n) + "; it must be 1 to 1024");
-        const WithoutGil released;  // It may wait for another thread's kernel.
+
         set_num_threads(static_cast<int>(threads));
       },
       nb::arg("n").none());

@@ -10,7 +10,7 @@ Plan plan_cast(const TensorDesc& x, const CastOptions& options, const PlanOption
 }
 
 void cast(const TensorView& x, const TensorView& y, const CastOptions& options, const RunContext& context) {
-  plan_cast(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_cast(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 }  // namespace tilewright

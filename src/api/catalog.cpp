@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/fail.h"
+#include "core/lazy.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright {
@@ -161,8 +162,8 @@ Plan Operator::plan(Descs descs, Values values, const PlanOptions& how) const {
 }
 
 std::span<const Operator> operators() {
-  static const auto* const table = new std::vector(list_operators());  // Outlives threads that run at exit.
-  return *table;
+  static constinit Lazy<std::vector<Operator>> table;
+  return table.get(list_operators);
 }
 
 const Operator& find_operator(std::string_view name) {

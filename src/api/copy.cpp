@@ -9,7 +9,7 @@ namespace tilewright {
 Plan plan_copy(const TensorDesc& x, const PlanOptions& how) { return make_plan(ops::copy, how, x); }
 
 void copy(const TensorView& x, const TensorView& y, const RunContext& context) {
-  plan_copy(x.desc(), writing_to(y)).run({x}, {y}, context);
+  plan_copy(x.desc(), one_shot(y, context)).run({x}, {y}, context);
 }
 
 Plan plan_transpose(const TensorDesc& x, const TransposeOptions& options, const PlanOptions& how) {
@@ -18,7 +18,7 @@ Plan plan_transpose(const TensorDesc& x, const TransposeOptions& options, const 
 
 void transpose(const TensorView& x, const TensorView& y, const TransposeOptions& options,
                const RunContext& context) {
-  plan_transpose(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_transpose(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 Plan plan_broadcast_to(const TensorDesc& x, const BroadcastOptions& options, const PlanOptions& how) {
@@ -27,7 +27,7 @@ Plan plan_broadcast_to(const TensorDesc& x, const BroadcastOptions& options, con
 
 void broadcast_to(const TensorView& x, const TensorView& y, const BroadcastOptions& options,
                   const RunContext& context) {
-  plan_broadcast_to(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_broadcast_to(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 Plan plan_expand(const TensorDesc& x, const BroadcastOptions& options, const PlanOptions& how) {
@@ -35,7 +35,7 @@ Plan plan_expand(const TensorDesc& x, const BroadcastOptions& options, const Pla
 }
 
 void expand(const TensorView& x, const TensorView& y, const BroadcastOptions& options, const RunContext& context) {
-  plan_expand(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_expand(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 }  // namespace tilewright

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/host.h"
+#include "backends/cpu/thread_pool.h"
 #include "core/fail.h"
 #include "plan/target.h"
 
@@ -23,7 +24,9 @@ std::shared_ptr<detail::PlanState> start_plan(Signature signature, const PlanOpt
   return plan;
 }
 
-void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::unique_ptr<Kernel> kernel) {
+void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::unique_ptr<Kernel> kernel,
+                   const PlanOptions& how) {
+  if (how.start_threads && plan.runs_here && kernel->threads() > 1) cpu::prepare_thread_pool(kernel->threads());
   plan.strategy = strategy;
   plan.explanation.tiling = kernel->tiling();
   if (const int64_t bytes = kernel->workspace_bytes(); bytes > 0)
@@ -33,8 +36,13 @@ void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::uniq
 
 void throw_out_of_memory() { throw Error(ErrorCode::out_of_memory, "no memory left for a plan"); }
 
-PlanOptions writing_to(const TensorView& output) try {
-  return {.output_strides = {output.desc().strides}};
+PlanOptions one_shot(const TensorView& output, const RunContext& context) try {
+  PlanOptions how{.output_strides = {output.desc().strides}, .start_threads = false};
+  if (context.executor != nullptr) {
+    how.target = cpu::probed_target();
+    how.target->cores = std::clamp(context.executor->concurrency(), 1, kMaxThreads);
+  }
+  return how;
 } catch (const std::bad_alloc&) {
   throw_out_of_memory();
 }

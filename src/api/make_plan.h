@@ -14,7 +14,8 @@ namespace tilewright {
 
 /// A plan with its back end and Target settled, and no kernel yet.
 std::shared_ptr<detail::PlanState> start_plan(Signature signature, const PlanOptions& how);
-void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::unique_ptr<Kernel> kernel);
+void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::unique_ptr<Kernel> kernel,
+                   const PlanOptions& how);
 [[noreturn]] void throw_out_of_memory();
 
 template <class Problem>
@@ -42,7 +43,7 @@ std::shared_ptr<const detail::PlanState> build_plan(Operation<Problem> operation
   plan->explanation.problem = to_string(operation.problem);
   candidates = consider_all(strategies, operation.problem, plan->target);
   const Strategy<Problem>& chosen = strategies[choose_strategy(plan->signature.op(), candidates, how.strategy)];
-  attach_kernel(*plan, chosen.name, chosen.build(operation.problem, plan->target));
+  attach_kernel(*plan, chosen.name, chosen.build(operation.problem, plan->target), how);
   return plan;
 }
 
@@ -66,6 +67,6 @@ Plan make_plan(Describe* describe, const PlanOptions& how, const Arguments&... a
 }
 
 /// The options of a one-shot call that writes to `output`.
-PlanOptions writing_to(const TensorView& output);
+PlanOptions one_shot(const TensorView& output, const RunContext& context);
 
 }  // namespace tilewright

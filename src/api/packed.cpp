@@ -10,7 +10,7 @@ Plan plan_to_packed(const TensorDesc& x, const ToPackedOptions& options, const P
 
 void to_packed(const TensorView& x, const TensorView& y, const ToPackedOptions& options,
                const RunContext& context) {
-  plan_to_packed(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_to_packed(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 Plan plan_from_packed(const TensorDesc& x, const FromPackedOptions& options, const PlanOptions& how) {
@@ -19,7 +19,7 @@ Plan plan_from_packed(const TensorDesc& x, const FromPackedOptions& options, con
 
 void from_packed(const TensorView& x, const TensorView& y, const FromPackedOptions& options,
                  const RunContext& context) {
-  plan_from_packed(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_from_packed(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 }  // namespace tilewright

@@ -9,7 +9,7 @@ Plan plan_softmax(const TensorDesc& x, const SoftmaxOptions& options, const Plan
 }
 
 void softmax(const TensorView& x, const TensorView& y, const SoftmaxOptions& options, const RunContext& context) {
-  plan_softmax(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_softmax(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 Plan plan_log_softmax(const TensorDesc& x, const LogSoftmaxOptions& options, const PlanOptions& how) {
@@ -18,7 +18,7 @@ Plan plan_log_softmax(const TensorDesc& x, const LogSoftmaxOptions& options, con
 
 void log_softmax(const TensorView& x, const TensorView& y, const LogSoftmaxOptions& options,
                  const RunContext& context) {
-  plan_log_softmax(x.desc(), options, writing_to(y)).run({x}, {y}, context);
+  plan_log_softmax(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
 Plan plan_softmax_grad(const TensorDesc& y, const TensorDesc& grad, const SoftmaxGradOptions& options,
@@ -28,7 +28,7 @@ Plan plan_softmax_grad(const TensorDesc& y, const TensorDesc& grad, const Softma
 
 void softmax_grad(const TensorView& y, const TensorView& grad, const TensorView& dx,
                   const SoftmaxGradOptions& options, const RunContext& context) {
-  plan_softmax_grad(y.desc(), grad.desc(), options, writing_to(dx)).run({y, grad}, {dx}, context);
+  plan_softmax_grad(y.desc(), grad.desc(), options, one_shot(dx, context)).run({y, grad}, {dx}, context);
 }
 
 Plan plan_log_softmax_grad(const TensorDesc& y, const TensorDesc& grad, const SoftmaxGradOptions& options,
@@ -38,7 +38,7 @@ Plan plan_log_softmax_grad(const TensorDesc& y, const TensorDesc& grad, const So
 
 void log_softmax_grad(const TensorView& y, const TensorView& grad, const TensorView& dx,
                       const SoftmaxGradOptions& options, const RunContext& context) {
-  plan_log_softmax_grad(y.desc(), grad.desc(), options, writing_to(dx)).run({y, grad}, {dx}, context);
+  plan_log_softmax_grad(y.desc(), grad.desc(), options, one_shot(dx, context)).run({y, grad}, {dx}, context);
 }
 
 }  // namespace tilewright

@@ -18,8 +18,9 @@ struct TypeInfo {
 constexpr auto kTypes = std::to_array<TypeInfo>({
     {DType::opaque, 0, "opaque", "opaque"},
     {DType::boolean, 1, "bool", "boolean"},
-    {DType::i8, 1, "int8", "i8"},
-    {DType::u8, 1, "uint8", "u8"},
+    // To NumPy, "i8" and "u8" have eight bytes.
+    {DType::i8, 1, "int8", "int8"},
+    {DType::u8, 1, "uint8", "uint8"},
     {DType::i16, 2, "int16", "i16"},
     {DType::u16, 2, "uint16", "u16"},
     {DType::i32, 4, "int32", "i32"},

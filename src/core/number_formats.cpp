@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
+
+#include "core/lazy.h"
 
 namespace tilewright {
 namespace {
@@ -52,8 +53,10 @@ unsigned encode_binary(const BinaryFormat& format, long double value) {
   if (std::isinf(value)) return sign | format.first_non_finite();
   if (value == 0) return sign;
   const int exponent = std::max(std::ilogb(value), format.min_exponent());
-  const auto units =
-      static_cast<unsigned>(std::rint(std::ldexp(std::fabs(value), format.fraction_bits - exponent)));
+  // Not std::rint, which follows the caller's rounding mode.
+  const long double exact = std::ldexp(std::fabs(value), format.fraction_bits - exponent);
+  auto units = static_cast<unsigned>(exact);
+  if (const long double rest = exact - units; rest > 0.5L || (rest == 0.5L && units % 2 == 1)) ++units;
   // Rounding up to the next binade carries into the exponent by itself.
   const unsigned magnitude =
       (static_cast<unsigned>(exponent - format.min_exponent()) << format.fraction_bits) + units;
@@ -88,12 +91,13 @@ double decode_hif8(unsigned bits) {
 }
 
 unsigned encode_hif8(long double value) {
-  static const auto ascending = [] {
+  static constinit Lazy<std::array<unsigned, kHif8Sign>> sorted;
+  const auto& ascending = sorted.get([] {
     std::array<unsigned, kHif8Sign> codes{};
     std::iota(codes.begin(), codes.end(), 0U);
     std::ranges::sort(codes, {}, hif8_magnitude);
     return codes;
-  }();
+  });
   if (std::isnan(value)) return kHif8Sign;
   const long double magnitude = std::fabs(value);
   // The first code above the value, or infinity; then the one before it, if that is strictly nearer.

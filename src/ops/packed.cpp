@@ -9,8 +9,8 @@
 namespace tilewright {
 namespace {
 
-constexpr int64_t kBlockBytes = 32;   // The Ascend core's unit of data movement, and so the usual C0.
-constexpr int64_t kFractalRows = 16;  // The height of its matrix unit.
+constexpr int64_t kUsualC0Bytes = 32;  // The Ascend core's unit of data movement, and so the usual C0.
+constexpr int64_t kFractalRows = 16;   // The height of its matrix unit.
 
 // Each group that is merged into a filter costs a few copies. Real layouts merge at most 32.
 constexpr int64_t kMaxMergedGroups = 1024;
@@ -242,7 +242,7 @@ Operation<PackedProblem> to_packed(OutputStrides strides, const TensorDesc& x, P
   signature.add_input("x", x);
   const int64_t element_bytes = x.element_bytes();
   const Layout layout = checked_layout("to_packed", format, "the shape of x", x.shape,
-                                       c0.value_or(std::max<int64_t>(kBlockBytes / element_bytes, 1)), groups);
+                                       c0.value_or(std::max<int64_t>(kUsualC0Bytes / element_bytes, 1)), groups);
   const TensorDesc packed = signature.add_output("out", dense_like(x, layout.packed_shape));
   if (!signature.has_work()) return operation;
 

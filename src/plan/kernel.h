@@ -34,6 +34,7 @@ class Kernel {
   /// Neither allocates nor throws.
   virtual void run(const Launch& launch) const = 0;
   virtual int64_t workspace_bytes() const { return 0; }
+  virtual int threads() const { return 1; }
   virtual Tiling tiling() const { return {}; }
 };
 

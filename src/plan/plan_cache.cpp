@@ -51,14 +51,15 @@ void PlanKey::add(const TensorDesc& desc) {
 
 void PlanKey::add(const Target& target) {
   // Binding every member makes a new one a compile error here, not a stale plan.
-  const auto& [name, isa, cores, line_bytes, l1_bytes, l2_bytes, l3_bytes] = target;
+  const auto& [name, isa, cores, l1_bytes, l2_bytes, l3_bytes] = target;
   add(name);
   add(isa);
-  for (const int64_t value : {int64_t{cores}, line_bytes, l1_bytes, l2_bytes, l3_bytes}) add(value);
+  for (const int64_t value : {int64_t{cores}, l1_bytes, l2_bytes, l3_bytes}) add(value);
 }
 
 void PlanKey::add(const PlanOptions& options) {
-  const auto& [backend, target, strategy, output_strides] = options;
+  const auto& [backend, target, strategy, output_strides, start_threads] = options;
+  add(start_threads);
   add(backend);
   add(target);
   add(strategy);

@@ -11,25 +11,41 @@ namespace {
 // Bounds what an idle thread holds on to. A job that needs more is long enough not to notice an allocation.
 constexpr int64_t kMaxKeptBytes = int64_t{16} << 20;
 
+// These have no destructors, so they stay valid for calls from other destructors while the thread ends.
+constinit thread_local std::span<std::byte> kept;
+constinit thread_local bool thread_is_ending = false;
+
+void keep(std::span<std::byte> block) { delete[] std::exchange(kept, block).data(); }
+
+struct ThreadEnd {
+  ~ThreadEnd() {
+    keep({});
+    thread_is_ending = true;
+  }
+};
+
 }  // namespace
 
-Scratch::Block& Scratch::kept_by_thread() {
-  thread_local Block block;
-  return block;
-}
-
 // The block is taken, not shared: a work-stealing executor may start another run on this thread meanwhile.
-Scratch::Scratch(std::string_view op, int64_t bytes) : block_(std::exchange(kept_by_thread(), {})) {
-  if (block_.bytes >= bytes) return;
-  block_ = {};
-  block_.memory.reset(new (std::nothrow) std::byte[static_cast<std::size_t>(bytes)]);
-  if (!block_.memory)
+Scratch::Scratch(std::string_view op, int64_t bytes) {
+  if (std::ssize(kept) >= bytes) {
+    block_ = std::exchange(kept, {});
+    return;
+  }
+  keep({});
+  thread_local const ThreadEnd frees_what_is_kept;
+  auto* const memory = new (std::nothrow) std::byte[static_cast<std::size_t>(bytes)];
+  if (memory == nullptr)
     throw Error(ErrorCode::out_of_memory, concat(op, ": no memory for ", bytes, " bytes of workspace"));
-  block_.bytes = bytes;
+  block_ = {memory, static_cast<std::size_t>(bytes)};
 }
 
 Scratch::~Scratch() {
-  if (block_.bytes <= kMaxKeptBytes) kept_by_thread() = std::move(block_);
+  if (thread_is_ending || std::ssize(block_) > kMaxKeptBytes) {
+    delete[] block_.data();
+  } else {
+    keep(block_);
+  }
 }
 
 }  // namespace tilewright

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <span>
 #include <string_view>
 
 #include "core/integers.h"
@@ -17,17 +17,10 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
-  std::byte* data() const { return block_.memory.get(); }
+  std::byte* data() const { return block_.data(); }
 
  private:
-  struct Block {
-    std::unique_ptr<std::byte[]> memory;
-    int64_t bytes = 0;
-  };
-
-  static Block& kept_by_thread();
-
-  Block block_;
+  std::span<std::byte> block_;
 };
 
 }  // namespace tilewright

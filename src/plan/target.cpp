@@ -1,10 +1,10 @@
 #include "plan/target.h"
 
-#include <array>
-#include <bit>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/integers.h"
+#include "core/lazy.h"
 
 namespace tilewright {
 namespace {
@@ -38,22 +38,20 @@ int64_t Target::vector_bytes() const noexcept {
 }
 
 std::span<const Target> typical_targets() {
-  static const std::array<Target, 4> targets{{
-      {"sse4", InstructionSet::sse4, 4, 64, 32 * kKiB, 256 * kKiB, 8 * kMiB},
-      {"avx2", InstructionSet::avx2, 8, 64, 32 * kKiB, 512 * kKiB, 32 * kMiB},
-      {"avx512", InstructionSet::avx512, 32, 64, 48 * kKiB, 2 * kMiB, 60 * kMiB},
-      {"neon", InstructionSet::neon, 64, 64, 64 * kKiB, 1 * kMiB, 32 * kMiB},
-  }};
-  return targets;
+  static constinit Lazy<std::vector<Target>> targets;
+  return targets.get([] {
+    return std::vector<Target>{
+        {"sse4", InstructionSet::sse4, 4, 32 * kKiB, 256 * kKiB, 8 * kMiB},
+        {"avx2", InstructionSet::avx2, 8, 32 * kKiB, 512 * kKiB, 32 * kMiB},
+        {"avx512", InstructionSet::avx512, 32, 48 * kKiB, 2 * kMiB, 60 * kMiB},
+        {"neon", InstructionSet::neon, 64, 64 * kKiB, 1 * kMiB, 32 * kMiB},
+    };
+  });
 }
 
 void check_target(std::string_view op, const Target& target) {
   check_range(op, "isa", static_cast<int64_t>(target.isa), 0, static_cast<int64_t>(InstructionSet::neon));
   check_range(op, "cores", target.cores, 1, kMaxThreads);
-  check_range(op, "line_bytes", target.line_bytes, 16, 256);
-  if (!std::has_single_bit(static_cast<std::uint64_t>(target.line_bytes))) {
-    fail(op, "target.line_bytes is ", target.line_bytes, ", but must be a power of two");
-  }
   // The upper limits bound tiles, and so a plan's tables and workspace.
   check_range(op, "l1_bytes", target.l1_bytes, 256, kMiB);
   check_range(op, "l2_bytes", target.l2_bytes, 256, 64 * kMiB);

@@ -16,8 +16,8 @@ using Lengths = std::vector<int64_t>;
 std::vector<std::size_t> memory_order(const Axes& axes, std::size_t operand);
 
 /// Grows `block` into a tile of at most `max_cells` cells that is long both in the input's and in the output's
-/// innermost axes.  Every length that
-/// is not a whole axis is a multiple of the block's, and at most two axes are cut beyond those that the block cuts.
+/// innermost axes. Every length that is not a whole axis is a multiple of the block's, and at most two axes are cut
+/// beyond those that the block cuts.
 Lengths grow_tile(const Axes& axes, const Lengths& block, int64_t max_cells);
 
 /// A tile of about `max_cells` cells that takes the innermost axes whole, and cuts one.

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cfenv>
 #include <cmath>
 #include <limits>
 
@@ -35,6 +36,13 @@ TEST(NumberFormats, BinaryFormatsRoundToEvenAndOverflow) {
   EXPECT_EQ(rounded(DType::f8_e4m3fn, 464), 448);
   EXPECT_TRUE(std::isnan(rounded(DType::f8_e4m3fn, 465)));
   EXPECT_TRUE(std::isnan(rounded(DType::f8_e4m3fn, kInfinity)));
+}
+
+TEST(NumberFormats, TheCallersRoundingModeIsIgnored) {
+  std::fesetround(FE_UPWARD);
+  const double result = rounded(DType::f8_e4m3fn, 1.01);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(result, 1);
 }
 
 TEST(NumberFormats, Hifloat8TapersAndRoundsAwayFromZero) {

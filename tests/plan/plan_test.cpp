@@ -79,8 +79,9 @@ TEST(Plan, WorkspaceIsTilesNotTensors) {
     shape[random.between(0, std::ssize(shape) - 1)] *= std::int64_t{1} << random.between(24, 30);
     const TensorDesc x(DType::bf16, shape, random_strides(random, shape, Role::input));
     const PlanOptions how{.target = named_target("avx2")};
-    for (const Plan& plan : {plan_softmax(x, {random.between(0, std::ssize(shape) - 1)}, how),
-                             plan_cast(x, {}, how), plan_transpose(x, {random.permutation(shape.size())}, how)}) {
+    for (const Plan& plan :
+         {plan_softmax(x, {random.between(0, std::ssize(shape) - 1)}, how), plan_cast(x, {DType::f32}, how),
+          plan_transpose(x, {random.permutation(shape.size())}, how)}) {
       EXPECT_LT(plan.workspace_bytes(), (8 << 20) + x.dense_bytes() / 100) << plan.explain();
     }
   });

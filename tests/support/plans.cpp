@@ -5,7 +5,7 @@
 
 namespace tilewright::testing {
 
-Target tiny_target(InstructionSet isa, int cores) { return {"tiny", isa, cores, 64, 2048, 8192, 4096}; }
+Target tiny_target(InstructionSet isa, int cores) { return {"tiny", isa, cores, 2048, 8192, 4096}; }
 
 void run_exactly(const Plan& plan, std::span<const TensorView> inputs, const TensorView& output) {
   std::vector<std::byte> memory(plan.workspace_bytes() + 1, std::byte{0xFF});

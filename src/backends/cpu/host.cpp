@@ -15,6 +15,7 @@
 #include "backends/cpu/dispatch.h"
 #include "core/fail.h"
 #include "core/integers.h"
+#include "core/lazy.h"
 #include "plan/target.h"
 
 namespace tilewright::cpu {
@@ -97,10 +98,11 @@ Target probe_target() {
   return target;
 }
 
+/// The main thread's mask, as the calling thread may be pinned for reasons of its own.
 int cores_in_affinity_mask() {
 #if defined(__linux__)
   cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
+  if (sched_getaffinity(getpid(), sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
 #endif
   return static_cast<int>(std::thread::hardware_concurrency());
 }
@@ -108,13 +110,13 @@ int cores_in_affinity_mask() {
 }  // namespace
 
 std::span<const InstructionSet> usable_instruction_sets() {
-  static const auto* const usable = new std::vector(find_instruction_sets());  // Outlives threads that run at exit.
-  return *usable;
+  static constinit Lazy<std::vector<InstructionSet>> usable;
+  return usable.get(find_instruction_sets);
 }
 
 const Target& probed_target() {
-  static const Target target = probe_target();
-  return target;
+  static constinit Lazy<Target> target;
+  return target.get(probe_target);
 }
 
 int default_thread_count() {

@@ -53,7 +53,10 @@ class DefaultFloatMode {
 class Shares {
  public:
   Shares(int workers, int64_t tasks, RangeFunction function, const void* context)
-      : function_(function), context_(context), count_(std::min(workers, kMaxShares)) {
+      : function_(function),
+        context_(context),
+        count_(std::min(workers, kMaxShares)),
+        shortest_(tasks / workers / kMostRanges) {
     for (int index = 0; index < count_; ++index) {
       const auto start = [&](int64_t share) { return tasks / count_ * share + std::min(share, tasks % count_); };
       shares_[index].next = start(index);
@@ -71,6 +74,10 @@ class Shares {
   // Bounds the stack that a call takes. Further workers start on the same shares.
   static constexpr int kMaxShares = 128;
 
+  // Taking over a sliver of a share gains less than moving its data between caches costs, in this call and the
+  // next.
+  static constexpr int64_t kMostRanges = 8;
+
   /// Not initialised, as most are never used.
   struct alignas(64) Share {
     int64_t next;
@@ -81,7 +88,7 @@ class Shares {
   void drain(Share& share, int worker) const {
     constexpr int64_t kParts = 3;
     for (int64_t begin = __atomic_load_n(&share.next, __ATOMIC_RELAXED); begin < share.end;) {
-      const int64_t end = begin + ceil_div(share.end - begin, kParts);
+      const int64_t end = std::min(begin + std::max(ceil_div(share.end - begin, kParts), shortest_), share.end);
       if (!__atomic_compare_exchange_n(&share.next, &begin, end, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         continue;
       function_(context_, worker, begin, end);
@@ -92,6 +99,7 @@ class Shares {
   RangeFunction function_;
   const void* context_;
   int count_;
+  int64_t shortest_;
   std::array<Share, kMaxShares> shares_;
 };
 
@@ -100,9 +108,7 @@ class Shares {
 int plan_workers(const Target& target, int64_t tasks, int64_t cost_bytes) {
   // A Target with a tiny cache stands for a tiny machine, which lets tests reach every path with small tensors.
   const int64_t worthwhile = cost_bytes / std::min(kMinBytesPerWorker, target.l2_bytes);
-  const auto workers = static_cast<int>(std::clamp<int64_t>(std::min(tasks, worthwhile), 1, target.cores));
-  if (workers > 1) prepare_thread_pool(workers);
-  return workers;
+  return static_cast<int>(std::clamp<int64_t>(std::min(tasks, worthwhile), 1, target.cores));
 }
 
 void run_ranges(const Launch& launch, int workers, int64_t tasks, RangeFunction function, const void* context) {

@@ -6,7 +6,6 @@
 namespace tilewright::cpu {
 
 /// How many threads are worth using for `tasks` tasks that together take as long as moving `cost_bytes` in cache.
-/// Also gets those threads ready.
 int plan_workers(const Target& target, int64_t tasks, int64_t cost_bytes);
 
 using RangeFunction = void (*)(const void* context, int worker, int64_t begin, int64_t end);

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <signal.h>  // NOLINT(modernize-deprecated-headers): pthread_sigmask is POSIX, not C++.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -16,6 +18,7 @@
 
 #include "backends/cpu/host.h"
 #include "core/fail.h"
+#include "core/lazy.h"
 #include "plan/target.h"
 
 namespace tilewright {
@@ -120,6 +123,12 @@ class ThreadPool final : public Executor {
   }
 
   static void* work(void* self) {
+#if defined(__linux__)
+    // A thread inherits its starter's affinity, and that may be one pinned core. The main thread's is the
+    // process's.
+    cpu_set_t mask;
+    if (sched_getaffinity(getpid(), sizeof mask, &mask) == 0) sched_setaffinity(0, sizeof mask, &mask);
+#endif
     auto& worker = *static_cast<Worker*>(self);
     for (;;) {
       // A wake-up whose offer was taken back still starts a spin, or short calls would never get their threads.
@@ -156,16 +165,13 @@ class ThreadPool final : public Executor {
   Signal done_;
 };
 
-// The pool is never destroyed, as its threads outlive main. A forked child has none of those threads, and its
-// locks may be held, so it builds a fresh pool over the old one.
+constinit Lazy<ThreadPool> lazy_pool;
+
+// A forked child has none of the pool's threads, and its locks may be held.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { lazy_pool.abandon(); });
+
 ThreadPool& pool() {
-  alignas(ThreadPool) static std::byte storage[sizeof(ThreadPool)];
-  [[maybe_unused]] static const int created = [] {
-    const auto create = [] { new (storage) ThreadPool; };
-    create();
-    return pthread_atfork(nullptr, nullptr, create);
-  }();
-  return *std::launder(reinterpret_cast<ThreadPool*>(storage));
+  return lazy_pool.get([] { return ThreadPool(); });
 }
 
 constinit std::atomic<int> thread_count = 0;  // Until it is first asked for.

@@ -90,6 +90,7 @@ TEST(CpuCopy, ChoosesByTheShapeOfTheProblem) {
   EXPECT_EQ(transposing(DType::u8, Dims::filled(10, 2), {9, 8, 7, 6, 5, 4, 3, 2, 1, 0}), "tiles");
   EXPECT_EQ(transposing(DType::u8, {200, 300, 3}, {2, 0, 1}), "short_axes");
   EXPECT_EQ(transposing(DType::f32, {3, 2, 2, 50, 50}, {0, 3, 1, 4, 2}), "short_axes");
+  EXPECT_EQ(plan_broadcast_to({DType::u8, {3}}, {{100, 100, 3}}).strategy(), "repeat");
   EXPECT_EQ(plan_broadcast_to({DType::f32, {100, 1}}, {{100, 100}}).strategy(), "repeat");
 }
 

@@ -87,6 +87,7 @@ RandomCase random_case(Random& random) {
     shape = random.shape(shape.size(), 24);
     shape[call.axis] = random.between(300, 1500);
   }
+  if (random.one_in(8)) shape[call.axis] = std::int64_t{1} << random.between(0, 4);
   const DType dtype = random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
   if (!call.is_gradient() && size_of(dtype) == 2 && random.one_in(2)) call.dtype = DType::f32;
   if (random.one_in(2)) call.masked = Masked::zero;
@@ -218,6 +219,7 @@ TEST(CpuSoftmax, MaskedAndExtremeRows) {
   expect_exactly({SoftmaxKind::log_softmax}, {-kInfinity, -kInfinity}, {kNan, kNan});
   expect_exactly({SoftmaxKind::log_softmax_grad}, {0, -kInfinity}, {-2, 2}, {1, 2});
   expect_exactly({SoftmaxKind::log_softmax_grad}, {200, 0}, {-kInfinity, -1}, {1, 2});
+  expect_exactly({SoftmaxKind::softmax_grad}, {0.75, 0.25}, {0x1.2p126, -0x1.2p126}, {0x1.8p127, -0x1.8p127});
   expect_exactly({SoftmaxKind::softmax_grad}, {0.5, 0.5}, {kNan, -kInfinity}, {kInfinity, 0});
 }
 
@@ -281,10 +283,17 @@ TEST(CpuSoftmax, Bfloat16TiesRoundToEven) {
             });
 }
 
+TEST(CpuSoftmax, AStridedGradientIsNotCopiedWhole) {
+  const TensorDesc y(DType::f32, {16, 200000});
+  const Plan plan = plan_softmax_grad(y, {DType::f32, y.shape, {1, 16}}, {}, {.target = named_target("avx2")});
+  EXPECT_LT(plan.workspace_bytes(), y.dense_bytes() / 10) << plan.explain();
+}
+
 TEST(CpuSoftmax, ChoosesByTheShapeOfTheProblem) {
   const auto chosen = [](const Dims& shape, std::int64_t axis) {
     return plan_softmax({DType::f32, shape}, {axis}, {.target = named_target("avx2")}).strategy();
   };
+  EXPECT_EQ(chosen({10000, 4}, 1), "lane_groups");
   EXPECT_EQ(chosen({10000, 10}, 1), "short_rows");
   EXPECT_EQ(chosen({1000, 1000}, 1), "rows");
   EXPECT_EQ(chosen({2, 10000000}, 1), "long_rows");

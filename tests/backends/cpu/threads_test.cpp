@@ -114,15 +114,17 @@ TEST_F(Threads, AForkedChildGetsThreadsOfItsOwn) {
   }
 }
 
+struct Backwards final : Executor {
+  int jobs = 0;
+  int concurrency() const override { return 3; }
+  void run(int count, Job job, void* context) override {
+    jobs += count;
+    while (count-- > 0) job(context, count);
+  }
+};
+
 TEST_F(Threads, TheHostsExecutorReplacesThePool) {
-  struct Backwards final : Executor {
-    int jobs = 0;
-    int concurrency() const override { return 3; }
-    void run(int count, Job job, void* context) override {
-      jobs += count;
-      while (count-- > 0) job(context, count);
-    }
-  } executor;
+  Backwards executor;
   EXPECT_TRUE(computes_right({.executor = &executor}));
   EXPECT_EQ(executor.jobs, 3);
 }
@@ -135,6 +137,28 @@ TEST_F(Threads, TheCallersRoundingModeIsIgnoredAndKept) {
   std::fesetround(FE_TONEAREST);
   EXPECT_TRUE(right);
   EXPECT_GT(rounded, 1);
+}
+
+TEST_F(Threads, AOneShotCallIsSizedByItsExecutor) {
+  Backwards executor;
+  set_num_threads(1);
+  Tensor x({DType::f32, {1000, 1000}});
+  softmax(x.view(), x.view(), {}, {.executor = &executor});
+  EXPECT_EQ(executor.jobs, 3);
+}
+
+TEST_F(Threads, CallsWorkWhileAThreadEnds) {
+  struct LastWords {
+    std::function<void()> say;
+    ~LastWords() { say(); }
+  };
+  bool right = false;
+  std::jthread([&] {
+    // Made before the library's own thread-local state, and so destroyed after it.
+    thread_local const LastWords last{[&] { right = computes_right(); }};
+    EXPECT_TRUE(computes_right());
+  }).join();
+  EXPECT_TRUE(right);
 }
 
 TEST_F(Threads, TheCountIsChecked) {

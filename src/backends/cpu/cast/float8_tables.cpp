@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "backends/cpu/cast/kernels.h"
+#include "core/lazy.h"
 #include "core/number_formats.h"
 
 namespace tilewright::cpu {
@@ -8,7 +9,8 @@ namespace {
 
 template <DType dtype>
 const Float8Tables& tables_of() {
-  static const Float8Tables kTables = [] {
+  static constinit Lazy<Float8Tables> lazy;
+  return lazy.get([] {
     Float8Tables tables{};
     for (std::size_t bits = 0; bits < tables.decoded.size(); ++bits) {
       tables.decoded[bits] = static_cast<float>(decode_narrow_float(dtype, static_cast<std::uint16_t>(bits)));
@@ -18,8 +20,7 @@ const Float8Tables& tables_of() {
       tables.encoded[top] = static_cast<std::uint8_t>(encode_narrow_float(dtype, value));
     }
     return tables;
-  }();
-  return kTables;
+  });
 }
 
 }  // namespace

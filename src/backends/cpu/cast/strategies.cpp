@@ -78,6 +78,8 @@ class Convert final : public Kernel {
 
   int64_t workspace_bytes() const override { return workers_ * (buffer_bytes_[kOut] + buffer_bytes_[kIn]); }
 
+  int threads() const override { return workers_; }
+
   Tiling tiling() const override {
     return {{"steps", {static_cast<int64_t>(conversion_.count)}},
             {"tile", grid_.tile()},

@@ -97,6 +97,16 @@ void fill_runs(const RunProgram& program, const std::byte* in, std::byte* out) {
   });
 }
 
+void fill_runs_by_doubling(const RunProgram& program, const std::byte* in, std::byte* out) {
+  const int64_t bytes = program.run_bytes;
+  const int64_t size = program.element_bytes;
+  for_each_block(program.sweep, in, out, [=](const std::byte* from, std::byte* to) {
+    copy_bytes(from, to, size);
+    for (int64_t done = size; done < bytes; done *= 2)
+      copy_bytes(to, to + done, done < bytes - done ? done : bytes - done);
+  });
+}
+
 /// Stores the vector's 16-byte blocks, one at every `step`-th of the offsets.
 template <int64_t step, int64_t width>
 TILEWRIGHT_INLINE void scatter_blocks(Bytes<width> vector, std::byte* out, const int64_t* offsets) {
@@ -233,6 +243,7 @@ template <InstructionSet>
 const CopyKernels& CopyKernels::compiled() {
   static constexpr CopyKernels kTable{
       .copy_runs = cpu::copy_runs,
+      .fill_runs_by_doubling = cpu::fill_runs_by_doubling,
       .fill_runs = {cpu::fill_runs<1>, cpu::fill_runs<2>, cpu::fill_runs<4>, cpu::fill_runs<8>, cpu::fill_runs<16>},
       .transpose = {transpose_matrices<std::uint8_t>, transpose_matrices<std::uint16_t>,
                     transpose_matrices<std::uint32_t>, transpose_matrices<std::uint64_t>},

@@ -32,6 +32,7 @@ Sweep make_sweep(const Axes& tile, const Lengths& block);
 struct RunProgram {
   Sweep sweep;
   int64_t run_bytes = 0;
+  int64_t element_bytes = 1;
   bool stream = false;
 };
 
@@ -85,6 +86,7 @@ struct CopyKernels {
   using Mover = void (*)(const Program&, const std::byte* in, std::byte* out);
 
   Mover<RunProgram> copy_runs;
+  Mover<RunProgram> fill_runs_by_doubling;  ///< For any element size. It never streams.
   // These two are indexed by the logarithm of the element size.
   std::array<Mover<RunProgram>, 5> fill_runs;
   std::array<Mover<MatrixProgram>, 4> transpose;

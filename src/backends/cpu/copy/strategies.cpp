@@ -37,14 +37,14 @@ std::unique_ptr<CopyKernel> build_runs(const CopyProblem& problem, const Target&
   const int64_t element_bytes = tiling.element_bytes;
   const int64_t run_bytes = tiling.axes.back().length * element_bytes;
   tiling.block.back() = std::min(run_bytes, 4 * kLineBytes) / element_bytes;
-  tiling.buffered &= run_bytes < kLongRunBytes;
+  tiling.buffered &= run_bytes < kLongRunBytes || !is_power_of_two_up_to(element_bytes, kBlockBytes);
   const bool stream = tiling.stream && !tiling.buffered;
   // Without a buffer nothing has to stay in cache, and a larger tile spreads the cost of starting one.
   if (!tiling.buffered && run_bytes >= 4 * kLineBytes) tiling.tile_bytes = 2 * target.l1_bytes;
   return std::make_unique<TiledCopy<RunProgram>>(problem, target, tiling, mover, [&](const Axes& tile) {
     Lengths block(tile.size(), 1);
     block.back() = tile.back().length;
-    return RunProgram{make_sweep(tile, block), tile.back().length * element_bytes, stream};
+    return RunProgram{make_sweep(tile, block), tile.back().length * element_bytes, element_bytes, stream};
   });
 }
 
@@ -70,6 +70,7 @@ class ByAlignment final : public CopyKernel {
     (bytes_to_line_start(out) == 0 ? aligned_ : general_)->copy(in, out, launch);
   }
   int64_t workspace_bytes() const override { return general_->workspace_bytes(); }
+  int threads() const override { return general_->threads(); }
   Tiling tiling() const override { return general_->tiling(); }
 
  private:
@@ -94,22 +95,30 @@ std::unique_ptr<Kernel> build_rows(const CopyProblem& problem, const Target& tar
   return std::make_unique<ByAlignment>(build_runs(problem, target, tiling, mover), std::move(general));
 }
 
-// repeat: one element is spread over a register, and stored along the last axis.
+// repeat: one element is spread over a register and stored along the last axis; one of an odd size is doubled.
 
 Verdict consider_repeat(const CopyProblem& problem, const Target& /*target*/) {
   if (problem.axes.empty() || problem.axes.back().stride != Offsets{problem.run_bytes, 0}) {
     return Verdict::cannot("the output's last axis does not repeat one element");
   }
-  if (!is_power_of_two_up_to(problem.run_bytes, kBlockBytes))
-    return Verdict::cannot("what repeats does not divide a vector");
+  if (problem.run_bytes >= kLineBytes) return Verdict::cannot("what repeats is a long run");
+  // Doubling waits for its own stores at each step, which only many repeats make up for.
+  constexpr int64_t kRepeatsForDoubling = 64;
+  if (!is_power_of_two_up_to(problem.run_bytes, kBlockBytes)) {
+    return problem.axes.back().length >= kRepeatsForDoubling
+               ? Verdict::takes()
+               : Verdict::passes("there are few repeats of an odd size");
+  }
   if (problem.axes.back().length * problem.run_bytes < kBlockBytes)
     return Verdict::cannot("the repeats do not fill a vector");
   return Verdict::takes();
 }
 
 std::unique_ptr<Kernel> build_repeat(const CopyProblem& problem, const Target& target) {
+  const CopyKernels& kernels = kernels_for<CopyKernels>(target);
+  const bool fits_register = is_power_of_two_up_to(problem.run_bytes, kBlockBytes);
   return build_runs(problem, target, default_tiling(problem, target),
-                    kernels_for<CopyKernels>(target).fill_runs[log2(problem.run_bytes)]);
+                    fits_register ? kernels.fill_runs[log2(problem.run_bytes)] : kernels.fill_runs_by_doubling);
 }
 
 // tiles: a matrix is transposed in registers.

@@ -61,6 +61,8 @@ class TiledCopy final : public CopyKernel {
 
   int64_t workspace_bytes() const override { return workers_ * buffer_bytes_; }
 
+  int threads() const override { return workers_; }
+
   Tiling tiling() const override {
     return {{"element bytes", {element_bytes_}}, {"tile", grid_.tile()},
             {"last tile", grid_.tail()},         {"cut axes", {grid_.cut_axes()}},

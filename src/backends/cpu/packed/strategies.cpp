@@ -29,6 +29,12 @@ class Pieces final : public Kernel {
     return most;
   }
 
+  int threads() const override {
+    int most = 1;
+    for (const auto& piece : pieces_) most = std::max(most, piece->threads());
+    return most;
+  }
+
   /// That of the first copy, which has the whole blocks if there are any.
   Tiling tiling() const override { return pieces_[fills_]->tiling(); }
 

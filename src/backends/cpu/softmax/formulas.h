@@ -1,5 +1,5 @@
 // The four operators have one form: sum a term along each line, turn the sum into a factor, and compute each
-// result from that. The loops in rows.h and columns.h take any of them.
+// result from that. The loops in rows.h, columns.h and lane_groups.h take any of them.
 #pragma once
 
 #include "backends/cpu/simd/math.h"
@@ -56,7 +56,8 @@ struct SoftmaxGrad : Formula<In, Out> {
   using V = Vec<Wide<In>>;
 
   static TILEWRIGHT_INLINE V term(V y, V grad, V /*max*/) { return y * grad; }
-  static TILEWRIGHT_INLINE V result(V y, V grad, V /*max*/, V sum) { return y * (grad - sum); }
+  // grad - sum could overflow where the result does not.
+  static TILEWRIGHT_INLINE V result(V y, V grad, V /*max*/, V sum) { return hn::NegMulAdd(y, sum, y * grad); }
 };
 
 template <class In, class Out>

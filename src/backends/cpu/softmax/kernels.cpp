@@ -1,4 +1,5 @@
 #include "backends/cpu/softmax/columns.h"
+#include "backends/cpu/softmax/lane_groups.h"
 #include "backends/cpu/softmax/rows.h"
 
 namespace tilewright::cpu {
@@ -7,6 +8,7 @@ namespace {
 
 template <class F>
 PanelKernels kernels_of(Orientation orientation) {
+  if (orientation == Orientation::lane_groups) return {LaneGroups<F>::whole, nullptr, nullptr, nullptr};
   if (orientation == Orientation::rows)
     return {Rows<F>::whole, Rows<F>::reduce, merge_stretches<F>, Rows<F>::finish};
   return {Columns<F>::whole, Columns<F>::reduce, merge_stretches<F>, Columns<F>::finish};

@@ -10,7 +10,11 @@
 
 namespace tilewright::cpu {
 
-enum class Orientation : std::uint8_t { rows, columns };
+enum class Orientation : std::uint8_t {
+  rows,
+  columns,
+  lane_groups,  ///< Rows without gaps between them, whose length divides a vector's. Only whole lines.
+};
 
 struct Panel {
   struct Operand {
@@ -36,8 +40,8 @@ struct Statistics {
 };
 
 struct PanelKernels {
-  /// Whole lines, in one go. For the kind softmax, `kept` has room for the exponentials of a row, or of all the
-  /// columns, in rows rounded up to whole vectors.
+  /// Whole lines, in one go. `kept` has room for terms, in whole vectors: for those of all the lane groups, and
+  /// for the kind softmax also for those of one row, or of all the columns.
   void (*whole)(const Panel&, Statistics scratch, std::byte* kept);
 
   // Longer lines are cut into stretches, and take three steps.

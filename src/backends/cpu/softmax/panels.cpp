@@ -58,10 +58,10 @@ class Panels final : public Kernel {
       wave_ = std::min(panels * stretches_, grid_.tiles());
       return;
     }
-    const bool rows = tiling.orientation == Orientation::rows;
-    statistics_at_ = reserve(rows ? 0 : statistics_bytes_);
-    const int64_t kept = rows ? full.length : full.length * capacity_;
-    kept_at_ = reserve(problem.kind == SoftmaxKind::softmax ? kept * sum_bytes(problem) : 0);
+    statistics_at_ = reserve(tiling.orientation == Orientation::columns ? statistics_bytes_ : 0);
+    const bool keeps = problem.kind == SoftmaxKind::softmax || tiling.orientation == Orientation::lane_groups;
+    const int64_t kept_lines = tiling.orientation == Orientation::rows ? 1 : capacity_;
+    kept_at_ = reserve(keeps ? kept_lines * full.length * sum_bytes(problem) : 0);
   }
 
   void run(const Launch& launch) const override {
@@ -75,6 +75,8 @@ class Panels final : public Kernel {
   }
 
   int64_t workspace_bytes() const override { return workers_ * scratch_bytes_ + wave_ * statistics_bytes_; }
+
+  int threads() const override { return workers_; }
 
   Tiling tiling() const override {
     const Shape& full = shapes_[0];
@@ -105,9 +107,12 @@ class Panels final : public Kernel {
     panel.count = volume(tile) / panel.length;
     panel.masked = problem.masked;
     // In the kernel's order: first the axes between the rows of its memory, then those within them.
-    const bool rows = orientation == Orientation::rows;
-    if (!rows) std::rotate(tile.begin(), tile.end() - 1, tile.end());
-    const std::span<const Axis> between(tile.data(), rows ? tile.size() - 1 : 1);
+    std::span<const Axis> between;
+    if (orientation == Orientation::rows) between = std::span(tile).first(tile.size() - 1);
+    if (orientation == Orientation::columns) {
+      std::rotate(tile.begin(), tile.end() - 1, tile.end());
+      between = std::span(tile).first(1);
+    }
     const std::span<const Axis> within = std::span(tile).subspan(between.size());
     for (std::size_t operand = 0; operand < operands_; ++operand) {
       const int64_t element_bytes = problem.element_bytes(operand);

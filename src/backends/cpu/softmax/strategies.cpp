@@ -21,7 +21,10 @@ int64_t inner_lines(const SoftmaxProblem& problem) {
 int64_t per_cache_line(const SoftmaxProblem& problem) { return kLineBytes / size_of(problem.input); }
 
 bool has_dense_rows(const SoftmaxProblem& problem) {
-  return problem.axis.stride[kIn] == size_of(problem.input) && problem.axis.stride[kOut] == size_of(problem.output);
+  for (std::size_t operand = 0; operand < problem.operands(); ++operand) {
+    if (problem.axis.stride[operand] != problem.element_bytes(operand)) return false;
+  }
+  return true;
 }
 
 /// Whether neighbouring lines lie side by side in the input, enough of them to fill a vector.
@@ -41,6 +44,20 @@ int64_t stretch_of(const SoftmaxProblem& problem, int64_t preferred) {
 int64_t column_count(const SoftmaxProblem& problem, int64_t wanted) {
   return std::min(std::max(round_down(wanted, per_cache_line(problem)), per_cache_line(problem)),
                   inner_lines(problem));
+}
+
+// lane_groups: one or more whole rows in a vector.
+
+Verdict consider_lane_groups(const SoftmaxProblem& problem, const Target& target) {
+  if (lanes(problem, target) % problem.axis.length != 0) return Verdict::cannot("a row does not divide a vector");
+  if (problem.kind == SoftmaxKind::log_softmax)
+    return Verdict::passes("every lane would repeat its row's logarithm");
+  return has_dense_rows(problem) ? Verdict::takes() : Verdict::passes("a row's elements are not adjacent");
+}
+
+std::unique_ptr<Kernel> build_lane_groups(const SoftmaxProblem& problem, const Target& target) {
+  const int64_t lines = std::max<int64_t>(target.l1_bytes / 8 / line_bytes(problem), 1);
+  return build_panels(problem, target, {Orientation::lane_groups, lines, problem.axis.length});
 }
 
 // short_rows: transposed into columns in the first cache, so that no lane idles and none is summed across.
@@ -124,8 +141,8 @@ std::unique_ptr<Kernel> build_rows(const SoftmaxProblem& problem, const Target& 
   int64_t lines = std::max(target.l1_bytes / 4 / line_bytes(problem), lines_gathered(problem));
   if (has_dense_rows(problem)) {
     // The kernel overlaps each row with the next, so it likes many; but every core should get a few panels.
-    constexpr int64_t kPanelsPerCore = 4;
-    const int64_t many = std::max<int64_t>(target.l2_bytes / line_bytes(problem), 8);
+    constexpr int64_t kPanelsPerCore = 2;
+    const int64_t many = std::max<int64_t>(target.l2_bytes / line_bytes(problem), 16);
     const int64_t fair = ceil_div(volume(problem.batch), target.cores > 1 ? kPanelsPerCore * target.cores : 1);
     lines = std::min({std::max(lines, fair), many, inner_lines(problem)});
   }
@@ -141,6 +158,7 @@ std::unique_ptr<Kernel> build_long_rows(const SoftmaxProblem& problem, const Tar
 }
 
 constexpr auto kStrategies = std::to_array<Strategy<SoftmaxProblem>>({
+    {"lane_groups", consider_lane_groups, build_lane_groups},
     {"short_rows", consider_short_rows, build_short_rows},
     {"columns", consider_columns, build_columns},
     {"long_columns", consider_long_columns, build_long_columns},
