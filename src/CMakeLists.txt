@@ -28,6 +28,11 @@ endforeach()
 add_library(tilewright ${sources})
 add_library(tilewright::tilewright ALIAS tilewright)
 
+set(kernel_optimisation -O3)
+if(TILEWRIGHT_SANITIZE)
+  set(kernel_optimisation -O1)
+endif()
+
 set(compiled_sets "")
 foreach(isa IN LISTS possible_sets)
   if(NOT isa IN_LIST TILEWRIGHT_INSTRUCTION_SETS)
@@ -37,7 +42,7 @@ foreach(isa IN LISTS possible_sets)
   add_library(tilewright_${isa} OBJECT ${kernel_sources})
   tilewright_compile_options(tilewright_${isa})
   # Always optimised: an inline function left out of line here could be linked into code for a lesser CPU.
-  target_compile_options(tilewright_${isa} PRIVATE ${flags_${isa}} $<IF:$<BOOL:${TILEWRIGHT_SANITIZE}>,-O1,-O3>)
+  target_compile_options(tilewright_${isa} PRIVATE ${flags_${isa}} ${kernel_optimisation})
   # Kernels run with floating-point traps masked; saying so lets loops with comparisons be vectorised.
   target_compile_options(tilewright_${isa} PRIVATE -fno-trapping-math)
   target_compile_definitions(tilewright_${isa} PRIVATE TILEWRIGHT_ISA=${isa})

@@ -16,9 +16,12 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(tilewright_tests ${support_sources} ${test_sources})
 tilewright_compile_options(tilewright_tests)
 target_include_directories(tilewright_tests PRIVATE . ../src)
-target_compile_definitions(tilewright_tests PRIVATE
-  $<$<BOOL:${TILEWRIGHT_SANITIZE}>:TILEWRIGHT_TESTS_SANITIZED>
-  $<$<BOOL:${CMAKE_CROSSCOMPILING}>:TILEWRIGHT_TESTS_EMULATED>)
+if(TILEWRIGHT_SANITIZE)
+  target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_TESTS_SANITIZED)
+endif()
+if(CMAKE_CROSSCOMPILING)
+  target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_TESTS_EMULATED)
+endif()
 # The tests' own code is mostly set-up, and optimising it hard would only lengthen the build.
 target_compile_options(tilewright_tests PRIVATE -O1)
 target_link_libraries(tilewright_tests PRIVATE tilewright GTest::gtest_main)
