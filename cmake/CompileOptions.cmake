@@ -11,6 +11,7 @@ function(tilewright_compile_options target)
   if(TILEWRIGHT_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_definitions(${target} PRIVATE TILEWRIGHT_SANITIZED)
     target_link_options(${target} PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE})
   endif()
 endfunction()

@@ -5,7 +5,7 @@
 #include "support/plans.h"
 
 // Sanitizers bring an operator new of their own.
-#if !defined(TILEWRIGHT_TESTS_SANITIZED)
+#if !defined(TILEWRIGHT_SANITIZED)
 
 namespace {
 

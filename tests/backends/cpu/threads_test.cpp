@@ -95,7 +95,7 @@ TEST_F(Threads, ManyCallersSharePlansAndThePool) {
 }
 
 TEST_F(Threads, AForkedChildGetsThreadsOfItsOwn) {
-#if defined(TILEWRIGHT_TESTS_SANITIZED) || defined(TILEWRIGHT_TESTS_EMULATED)
+#if defined(TILEWRIGHT_SANITIZED) || defined(TILEWRIGHT_TESTS_EMULATED)
   GTEST_SKIP() << "sanitizers and emulators cannot start threads in the child of a busy process";
 #endif
   // The forks land while another thread is inside the pool and the cache.

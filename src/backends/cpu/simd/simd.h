@@ -16,8 +16,13 @@
 #include "tilewright/target.h"
 
 /// For the small functions and lambdas that a kernel's loop is made of.
-#define TILEWRIGHT_INLINE inline __attribute__((always_inline))
+/// Under sanitizers, inlining them all would take minutes per file.
+#if defined(TILEWRIGHT_SANITIZED)
+#define TILEWRIGHT_INLINE_LAMBDA
+#else
 #define TILEWRIGHT_INLINE_LAMBDA __attribute__((always_inline))
+#endif
+#define TILEWRIGHT_INLINE inline TILEWRIGHT_INLINE_LAMBDA
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
