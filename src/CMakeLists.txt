@@ -18,7 +18,7 @@ set(TILEWRIGHT_INSTRUCTION_SETS "${possible_sets}" CACHE STRING "The instruction
 set(flags_sse4 -march=x86-64-v2)
 set(flags_avx2 -march=x86-64-v3)
 set(flags_avx512 -march=x86-64-v4)
-set(flags_neon -march=armv8-a)
+set(flags_neon -march=armv8-a+crypto)  # Highway 1.0 marks its functions so; we use no such instruction.
 foreach(isa IN LISTS TILEWRIGHT_INSTRUCTION_SETS)
   if(NOT isa IN_LIST possible_sets)
     message(FATAL_ERROR "TILEWRIGHT_INSTRUCTION_SETS names '${isa}', but must be out of: ${possible_sets}.")
