@@ -55,9 +55,13 @@ TEST(CpuCopy, RowsOfWholeLinesAreStreamedAtAnyAddress) {
 TEST(CpuCopy, ShufflesOfWholeLinesAreStreamedAtAnyAddress) {
   StrategySweep sweep(Coverage::those_that_apply);
   for_random_cases(40, [&](Random& random) {
-    const TensorDesc x(random.pick({DType::u8, DType::f16, DType::f32}),
-                       {2, random.between(3, 9), 64 * random.between(1, 9), 2});
+    const TensorDesc x(
+        random.pick({DType::u8, DType::f16, DType::f32}),
+        {random.between(2, 3), random.between(3, 9), 64 * random.between(1, 9), random.between(1, 2)});
     const Dims perm = random.one_in(2) ? Dims{1, 2, 3, 0} : Dims{3, 0, 1, 2};
+    const TensorDesc grey(x.dtype, {x.shape[2], 1});
+    sweep.expect_exact(random, grey,
+                       [&](const PlanOptions& how) { return plan_broadcast_to(grey, {{5, -1, 3}}, how); });
     sweep.expect_exact(random, x, [&](const PlanOptions& how) { return plan_transpose(x, {perm}, how); });
   });
 }

@@ -173,34 +173,46 @@ void transpose_matrices(const MatrixProgram& program, const std::byte* in, std::
                  });
 }
 
-/// One result vector over the whole tile, so that its patterns stay in registers. Wider vectors would gain nothing:
-/// the loads are the limit, and each fetches 16 bytes from a place of its own.
-template <std::size_t count>
-void shuffle_result(const ShuffleProgram::Result& result, const Sweep& sweep, const std::byte* in, std::byte* out,
-                    bool stream) {
-  std::array<int64_t, count> offsets;
-  std::array<Bytes<kBlockBytes>, count> picks;
-  for (std::size_t i = 0; i < count; ++i) {
-    offsets[i] = result.sources[i].in;
-    picks[i] = load_bytes<kBlockBytes>(result.sources[i].picks.data());
+/// A few result vectors over the whole tile, so that their patterns stay in registers. Wider vectors would gain
+/// nothing: the loads are the limit, and each fetches 16 bytes from a place of its own.
+template <std::size_t results, std::size_t sources>
+void shuffle_pass(const ShuffleProgram::Result* first, const Sweep& sweep, const std::byte* in, std::byte* out,
+                  bool stream) {
+  std::array<int64_t, results * sources> offsets;
+  std::array<Bytes<kBlockBytes>, results * sources> picks;
+  for (std::size_t i = 0; i < offsets.size(); ++i) {
+    const ShuffleProgram::Source& source = first[i / sources].sources[i % sources];
+    offsets[i] = source.in;
+    picks[i] = load_bytes<kBlockBytes>(source.picks.data());
   }
-  for_each_block(sweep, in, out + result.out, [&](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
-    auto vector = hn::Zero(Tag<std::uint8_t, kBlockBytes>());
+  for_each_block(sweep, in, out + first->out, [&](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
+#pragma GCC unroll 3
+    for (std::size_t result = 0; result < results; ++result, to += kBlockBytes) {
+      auto vector = hn::Zero(Tag<std::uint8_t, kBlockBytes>());
 #pragma GCC unroll 16
-    for (std::size_t i = 0; i < count; ++i) {
-      vector = vector | hn::TableLookupBytesOr0(load_bytes<kBlockBytes>(from + offsets[i]), picks[i]);
+      for (std::size_t i = 0; i < sources; ++i) {
+        const std::size_t source = result * sources + i;
+        vector = vector | hn::TableLookupBytesOr0(load_bytes<kBlockBytes>(from + offsets[source]), picks[source]);
+      }
+      stream ? stream_bytes(vector, to) : store_bytes(vector, to);
     }
-    stream ? stream_bytes(vector, to) : store_bytes(vector, to);
   });
 }
 
+/// Indexed by the number of sources, less one.
+template <std::size_t results, std::size_t most_sources>
+constexpr auto kShufflePasses = []<std::size_t... index>(std::index_sequence<index...>) {
+  return std::array{&shuffle_pass<results, index + 1>...};
+}(std::make_index_sequence<most_sources>());
+
 void shuffle(const ShuffleProgram& program, const std::byte* in, std::byte* out) {
-  static constexpr auto kBySourceCount = []<std::size_t... index>(std::index_sequence<index...>) {
-    return std::array{&shuffle_result<index + 1>...};
-  }(std::make_index_sequence<ShuffleProgram::kBytes>());
+  constexpr std::size_t kTriple = ShuffleProgram::kTriple;
+  const bool stream = program.stream && bytes_to_line_start(out) == 0;
+  if (const ShuffleProgram::Result& first = program.results[0]; program.is_triple) {
+    return kShufflePasses<kTriple, kTriple>[first.sources.size() - 1](&first, program.sweep, in, out, stream);
+  }
   for (const ShuffleProgram::Result& result : program.results) {
-    kBySourceCount[result.sources.size() - 1](result, program.sweep, in, out,
-                                              program.stream && bytes_to_line_start(out) == 0);
+    kShufflePasses<1, ShuffleProgram::kBytes>[result.sources.size() - 1](&result, program.sweep, in, out, stream);
   }
 }
 

@@ -96,9 +96,14 @@ ShuffleProgram make_shuffle_program(const Axes& tile, const Lengths& block, int6
       sources.back().picks[byte] = static_cast<std::uint8_t>(in - sources.back().in);
     }
   }
+  const int64_t block_bytes = std::ssize(source_of);
+  const std::size_t sources = program.results[0].sources.size();
+  program.is_triple =
+      block_bytes == ShuffleProgram::kTriple * kBytes && sources <= ShuffleProgram::kTriple &&
+      std::ranges::all_of(program.results, [&](const auto& result) { return result.sources.size() == sources; });
   const Sweep& sweep = program.sweep;
-  program.stream = stream && program.results.size() == 1 && sweep.stride.out == kBytes &&
-                   (sweep.last.out + kBytes) % kLineBytes == 0 &&
+  program.stream = stream && (block_bytes == kBytes || program.is_triple) && sweep.stride.out == block_bytes &&
+                   (sweep.last.out + block_bytes) % kLineBytes == 0 &&
                    std::ranges::all_of(sweep.starts, [](const Step& start) { return start.out % kLineBytes == 0; });
   return program;
 }

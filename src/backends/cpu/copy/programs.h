@@ -48,6 +48,7 @@ struct MatrixProgram {
 struct ShuffleProgram {
   static constexpr int64_t kBytes = 16;
   static constexpr std::uint8_t kNothing = 0x80;
+  static constexpr std::size_t kTriple = 3;
 
   struct Source {
     int64_t in = 0;
@@ -60,6 +61,9 @@ struct ShuffleProgram {
 
   Sweep sweep;
   std::vector<Result> results;
+  /// Three adjacent results with equally many sources, three at most, as when three channels are interleaved. Their
+  /// patterns fit the registers together, so they take one pass.
+  bool is_triple = false;
   bool stream = false;  ///< If the tile starts on a cache line.
 };
 
