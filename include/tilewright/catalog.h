@@ -1,6 +1,6 @@
 // The table of operators, for programs that learn an operator's name and options only at run time: the command
-// line, the Python binding and the benchmark. Later operators will add kinds of option, optional inputs and
-// further outputs: a program that walks the table must pass over what it does not know.
+// line, the Python binding and the benchmark. Later operators will add kinds of option and optional inputs:
+// a program that walks the table must pass over what it does not know.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +11,17 @@
 #include <vector>
 
 #include "tilewright/plan.h"
+#include "tilewright/scalar.h"
+#include "tilewright/window.h"
 
 namespace tilewright {
 
 /// Which alternative of OptionValue an option takes. Both grow at the end.
-enum class OptionKind : std::uint8_t { integer = 1, integers, word, dtype };
+enum class OptionKind : std::uint8_t { integer = 1, integers, word, dtype, flag, scalar, margins, padding };
 
 /// std::monostate leaves an option out.
-using OptionValue = std::variant<std::monostate, std::int64_t, Dims, std::string, DType>;
+using OptionValue =
+    std::variant<std::monostate, std::int64_t, Dims, std::string, DType, bool, Scalar, Margins, Padding>;
 
 struct OptionInfo {
   std::string_view name;
@@ -33,9 +36,9 @@ struct Operator {
   std::string_view name;
   std::string_view summary;
   std::vector<std::string_view> inputs;
-  std::vector<std::string_view> outputs;
-  std::vector<OptionInfo> options;  ///< In the order of the Python signature.
-  Planner planner = nullptr;        ///< Trusts its arguments' number and kinds: call plan().
+  std::vector<std::string_view> outputs;  ///< All that it can have: a plan has the first, or the first few.
+  std::vector<OptionInfo> options;        ///< In the order of the Python signature.
+  Planner planner = nullptr;              ///< Trusts its arguments' number and kinds: call plan().
 
   /// Takes one description per input and one value per option, in the table's order. Trailing options may be
   /// left out.

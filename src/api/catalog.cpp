@@ -1,5 +1,6 @@
 #include "tilewright/catalog.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "core/fail.h"
@@ -34,12 +35,52 @@ Dims perm_option(const TensorDesc& x, const std::optional<Dims>& perm) {
   return perm.value_or(Dims{});
 }
 
-Masked masked_option(const std::optional<std::string>& word) {
-  if (!word || *word == "nan") return Masked::nan;
-  if (*word == "zero") return Masked::zero;
-  fail("softmax", "masked is '", *word, "', but must be 'nan' or 'zero'");
+/// The enumerator that a word names. `words` are in the enumerators' order, and the first is the default.
+template <class Enum>
+Enum choice(std::string_view op, std::string_view name, std::initializer_list<std::string_view> words,
+            Values values, std::size_t index) {
+  const std::optional<std::string> word = given<std::string>(values, index);
+  const auto* const found = word ? std::ranges::find(words, *word) : words.begin();
+  if (found != words.end()) return static_cast<Enum>(found - words.begin());
+  const auto quoted = [](std::string_view text) { return concat("'", text, "'"); };
+  fail(op, name, " is ", quoted(*word), ", but must be ", join(std::span(words).first(words.size() - 1), quoted),
+       " or ", quoted(*std::rbegin(words)));
 }
 
+PadMode mode_option(std::string_view op, Values values, std::size_t index) {
+  return choice<PadMode>(op, "mode", {"constant", "reflect", "symmetric", "edge", "circular"}, values, index);
+}
+
+IndexBase index_base_option(std::string_view op, Values values, std::size_t index) {
+  return choice<IndexBase>(op, "index_base", {"plane", "image", "batch"}, values, index);
+}
+
+/// The options that all of pooling has, from `first` on.
+template <class Options>
+Options window_options(std::string_view op, Values values, std::size_t first) {
+  const std::optional<Dims> stride = given<Dims>(values, first + 1);
+  // Here, unlike in C++, an empty list differs from none.
+  if (stride && stride->empty()) fail(op, "stride is (), but must have an entry per spatial axis, or one for all");
+  return {.kernel = std::get<Dims>(values[first]),
+          .stride = stride.value_or(Dims{}),
+          .padding = given<Padding>(values, first + 2).value_or(Padding{}),
+          .dilation = given<Dims>(values, first + 3).value_or(Dims{1}),
+          .ceil_mode = given<bool>(values, first + 4).value_or(false),
+          .layout = choice<Layout>(op, "layout", {"channels_first", "channels_last"}, values, first + 5)};
+}
+
+constexpr OptionInfo kPads{"pads", OptionKind::margins, "Cells before and after each axis; negative crops", true};
+constexpr OptionInfo kPadMode{"mode", OptionKind::word, "constant (default), reflect, symmetric, edge or circular"};
+constexpr OptionInfo kKernel{"kernel", OptionKind::integers, "The window's length, or one per spatial axis", true};
+constexpr OptionInfo kStride{"stride", OptionKind::integers, "The step between windows (default: the kernel)"};
+constexpr OptionInfo kPadding{"padding", OptionKind::padding,
+                              "same, valid, or cells beyond each axis (default: 0)"};
+constexpr OptionInfo kDilation{"dilation", OptionKind::integers, "The step between a window's cells (default: 1)"};
+constexpr OptionInfo kCeilMode{"ceil_mode", OptionKind::flag, "Keep a last window that overhangs (default: no)"};
+constexpr OptionInfo kLayout{"layout", OptionKind::word,
+                             "The shape's meaning: channels_first (default) or channels_last"};
+constexpr OptionInfo kIndexBase{"index_base", OptionKind::word,
+                                "What indices count within: plane (default), image or batch"};
 constexpr OptionInfo kAxis{"axis", OptionKind::integer, "The axis to normalise along (default: -1)"};
 constexpr OptionInfo kResultType{"dtype", OptionKind::dtype,
                                  "float32, to widen a 16-bit input (default: the input's)"};
@@ -105,7 +146,9 @@ std::vector<Operator> list_operators() {
        {kAxis, kResultType, {"masked", OptionKind::word, "What a row of only -inf gives: nan (default) or zero"}},
        [](Descs in, Values v, const PlanOptions& how) {
          return plan_softmax(
-             in[0], {integer_or(v, 0, -1), given<DType>(v, 1), masked_option(given<std::string>(v, 2))}, how);
+             in[0],
+             {integer_or(v, 0, -1), given<DType>(v, 1), choice<Masked>("softmax", "masked", {"nan", "zero"}, v, 2)},
+             how);
        }},
       {"log_softmax",
        "The logarithm of softmax along an axis",
@@ -131,6 +174,70 @@ std::vector<Operator> list_operators() {
        [](Descs in, Values v, const PlanOptions& how) {
          return plan_log_softmax_grad(in[0], in[1], {integer_or(v, 0, -1)}, how);
        }},
+      {"pad",
+       "Extend or crop any axes",
+       {"x"},
+       {"out"},
+       {kPads, kPadMode, {"value", OptionKind::scalar, "The constant (default: 0)"}},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_pad(
+             in[0], {std::get<Margins>(v[0]), mode_option("pad", v, 1), given<Scalar>(v, 2).value_or(Scalar{})},
+             how);
+       }},
+      {"pad_grad",
+       "The gradient of pad",
+       {"grad"},
+       {"out"},
+       {kPads, kPadMode},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_pad_grad(in[0], {std::get<Margins>(v[0]), mode_option("pad_grad", v, 1)}, how);
+       }},
+      {"max_pool",
+       "The largest cell of each window",
+       {"x"},
+       {"out", "indices"},
+       {kKernel,
+        kStride,
+        kPadding,
+        kDilation,
+        kCeilMode,
+        kLayout,
+        {"return_indices", OptionKind::flag, "Give the winners' indices as a second result (default: no)"},
+        {"index_dtype", OptionKind::dtype, "int64 (default) or int32"},
+        kIndexBase},
+       [](Descs in, Values v, const PlanOptions& how) {
+         auto options = window_options<MaxPoolOptions>("max_pool", v, 0);
+         options.return_indices = given<bool>(v, 6).value_or(false);
+         options.index_dtype = given<DType>(v, 7).value_or(DType::i64);
+         options.index_base = index_base_option("max_pool", v, 8);
+         return plan_max_pool(in[0], options, how);
+       }},
+      {"max_pool_grad",
+       "The gradient of max_pool, from its input",
+       {"x", "grad"},
+       {"out"},
+       {kKernel, kStride, kPadding, kDilation, kCeilMode, kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_max_pool_grad(in[0], in[1], window_options<MaxPoolGradOptions>("max_pool_grad", v, 0), how);
+       }},
+      {"max_pool_grad_with_argmax",
+       "The gradient of max_pool, from its indices",
+       {"grad", "indices"},
+       {"out"},
+       {{"input_shape", OptionKind::integers, "The shape of max_pool's input", true},
+        kKernel,
+        kStride,
+        kPadding,
+        kDilation,
+        kCeilMode,
+        kLayout,
+        kIndexBase},
+       [](Descs in, Values v, const PlanOptions& how) {
+         auto options = window_options<MaxPoolGradWithArgmaxOptions>("max_pool_grad_with_argmax", v, 1);
+         options.input_shape = std::get<Dims>(v[0]);
+         options.index_base = index_base_option("max_pool_grad_with_argmax", v, 7);
+         return plan_max_pool_grad_with_argmax(in[0], in[1], options, how);
+       }},
   };
 }
 
@@ -140,6 +247,10 @@ std::string_view describe(OptionKind kind) {
     case OptionKind::integers: return "a list of integers";
     case OptionKind::word: return "a string";
     case OptionKind::dtype: return "a dtype";
+    case OptionKind::flag: return "a flag";
+    case OptionKind::scalar: return "a Scalar";
+    case OptionKind::margins: return "a list of margins";
+    case OptionKind::padding: return "a Padding";
   }
   return "left out";
 }

@@ -55,7 +55,7 @@ Plan make_plan(Describe* describe, const PlanOptions& how, const Arguments&... a
   key.add(reinterpret_cast<std::uintptr_t>(describe));
   key.add(get_num_threads());
   key.add(how);
-  (key.add(arguments), ...);
+  key.add_all(arguments...);
   auto plan = find_cached_plan(key);
   if (!plan) {
     plan = build_plan(describe(how.output_strides, arguments...), how);

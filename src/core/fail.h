@@ -24,8 +24,8 @@ std::string concat(const Parts&... parts) {
 }
 
 /// "a, b, c", where `name` gives each item's text.
-template <class Range, class Name>
-std::string join(const Range& items, Name name) {
+template <class Items, class Name>
+std::string join(const Items& items, Name name) {
   std::string text;
   for (const auto& item : items) {
     if (!text.empty()) text += ", ";

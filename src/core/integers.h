@@ -11,6 +11,13 @@ using std::int64_t;
 /// to add and double sizes without checking each step.
 inline constexpr int64_t kMaxBytes = int64_t{1} << 60;
 
+/// Consecutive positions along an axis.
+struct Range {
+  int64_t first = 0;
+  int64_t count = 0;
+  constexpr int64_t end() const { return first + count; }
+};
+
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
   return value / divisor + (value % divisor > 0 ? 1 : 0);
 }

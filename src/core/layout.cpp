@@ -47,19 +47,33 @@ TensorDesc dense_like(const TensorDesc& like, const Dims& shape) {
 }
 
 TensorDesc dense_in_order_of(const TensorDesc& like, DType dtype) {
-  // An axis that does not move says nothing about order, so it keeps its row-major place.
-  const Dims bytes = byte_strides(like);
-  std::vector<std::size_t> moving = moving_axes(bytes);
-  TensorDesc desc(dtype, like.shape);
+  return {dtype, like.shape, dense_in_order_of(like, like.shape).strides};
+}
+
+TensorDesc dense_in_order_of(const TensorDesc& like, const Dims& shape) {
+  // An axis that does not move says nothing about order, so it keeps its row-major place. But one that grows from
+  // length 1 goes by its stride, which is all that tells channels-last (N, C, 1, 1) from planar.
+  Dims steps = Dims::filled(like.rank(), 0);
+  for (std::size_t axis = 0; axis < like.rank() && !is_empty(like); ++axis) {
+    const bool hint = shape[axis] > 1 && like.strides[axis] > 1 && like.strides[axis] <= kMaxBytes;
+    // Of two axes with one stride, the one of length 1 is the inner.
+    if (like.shape[axis] > 1) {
+      steps[axis] = 2 * like.strides[axis];
+    } else if (hint) {
+      steps[axis] = 2 * like.strides[axis] - 1;
+    }
+  }
+  std::vector<std::size_t> moving = moving_axes(steps);
+  TensorDesc desc = dense_like(like, shape);
   int64_t stride = 1;
   for (std::size_t place = like.rank(); place-- > 0;) {
     std::size_t axis = place;
-    if (bytes[place] != 0) {
+    if (steps[place] != 0) {
       axis = moving.back();
       moving.pop_back();
     }
     desc.strides[axis] = stride;
-    stride *= std::max<int64_t>(like.shape[axis], 1);
+    stride *= std::max<int64_t>(shape[axis], 1);
   }
   return desc;
 }

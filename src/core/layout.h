@@ -21,6 +21,9 @@ TensorDesc dense_like(const TensorDesc& like, const Dims& shape);
 /// A dense tensor whose axes lie in memory in the same order as those of `like`.
 TensorDesc dense_in_order_of(const TensorDesc& like, DType dtype);
 
+/// The same, with another shape and the element type of `like`.
+TensorDesc dense_in_order_of(const TensorDesc& like, const Dims& shape);
+
 bool is_empty(const TensorDesc& desc);
 
 /// Strides in bytes, with 0 for those that are never used, since they may hold anything.

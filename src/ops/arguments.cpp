@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dtype_kinds.h"
 #include "core/fail.h"
 
 namespace tilewright::ops {
@@ -15,7 +16,7 @@ std::size_t checked_axis(std::string_view op, std::string_view name, int64_t axi
 }
 
 void check_float(std::string_view op, std::string_view name, DType dtype) {
-  if (dtype != DType::f16 && dtype != DType::bf16 && dtype != DType::f32 && dtype != DType::f64) {
+  if (!is_float(dtype)) {
     fail(op, name, " has dtype ", dtype, ", but must be float16, bfloat16, float32 or float64");
   }
 }

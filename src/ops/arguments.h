@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/fail.h"
 #include "core/integers.h"
 #include "tilewright/tensor.h"
 
@@ -17,6 +18,12 @@ std::size_t checked_axis(std::string_view op, std::string_view name, int64_t axi
 
 /// Throws unless the type is f16, bf16, f32 or f64.
 void check_float(std::string_view op, std::string_view name, DType dtype);
+
+/// Throws unless the value is one of the enumerators from the first to `last`.
+template <class Enum>
+void check_choice(std::string_view op, std::string_view name, Enum value, Enum last) {
+  if (value > last) fail(op, name, " is ", static_cast<int>(value), ", but must be one of its type's enumerators");
+}
 
 /// The result type of arithmetic on `input`: the same, or f32 on request for a 16-bit input.
 DType checked_result_dtype(std::string_view op, DType input, std::optional<DType> requested);

@@ -67,6 +67,26 @@ void PlanKey::add(const PlanOptions& options) {
   for (const Dims& strides : output_strides) add(strides);
 }
 
+void PlanKey::add(const Margins& margins) {
+  add(margins.size());
+  for (const auto [before, after] : margins) add_all(before, after);
+}
+
+void PlanKey::add(const Padding& padding) { add_all(padding.is_same(), padding.margins()); }
+
+void PlanKey::add(const Scalar& scalar) {
+  // By its bits, so that -0 is not 0.
+  const auto bytes_of = []<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, Scalar::Bytes>) {
+      return std::span(value);
+    } else {
+      return std::span<const std::byte>(std::as_bytes(std::span(&value, 1)));
+    }
+  };
+  const std::span<const std::byte> bytes = std::visit(bytes_of, scalar.value());
+  add_all(scalar.value().index(), std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+}
+
 std::shared_ptr<const detail::PlanState> find_cached_plan(const PlanKey& key) {
   const std::scoped_lock lock(cache_mutex);
   if (cache == nullptr) return nullptr;

@@ -10,6 +10,8 @@
 
 #include "core/integers.h"
 #include "tilewright/plan.h"
+#include "tilewright/scalar.h"
+#include "tilewright/window.h"
 
 namespace tilewright {
 
@@ -35,12 +37,27 @@ class PlanKey {
   void add(const TensorDesc& desc);
   void add(const Target& target);
   void add(const PlanOptions& options);
+  void add(const Margins& margins);
+  void add(const Padding& padding);
+  void add(const Scalar& scalar);
+
+  /// An operator's struct of options. Its file in src/api defines add_options.
+  template <class Options>
+    requires std::is_aggregate_v<Options>
+  void add(const Options& options) {
+    add_options(options);
+  }
+
+  void add_all(const auto&... values) { (add(values), ...); }
 
   std::string_view bytes() const {
     return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)};
   }
 
  private:
+  template <class Options>
+  void add_options(const Options& options);
+
   static constexpr std::size_t kUsualWords = 64;
   std::vector<int64_t> words_;
 };

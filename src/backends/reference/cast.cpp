@@ -1,5 +1,7 @@
 #include "ops/cast.h"
 
+#include "core/dtype_kinds.h"
+
 #include <cstdint>
 #include <cstring>
 

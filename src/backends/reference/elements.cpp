@@ -48,8 +48,6 @@ auto with_type(DType dtype, Visit visit) {
 
 }  // namespace
 
-bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::u64; }
-
 Number read_element(DType dtype, const std::byte* element) {
   if (dtype == DType::boolean) return {*element != std::byte{0} ? 1.0L : 0.0L};
   if (is_narrow_float(dtype)) {

@@ -18,6 +18,4 @@ Number read_element(DType dtype, const std::byte* element);
 /// Integers are truncated and clamped, with 0 for NaN.
 void write_element(DType dtype, std::byte* element, Number value);
 
-bool is_integer(DType dtype);
-
 }  // namespace tilewright::reference

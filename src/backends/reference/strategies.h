@@ -10,16 +10,26 @@
 
 namespace tilewright {
 
+struct ArgmaxGradProblem;
 struct CastProblem;
 struct CopyProblem;
+struct MaxPoolGradProblem;
+struct MaxPoolProblem;
 struct PackedProblem;
+struct PadGradProblem;
+struct PadProblem;
 struct SoftmaxProblem;
 
 namespace reference {
 
+void evaluate(const ArgmaxGradProblem& problem, const Launch& launch);
 void evaluate(const CastProblem& problem, const Launch& launch);
 void evaluate(const CopyProblem& problem, const Launch& launch);
+void evaluate(const MaxPoolGradProblem& problem, const Launch& launch);
+void evaluate(const MaxPoolProblem& problem, const Launch& launch);
 void evaluate(const PackedProblem& problem, const Launch& launch);
+void evaluate(const PadGradProblem& problem, const Launch& launch);
+void evaluate(const PadProblem& problem, const Launch& launch);
 void evaluate(const SoftmaxProblem& problem, const Launch& launch);
 
 template <class Problem>

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "tilewright/dtype.h"
+
+namespace tilewright {
+
+/// The types that arithmetic takes: not the 8-bit floats.
+constexpr bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
+
+constexpr bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::u64; }
+
+constexpr bool is_signed_integer(DType dtype) {
+  return dtype == DType::i8 || dtype == DType::i16 || dtype == DType::i32 || dtype == DType::i64;
+}
+
+}  // namespace tilewright
