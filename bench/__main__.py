@@ -9,7 +9,7 @@ import tilewright
 from bench import workloads
 from bench.chart import chart
 from bench.contest import hold_contest
-from bench.families import families_by_operator
+from bench.families import described_operators, operator_of
 from bench.ours import operator_named, our_forms
 from bench.overhead import overhead_report
 from bench.peers import PEERS, Peer, Torch
@@ -67,7 +67,7 @@ def _runnable(cases: list[Case]) -> list[Case]:
         operators = ", ".join(dict.fromkeys(case.op for case in missing))
         _note(f"Left out {len(missing)} cases whose operators the installed package lacks: {operators}.")
     present = [case for case in cases if case not in missing]
-    if unknown := {case.op for case in present} - set(families_by_operator()):
+    if unknown := {case.op for case in present} - described_operators():
         raise UsageError(f"no file in bench/families describes {', '.join(sorted(unknown))}")
     return present
 
@@ -83,7 +83,7 @@ def _load_peers(names: list[str], threads: int) -> dict[str, Peer]:
 
 
 def _measure_case(case: Case, peers: dict[str, Peer], options: argparse.Namespace) -> CaseResult | None:
-    operator = families_by_operator()[case.op].operators[case.op]
+    operator = operator_of(case)
     try:
         task = operator.prepare(case)
     except (ValueError, KeyError, TypeError) as error:

@@ -33,6 +33,11 @@ def aligned_like(model: Array, dtype: DTypeLike | None = None) -> Array:
     return dense.transpose(np.argsort(order))
 
 
+def in_order(array: Array, *, channels_last: bool) -> Array:
+    """A dense copy with the same axes, of which the second is innermost in memory if `channels_last`."""
+    return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1) if channels_last else array.copy()
+
+
 def random_array(shape: Sequence[int], dtype: DType, *, seed: int = 0, channels_last: bool = False) -> Array:
     """Standard normal numbers; integers are uniform over their type, lest they be nearly all zero."""
     if channels_last:

@@ -51,9 +51,8 @@ def hold_contest(task: Task, forms: Mapping[str, Sequence[Form]], threads: int, 
             else:
                 turns[entrant, form.name] = calling(form.run)
     read_bytes, written_bytes = (sum(array.nbytes for array in arrays) for arrays in (task.inputs, task.outputs))
-    turns.update(
-        {(CEILING, name): loop for name, loop in ceiling_loops(read_bytes, written_bytes, threads).items()}
-    )
+    loops = ceiling_loops(read_bytes - task.unread_bytes, written_bytes, threads)
+    turns.update({(CEILING, name): loop for name, loop in loops.items()})
 
     # The better of two trials, so that one disturbance does not rule out an entrant's best form.
     trials = [interleave(turns, Schedule(1, schedule.turn_seconds / 4)) for _ in range(_TRIAL_ROUNDS)]

@@ -9,7 +9,7 @@ import tilewright
 from bench import workloads
 from bench.arrays import Array
 from bench.contest import hold_contest
-from bench.families import families_by_operator
+from bench.families import operator_of
 from bench.ours import operator_named, our_forms
 from bench.process import Crowding, restart_with_settings
 from bench.report import cpu_name, microseconds, percent, table
@@ -43,7 +43,7 @@ def _error(result: Array, reference: Array) -> str:
 
 
 def _row(case: Case, threads: int) -> tuple[list[str], CaseResult]:
-    task = families_by_operator()[case.op].operators[case.op].prepare(case)
+    task = operator_of(case).prepare(case)
     strategy, forms = our_forms(task)
     entries = hold_contest(task, {OURS: forms}, threads, Schedule(rounds=3, turn_seconds=0.02))
     result = CaseResult(case.id, case.op, strategy, entries)

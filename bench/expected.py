@@ -1,5 +1,6 @@
 """What a right result is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -50,23 +51,37 @@ class Near:
     values: Array
     dtype: DType
     scale: float  # The largest output; where terms can cancel, of the same formula on absolute values.
+    # For sums, each output's sum of absolute values. A peer that adds in 16 bits rounds at this size.
+    uncancelled: Array | None = None
 
-    @cached_property
-    def _ulps(self) -> Array | float:
+    def _ulps(self, values: Array) -> Array | float:
         if not is_narrow_float(self.dtype):
             return 0.0
         finfo: Any = ml_dtypes.finfo  # It has no annotations.
         info = finfo(self.dtype)
-        _, exponents = np.frexp(np.maximum(np.abs(self.values), float(info.smallest_normal)))
+        _, exponents = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))
         ulps: Array = np.ldexp(float(info.eps), exponents - 1)
         return ulps
 
+    @cached_property
+    def _peer_ulps(self) -> Array | float:
+        return self._ulps(self.values if self.uncancelled is None else self.uncancelled)
+
     def wrong_elements(self, result: Array, *, strict: bool) -> int:
         error = PROMISED_ERROR * self.scale * (2.0**-29 if self.dtype == np.float64 else 1)
-        allowed = error + self._ulps / 2 if strict else error * PEER_SLACK + self._ulps * PEER_ULPS
+        allowed = (
+            error + self._ulps(self.values) / 2 if strict else error * PEER_SLACK + self._peer_ulps * PEER_ULPS
+        )
         # Counting the right ones makes a NaN wrong.
         right = np.abs(result.astype(self.values.dtype) - self.values) <= allowed
         return result.size - int(np.count_nonzero(right))
+
+
+def sums_of(terms: Array, add_up: Callable[[Array], Array]) -> Near:
+    """What `add_up` makes of the terms in float64."""
+    wide = terms.astype(np.float64)
+    uncancelled = add_up(np.abs(wide))
+    return Near(add_up(wide), terms.dtype, float(uncancelled.max()), uncancelled)
 
 
 def fault_in(result: Array, expected: Expected, *, strict: bool) -> str | None:

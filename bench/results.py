@@ -5,7 +5,7 @@ import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from bench.families import families_by_operator
+from bench.families import family_of
 from bench.task import Goal
 from bench.workloads import UsageError
 
@@ -87,10 +87,10 @@ class FamilySummary:
 
 def summarise(results: list[CaseResult]) -> list[FamilySummary]:
     """A summary for each family in which some case has a ratio."""
-    families = families_by_operator()
+    families = [family_of(result.id, result.op) for result in results]
     summaries = []
-    for name, goal in {families[result.op].name: families[result.op].goal for result in results}.items():
-        members = [result for result in results if families[result.op].name == name]
+    for name, goal in {family.name: family.goal for family in families}.items():
+        members = [result for result, family in zip(results, families, strict=True) if family.name == name]
         ranked = [(result, result.ratio) for result in members if result.ratio]
         if not ranked:
             continue

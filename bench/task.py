@@ -17,6 +17,7 @@ class Task:
     case: Case
     inputs: Sequence[Array]
     expected: Sequence[Expected]  # One per output.
+    unread_bytes: int = 0  # Of the inputs: what a crop leaves out, and the ceiling therefore need not read.
 
     @cached_property
     def outputs(self) -> tuple[Array, ...]:

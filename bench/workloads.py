@@ -30,6 +30,10 @@ class Case:
     def random_input(self, seed: int = 0) -> Array:
         return random_array(self.shape, dtype_named(self.dtype), seed=seed, channels_last=self.channels_last)
 
+    def random_gradient(self, shape: Sequence[int]) -> Array:
+        """For a forward result of this shape."""
+        return random_array(shape, dtype_named(self.dtype), seed=1, channels_last=self.channels_last)
+
 
 def load(path: Path) -> list[Case]:
     try:

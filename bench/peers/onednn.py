@@ -2,13 +2,17 @@
 
 import ctypes
 import ctypes.util
+import math
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from bench.arrays import Array
+import numpy as np
+from numpy.typing import DTypeLike
+
+from bench.arrays import Array, aligned
 from bench.task import Form
 
 Handle = ctypes.c_void_p
@@ -16,12 +20,30 @@ Step = Callable[[], object]
 
 # From dnnl_types.h and dnnl_common_types.h.
 SRC, SRC_1, DST, DIFF_SRC, DIFF_DST = 1, 2, 17, 129, 145
-FORWARD_INFERENCE = 96
+FORWARD_TRAINING, FORWARD_INFERENCE = 64, 96
+POOLING_MAX = 0x1FF
 BINARY_MUL, SOFTMAX, LOG_SOFTMAX = 0x1FFF1, 0x30000, 0x30001
 _TYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int32": 4, "int8": 5, "uint8": 6}  # float64 is for GPUs.
+_BLOCKED_TAGS = {8: {3: 69, 4: 102, 5: 142}, 16: {3: 56, 4: 78, 5: 121}}  # nCw8c to nCdhw16c, by block and rank.
+_WORKSPACE, _QUERY_WORKSPACE, _ALLOCATE = 64, 135, Handle(-1)
+_AVX512 = 0x27
 _MAX_RANK = 12
+_Dims = ctypes.c_int64 * _MAX_RANK
 _CPU_ENGINE = _IN_ORDER = 1
 _INVALID_ARGUMENTS, _UNIMPLEMENTED = 2, 3
+
+
+class Blocked:
+    """Room for an (N, C, spatial...) tensor in oneDNN's own layout, where a block of channels is innermost."""
+
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike, block: int) -> None:
+        self.shape, self.dtype, self.ndim = tuple(shape), np.dtype(dtype), len(shape)
+        self.tag = _BLOCKED_TAGS[block][self.ndim]
+        self.memory = aligned([shape[0], math.ceil(shape[1] / block), *shape[2:], block], dtype)
+
+
+Tensor = Array | Blocked
+Argument = Tensor | Step | tuple[int, ...] | int | None
 
 
 class _Argument(ctypes.Structure):
@@ -53,17 +75,25 @@ class OneDnn:
             raise ImportError(f"libdnnl is version {self.version}, not 3")
         self._engine = self._create("engine_create", _CPU_ENGINE, ctypes.c_size_t(0))
         self._stream = self._create("stream_create", self._engine, _IN_ORDER)
+        self._lib.dnnl_primitive_desc_query_md.restype = Handle
+        self._lib.dnnl_memory_desc_get_size.restype = ctypes.c_size_t
+        self.has_avx512: bool = self._lib.dnnl_get_effective_cpu_isa() & _AVX512 == _AVX512
+        # Each step's primitive descriptor and workspace, for a backward primitive to take up.
+        self._hints: weakref.WeakKeyDictionary[Step, tuple[Handle, Handle | None]] = weakref.WeakKeyDictionary()
 
-    def reorder(self, source: Array, destination: Array) -> Step | None:
+    def blocked(self, shape: Sequence[int], dtype: DTypeLike) -> Blocked:
+        """With the block for which this CPU has generated code."""
+        return Blocked(shape, dtype, 16 if self.has_avx512 else 8)
+
+    def reorder(self, source: Tensor, destination: Tensor) -> Step | None:
         """Copies between any strides and types."""
         arguments = (source, self._engine, destination, self._engine, None)
         return self._build("reorder", arguments, {SRC: source, DST: destination})
 
-    def primitive(
-        self, kind: str, arguments: Sequence[Array | int | None], roles: Mapping[int, Array]
-    ) -> Step | None:
-        """The arguments are those of dnnl_<kind>_primitive_desc_create after the engine, an array standing for its
-        memory descriptor. None if oneDNN declines.
+    def primitive(self, kind: str, arguments: Sequence[Argument], roles: Mapping[int, Tensor]) -> Step | None:
+        """The arguments are those of dnnl_<kind>_primitive_desc_create after the engine. A tensor stands for its
+        memory descriptor, and a forward step for its primitive descriptor; the new step then reads that one's
+        workspace. None if oneDNN declines.
         """
         return self._build(kind, (self._engine, *arguments), roles)
 
@@ -83,42 +113,56 @@ class OneDnn:
             raise RuntimeError(f"dnnl_{function} failed with status {status}")
         return handle
 
-    def _build(
-        self, kind: str, arguments: Sequence[Array | Handle | int | None], roles: Mapping[int, Array]
-    ) -> Step | None:
+    def _build(self, kind: str, arguments: Sequence[Argument | Handle], roles: Mapping[int, Tensor]) -> Step | None:
         owned: list[tuple[str, Handle]] = []
 
         def own(thing: str, function: str, *values: object) -> Handle:
             owned.append((thing, self._create(function, *values)))
             return owned[-1][1]
 
-        def describe(array: Array) -> Handle:
-            if array.dtype.name not in _TYPES or not 1 <= array.ndim <= _MAX_RANK:
+        def describe(tensor: Tensor) -> Handle:
+            if tensor.dtype.name not in _TYPES or not 1 <= tensor.ndim <= _MAX_RANK:
                 raise _DeclinedError
-            dims = ctypes.c_int64 * _MAX_RANK
-            strides = dims(*(stride // array.itemsize for stride in array.strides))
-            layout = (array.ndim, dims(*array.shape), _TYPES[array.dtype.name], strides)
-            return own("memory_desc", "memory_desc_create_with_strides", *layout)
+            layout = (tensor.ndim, _Dims(*tensor.shape), _TYPES[tensor.dtype.name])
+            if isinstance(tensor, Blocked):
+                return own("memory_desc", "memory_desc_create_with_tag", *layout, tensor.tag)
+            strides = _Dims(*(stride // tensor.itemsize for stride in tensor.strides))
+            return own("memory_desc", "memory_desc_create_with_strides", *layout, strides)
 
-        def release(_arrays_kept_alive: object) -> None:
+        def translate(value: Argument | Handle) -> object:
+            if isinstance(value, np.ndarray | Blocked):
+                return describe(value)
+            if isinstance(value, tuple):
+                return _Dims(*value)
+            return self._hints[value][0] if callable(value) else value
+
+        def bind(tensor: Tensor) -> Handle:
+            address = (tensor.memory if isinstance(tensor, Blocked) else tensor).ctypes.data
+            return own("memory", "memory_create", describe(tensor), self._engine, Handle(address))
+
+        def workspace_for(descriptor: Handle) -> Handle | None:
+            if forward := next((value for value in arguments if callable(value)), None):
+                return self._hints[forward][1]
+            layout = Handle(self._lib.dnnl_primitive_desc_query_md(descriptor, _QUERY_WORKSPACE, 0))
+            needed = self._lib.dnnl_memory_desc_get_size(layout) > 0
+            return own("memory", "memory_create", layout, self._engine, _ALLOCATE) if needed else None
+
+        def release(*_kept_alive: object) -> None:
             for thing, handle in reversed(owned):
                 getattr(self._lib, f"dnnl_{thing}_destroy")(handle)
 
         try:
-            values = [value if isinstance(value, Handle | int | None) else describe(value) for value in arguments]
-            descriptor = own("primitive_desc", f"{kind}_primitive_desc_create", *values)
+            descriptor = own("primitive_desc", f"{kind}_primitive_desc_create", *map(translate, arguments))
             primitive = own("primitive", "primitive_create", descriptor)
-            bound = [
-                _Argument(
-                    role, own("memory", "memory_create", describe(array), self._engine, Handle(array.ctypes.data))
-                )
-                for role, array in roles.items()
-            ]
+            bound = [_Argument(role, bind(tensor)) for role, tensor in roles.items()]
+            if workspace := workspace_for(descriptor):
+                bound.append(_Argument(_WORKSPACE, workspace))
         except _DeclinedError:
-            release(roles)
+            release()
             return None
         # On the CPU a primitive has finished when this returns, so there is no need to wait for the stream.
         table = (_Argument * len(bound))(*bound)
         step = partial(self._lib.dnnl_primitive_execute, primitive, self._stream, len(bound), table)
-        weakref.finalize(step, release, roles)
+        self._hints[step] = descriptor, workspace
+        weakref.finalize(step, release, roles, arguments)
         return step

@@ -14,17 +14,18 @@ class OnnxRuntime:
         self._onnx = importlib.import_module("onnx")
         self._errors = importlib.import_module("onnxruntime.capi.onnxruntime_pybind11_state")
         self.version: str = self._runtime.__version__
-        self._options = self._runtime.SessionOptions()
-        self._options.intra_op_num_threads = threads
-        self._options.log_severity_level = 4  # A missing kernel is expected now and then, and is not news.
+        self._threads = threads
 
     def type_code(self, dtype: DType) -> int:
         return int(self._onnx.helper.np_dtype_to_tensor_dtype(dtype))
 
-    def forms(self, name: str, nodes: str, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[Form]:
+    def forms(
+        self, name: str, nodes: str, inputs: Sequence[Array], outputs: Sequence[Array], *, own_layouts: bool = True
+    ) -> Iterator[Form]:
         """Runs `nodes`, in ONNX's text syntax, from x0, x1, ... to y0, y1, ...
 
         Yields nothing if the runtime has no kernel for these types, or an array is not dense and row-major.
+        Every graph optimisation is on, except without `own_layouts` those that reorder tensors for a kernel.
         """
         if not all(array.flags.c_contiguous and array.dtype.kind != "c" for array in (*inputs, *outputs)):
             return
@@ -34,9 +35,13 @@ class OnnxRuntime:
             f'<ir_version: 9, opset_import: ["": 19]> task ({self._declare(sources)}) => ({self._declare(results)})'
             f"{{ {nodes} }}"
         )
+        options, levels = self._runtime.SessionOptions(), self._runtime.GraphOptimizationLevel
+        options.intra_op_num_threads = self._threads
+        options.graph_optimization_level = levels.ORT_ENABLE_ALL if own_layouts else levels.ORT_ENABLE_EXTENDED
+        options.log_severity_level = 4  # A missing kernel is expected now and then, and is not news.
         try:
             session = self._runtime.InferenceSession(
-                model.SerializeToString(), self._options, providers=["CPUExecutionProvider"]
+                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
         except (self._errors.NotImplemented, self._errors.InvalidGraph):
             return
@@ -44,6 +49,7 @@ class OnnxRuntime:
         for bind, arrays in ((binding.bind_input, sources), (binding.bind_output, results)):
             for key, array in arrays.items():
                 bind(key, "cpu", 0, self.type_code(array.dtype), array.shape, array.ctypes.data)
+        binding.kept_alive = inputs, outputs  # It knows only their addresses.
         yield Form(name, partial(session.run_with_iobinding, binding))
 
     def _declare(self, arrays: dict[str, Array]) -> str:

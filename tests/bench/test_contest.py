@@ -12,7 +12,7 @@ from bench.arrays import aligned
 from bench.ceiling import library
 from bench.contest import fault_of, hold_contest
 from bench.expected import Near, fault_in
-from bench.families import families_by_operator
+from bench.families import operator_of
 from bench.process import wait_for_other_threads
 from bench.report import render
 from bench.results import OURS, CaseResult, Run
@@ -24,7 +24,7 @@ from bench.workloads import Case
 @pytest.fixture
 def task():
     case = Case("transpose/small", "transpose", [5, 5], "float32")
-    return families_by_operator()["transpose"].operators["transpose"].prepare(case)
+    return operator_of(case).prepare(case)
 
 
 def test_a_peer_that_does_nothing_is_listed_but_not_ranked(task):

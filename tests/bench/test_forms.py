@@ -3,12 +3,15 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 from bench import workloads
 from bench.contest import fault_of
-from bench.families import families_by_operator
+from bench.families import described_operators, operator_of
 from bench.peers import PEERS
+from bench.pooling import Window
+from bench.workloads import Case
 
 
 def shrunk(case):
@@ -18,19 +21,51 @@ def shrunk(case):
         return [length if length <= 3 else 4 + length % 3 for length in shape]
 
     args = {name: shrink(value) if name == "shape" else value for name, value in case.args.items()}
-    return replace(case, shape=shrink(case.shape), args=args)
+    shape = shrink(case.shape)
+    if "pads" in args:
+        args["pads"] = [[max(-1, min(pad, 3)) for pad in pair] for pair in args["pads"]]
+    if "kernel" in args:
+        window = Window.of(case)
+        shape[1] = min(case.shape[1], 16)  # Whole blocks of channels, for which some peers have other kernels.
+        shape[2:] = map(min, window.lengths, np.add(window.spans, window.stride).tolist())
+    return replace(case, shape=shape, args=args)
 
 
 CASES = [
     shrunk(case)
     for path in (workloads.STANDARD_WORKLOADS, workloads.EXTRA_WORKLOADS)
     for case in workloads.load(path)
-    if case.op in families_by_operator()
+    if case.op in described_operators()
 ]
-
-
-def operator_of(case):
-    return families_by_operator()[case.op].operators[case.op]
+# What the workloads lack: other modes and memory orders, crops beside pads, and windows that differ by axis.
+CASES += [
+    Case(f"{op}/{mode}-{number}-{channels_last}", op, shape, "float32", {"pads": pads, "mode": mode}, channels_last)
+    for op in ("pad", "pad_grad")
+    for mode in ("constant", "reflect", "symmetric", "edge", "circular")
+    for number, (shape, pads) in enumerate(
+        [([2, 3, 5, 6], [[0, 0], [0, 0], [1, 3], [2, 0]]), ([2, 3, 7], [[0, 0], [1, 2], [-2, 3]])]
+    )
+    for channels_last in (False, True)
+    if mode != "circular" or np.min(pads) >= 0  # The peers crop before they wrap, which is another result.
+]
+CASES += [
+    Case(
+        f"{family}/{len(shape)}-{dtype}-{channels_last}",
+        family.removesuffix("_values"),
+        shape,
+        dtype,
+        args,
+        channels_last,
+    )
+    for family in ("max_pool", "max_pool_values", "max_pool_grad", "max_pool_grad_with_argmax")
+    for shape, args in [
+        ([2, 3, 12], {"kernel": 3, "stride": 2, "ceil_mode": True}),
+        ([2, 16, 8, 9], {"kernel": [3, 2], "stride": [2, 1], "padding": [1, 0], "dilation": [1, 2]}),
+        ([2, 5, 3, 4, 2], {"kernel": [3, 4, 2]}),
+    ]
+    for dtype in ("float32", "float16")
+    for channels_last in (False, True)
+]
 
 
 @cache
@@ -46,7 +81,7 @@ def load_peer(name):
 )
 def test_peer(name, op):
     faults = {}
-    for case in (case for case in CASES if case.op == op):
+    for case in (case for case in CASES if case.op == op and name in operator_of(case).forms):
         task = operator_of(case).prepare(case)
         for form in operator_of(case).forms[name](load_peer(name), task):
             faults[case.id, form.name] = fault_of(form, task, strict=False)

@@ -23,6 +23,14 @@ def test_the_mean_is_geometric_and_against_the_fastest_peer():
     assert not softmax.on_target
 
 
+def test_families_that_share_an_operator_are_judged_apart():
+    families = summarise([case("max_pool/a", 2, op="max_pool"), case("max_pool_values/a", 2, op="max_pool")])
+    assert [(family.name, family.on_target) for family in families] == [
+        ("max_pool", False),
+        ("max_pool_values", True),
+    ]
+
+
 def test_one_case_under_the_floor_misses_the_target():
     (family,) = summarise([case("slow", 0.99), case("fast", 100)])
     assert family.under_floor == ["slow"]

@@ -3,7 +3,7 @@
 import pytest
 
 from bench import workloads
-from bench.families import families_by_operator
+from bench.families import described_operators, family_of
 from bench.workloads import EXTRA_WORKLOADS, STANDARD_WORKLOADS, UsageError
 
 
@@ -47,5 +47,5 @@ def test_ids_are_unique_and_start_with_their_family():
     cases = workloads.load(STANDARD_WORKLOADS) + workloads.load(EXTRA_WORKLOADS)
     assert len({case.id for case in cases}) == len(cases)
     for case in cases:
-        if case.op in families_by_operator():
-            assert case.id.startswith(families_by_operator()[case.op].name + "/")
+        if case.op in described_operators():
+            assert case.id.startswith(family_of(case.id, case.op).name + "/")
