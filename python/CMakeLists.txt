@@ -32,6 +32,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/numpy_arrays.cpp
   extension/operand.cpp
   extension/options.cpp
+  extension/scalars.cpp
   extension/torch_tensors.cpp)
 tilewright_compile_options(_native)
 target_include_directories(_native SYSTEM PRIVATE ${numpy_include_dir})

@@ -6,6 +6,7 @@
 #include <memory_resource>
 #include <string>
 #include <utility>
+#include <variant>
 
 #include "gil.h"
 #include "operand.h"
@@ -19,9 +20,18 @@ namespace {
 // Work this small ends in microseconds, whereas getting the GIL back from a busy thread takes milliseconds.
 constexpr std::int64_t kMostBytesUnderGil = 4096;
 
-std::span<PyObject* const> items_of(const nb::args& arguments) {
-  return {PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()};
+std::span<PyObject* const> items_of(nb::handle tuple) {
+  return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
 }
+
+std::string list_of(std::span<const std::string_view> names) {
+  std::string text;
+  for (const std::string_view name : names) text += (text.empty() ? "" : ", ") + std::string(name);
+  return "(" + text + ")";
+}
+
+/// A type that every operator takes for an input of this name.
+DType usual_dtype(std::string_view input) { return input == "indices" ? DType::i64 : DType::f32; }
 
 /// The arrays of one call.
 class Call {
@@ -30,17 +40,27 @@ class Call {
     inputs_.reserve(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i)
       inputs_.push_back(borrow(inputs[i], input_name(i), Access::read));
-    if (!out.is_none()) out_ = borrow(out, out_name(), Access::write);
+    if (out.is_none()) return;
+    if (op.outputs.size() == 1 || !PyTuple_Check(out.ptr())) {
+      outs_.push_back(borrow(out, out_name(0), Access::write));
+      return;
+    }
+    // A tuple of a wrong length is refused by check_outs, which knows the right one.
+    const std::span<PyObject* const> arrays = items_of(out);
+    outs_.reserve(op.outputs.size());
+    for (std::size_t i = 0; i < std::min(arrays.size(), op.outputs.size()); ++i)
+      outs_.push_back(borrow(arrays[i], out_name(i), Access::write));
   }
 
   std::pmr::memory_resource* memory() { return &memory_; }
+  const Operand& first_input() const { return inputs_.front(); }
 
   /// A plan for these arrays, which writes with the strides of `out` if there is one.
   Plan plan(std::span<const OptionValue> options, PlanOptions& how) {
     std::pmr::vector<TensorDesc> descs(&memory_);
     descs.reserve(inputs_.size());
     for (const Operand& input : inputs_) descs.push_back(input.desc);
-    if (out_) how.output_strides.push_back(out_->desc.strides);
+    for (const Operand& out : outs_) how.output_strides.push_back(out.desc.strides);
     try {
       return op_.plan(descs, options, how);
     } catch (const Error&) {
@@ -64,55 +84,84 @@ class Call {
   }
 
   /// Checks all of `out`, if there is one, but its strides.
-  void check_out(const TensorDesc& result) const {
-    if (!out_) return;
-    const Operand& input = inputs_.front();
-    const DType dtype = result_dtype(result, input);
-    if (out_->dtype != dtype || (dtype == DType::opaque && !same_native_dtype(*out_, input))) {
-      const std::string wanted = dtype == DType::opaque ? dtype_name(input) : std::string(name_of(dtype));
-      fail(PyExc_TypeError, out_name(), "has dtype " + dtype_name(*out_) + "; it must be " + wanted);
+  void check_outs(std::span<const TensorDesc> results) const {
+    if (out_object_.is_none()) return;
+    const bool tuple = PyTuple_Check(out_object_.ptr());
+    if (tuple ? results.size() == 1 || items_of(out_object_).size() != results.size() : results.size() != 1) {
+      const std::string given = tuple ? "a tuple of " + std::to_string(items_of(out_object_).size()) : "one array";
+      const std::string wanted =
+          results.size() == 1 ? "one array" : "a tuple " + list_of(std::span(op_.outputs).first(results.size()));
+      fail(PyExc_TypeError, out_name(0), "is " + given + "; it must be " + wanted);
     }
-    if (out_->desc.shape != result.shape) {
-      fail(PyExc_ValueError, out_name(),
-           "has shape " + to_string(out_->desc.shape) + "; it must be " + to_string(result.shape));
-    }
-    if (out_->desc.dtype == DType::opaque && result.dtype != DType::opaque) {
-      fail(PyExc_TypeError, out_name(), why_opaque(*out_));
-    }
+    for (std::size_t i = 0; i < results.size(); ++i) check_out(outs_[i], out_name(i), results[i]);
   }
 
   /// Checks `out`, if there is one, against a plan that was made from other arrays.
-  void check_out_strides(const TensorDesc& result) const {
-    if (!out_ || result.elements() == 0) return;
-    for (std::size_t axis = 0; axis < result.rank(); ++axis) {
-      if (result.shape[axis] == 1 || out_->desc.strides[axis] == result.strides[axis]) continue;
-      fail(PyExc_ValueError, out_name(),
-           "has strides " + to_string(out_->desc.strides) + ", but the plan writes with strides " +
-               to_string(result.strides) + " (in elements); pass out to plan() as well");
+  void check_out_strides(std::span<const TensorDesc> results) const {
+    for (std::size_t i = 0; i < outs_.size(); ++i) {
+      const TensorDesc& result = results[i];
+      const Dims& strides = outs_[i].desc.strides;
+      if (result.elements() == 0) continue;
+      for (std::size_t axis = 0; axis < result.rank(); ++axis) {
+        if (result.shape[axis] == 1 || strides[axis] == result.strides[axis]) continue;
+        fail(PyExc_ValueError, out_name(i),
+             "has strides " + to_string(strides) + ", but the plan writes with strides " +
+                 to_string(result.strides) + " (in elements); pass out to plan() as well");
+      }
     }
   }
 
-  /// Returns `out`, or else a new array. The plan must have been checked against the arrays.
+  /// Returns `out`, or else a new array or a tuple of several. The plan must have been checked against the arrays.
   nb::object run(const Plan& plan, const RunContext& context) {
-    const TensorDesc& desc = plan.outputs().front();
-    Allocation result =
-        out_ ? Allocation{nb::borrow(out_object_), out_->data} : allocate(desc, inputs_.front(), op_.name);
-    const TensorView output(result.data, desc);
+    const std::span<const TensorDesc> results = plan.outputs();
     std::pmr::vector<TensorView> views(&memory_);
-    views.reserve(inputs_.size());
+    views.reserve(inputs_.size() + results.size());
     for (const Operand& input : inputs_) views.emplace_back(static_cast<const void*>(input.data), input.desc);
+    for (std::size_t i = 0; i < outs_.size(); ++i) views.emplace_back(outs_[i].data, results[i]);
+    nb::object returned = outs_.empty() ? allocate_results(results, views) : nb::borrow(out_object_);
     {
       std::optional<WithoutGil> released;
-      if (std::max(desc.dense_bytes(), inputs_.front().desc.dense_bytes()) > kMostBytesUnderGil) released.emplace();
-      plan.run(views, std::span(&output, 1), context);
+      const auto is_large = [](const TensorView& view) { return view.desc().dense_bytes() > kMostBytesUnderGil; };
+      if (std::ranges::any_of(views, is_large)) released.emplace();
+      plan.run(std::span(views).first(inputs_.size()), std::span(views).last(results.size()), context);
     }
-    if (out_ && out_->library == Library::torch) mark_torch_tensor_written(out_->owner);
-    return std::move(result.array);
+    for (const Operand& out : outs_) {
+      if (out.library == Library::torch) mark_torch_tensor_written(out.owner);
+    }
+    return returned;
   }
 
  private:
   Argument input_name(std::size_t index) const { return {op_.name, op_.inputs[index]}; }
-  Argument out_name() const { return {op_.name, "out"}; }
+  Argument out_name(std::size_t index) const { return {op_.name, index == 0 ? "out" : op_.outputs[index]}; }
+
+  /// Appends a view of each to `views`.
+  nb::object allocate_results(std::span<const TensorDesc> results, std::pmr::vector<TensorView>& views) const {
+    const auto allocate_one = [&](const TensorDesc& desc) {
+      Allocation result = allocate(desc, inputs_.front(), op_.name);
+      views.emplace_back(result.data, desc);
+      return std::move(result.array);
+    };
+    if (results.size() == 1) return allocate_one(results.front());
+    nb::list arrays;
+    for (const TensorDesc& desc : results) arrays.append(allocate_one(desc));
+    return nb::tuple(arrays);
+  }
+
+  void check_out(const Operand& out, Argument name, const TensorDesc& result) const {
+    const Operand& input = inputs_.front();
+    const DType dtype = result_dtype(result, input);
+    if (out.dtype != dtype || (dtype == DType::opaque && !same_native_dtype(out, input))) {
+      const std::string wanted = dtype == DType::opaque ? dtype_name(input) : std::string(name_of(dtype));
+      fail(PyExc_TypeError, name, "has dtype " + dtype_name(out) + "; it must be " + wanted);
+    }
+    if (out.desc.shape != result.shape) {
+      fail(PyExc_ValueError, name,
+           "has shape " + to_string(out.desc.shape) + "; it must be " + to_string(result.shape));
+    }
+    if (out.desc.dtype == DType::opaque && result.dtype != DType::opaque)
+      fail(PyExc_TypeError, name, why_opaque(out));
+  }
 
   static bool same_native_dtype(const Operand& a, const Operand& b) {
     // NumPy raises when one of its dtypes is compared with PyTorch's.
@@ -122,20 +171,27 @@ class Call {
   /// After planning has failed, raises a better exception if the cause is `out` or an input's type: the library
   /// sees only the strides of the one, and knows neither the other's name nor Python's TypeError.
   void blame_arrays(std::span<TensorDesc> descs, std::span<const OptionValue> options) const {
+    // A fill value that does not suit the input's type is the value's fault, so these attempts go without it.
+    std::vector<OptionValue> others(options.begin(), options.end());
+    for (OptionValue& option : others) {
+      if (std::holds_alternative<Scalar>(option)) option = Scalar();
+    }
     std::string message;
     try {
-      check_out(op_.plan(descs, options).outputs().front());
+      check_outs(op_.plan(descs, others).outputs());
       return;
     } catch (const Error& error) {
       message = error.what();
     }
     try {
-      for (TensorDesc& desc : descs) desc = TensorDesc(DType::f32, desc.shape, desc.strides);
-      op_.plan(descs, options);
+      for (std::size_t i = 0; i < descs.size(); ++i) {
+        descs[i] = TensorDesc(usual_dtype(op_.inputs[i]), descs[i].shape, descs[i].strides);
+      }
+      op_.plan(descs, others);
     } catch (const Error&) {
       return;
     }
-    // The call would do with float32 inputs, so the fault is in their types.
+    // The call would do with inputs of the usual types, so the fault is in theirs.
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (inputs_[i].desc.dtype == DType::opaque) fail(PyExc_TypeError, input_name(i), why_opaque(inputs_[i]));
     }
@@ -144,11 +200,11 @@ class Call {
 
   const Operator& op_;
   // A tiny call would notice malloc, so its lists live on the stack.
-  std::array<std::byte, 8192> storage_;
+  std::array<std::byte, 12288> storage_;
   std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
   std::pmr::vector<Operand> inputs_{&memory_};
   nb::handle out_object_;
-  std::optional<Operand> out_;
+  std::pmr::vector<Operand> outs_{&memory_};
 };
 
 Backend read_backend(nb::handle value, Argument argument) {
@@ -174,25 +230,25 @@ std::span<std::byte> workspace_bytes_of(const Operand& workspace, const Plan& pl
 
 }  // namespace
 
-BoundPlan::BoundPlan(const Operator& op, const Plan& plan)
-    : op_(&op), plan_(plan), can_allocate_(is_dense(plan.outputs().front())) {}
+BoundPlan::BoundPlan(const Operator& op, const Plan& plan) : op_(&op), plan_(plan) {
+  const auto found = std::ranges::find_if_not(plan_.outputs(), is_dense);
+  if (found != plan_.outputs().end()) not_dense_ = &*found;
+}
 
 nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::handle workspace,
                                  nb::handle stream) const {
   if (inputs.size() != op_->inputs.size()) {
-    std::string names;
-    for (const std::string_view name : op_->inputs) names += (names.empty() ? "" : ", ") + std::string(name);
     fail(PyExc_TypeError, {op_->name, "the plan"},
-         "was given " + std::to_string(inputs.size()) + " inputs; it takes (" + names + ")");
+         "was given " + std::to_string(inputs.size()) + " inputs; it takes " + list_of(op_->inputs));
   }
-  if (out.is_none() && !can_allocate_) {
+  if (out.is_none() && not_dense_ != nullptr) {
     fail(PyExc_ValueError, {op_->name, "out"},
-         "is missing; it is needed because the plan was made to write " + to_string(plan_.outputs().front()));
+         "is missing; it is needed because the plan was made to write " + to_string(*not_dense_));
   }
   Call call(*op_, items_of(inputs), out);
   call.check_inputs(plan_);
-  call.check_out(plan_.outputs().front());
-  call.check_out_strides(plan_.outputs().front());
+  call.check_outs(plan_.outputs());
+  call.check_out_strides(plan_.outputs());
 
   RunContext context;
   if (!stream.is_none()) {
@@ -236,10 +292,10 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
     const OptionInfo& option = op_->options[i];
     options.push_back(value.is_none() && may_be_none_[i]
                           ? OptionValue()
-                          : read_option(value, option.kind, {op_->name, option.name}));
+                          : read_option(value, option.kind, {op_->name, option.name}, call.first_input()));
   }
   const Plan plan = call.plan(options, how);
-  call.check_out(plan.outputs().front());
+  call.check_outs(plan.outputs());
   return only_plan ? nb::cast(BoundPlan(*op_, plan)) : call.run(plan, {});
 }
 

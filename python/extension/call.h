@@ -27,7 +27,8 @@ class BoundPlan {
  private:
   const Operator* op_;
   Plan plan_;
-  bool can_allocate_;  ///< False if it was planned for an `out` with gaps or reversed axes.
+  /// An output of plan_ with gaps or reversed axes, if any has them: the results then cannot be allocated.
+  const TensorDesc* not_dense_ = nullptr;
 };
 
 /// What an operator's Python function calls.

@@ -116,6 +116,8 @@ void import_numpy() {
 
 bool is_numpy_array(nb::handle object) { return PyArray_Check(object.ptr()); }
 
+bool is_numpy_bool(nb::handle object) { return PyArray_IsScalar(object.ptr(), Bool); }
+
 void read_numpy_array(nb::handle array, Argument argument, Access access, Operand& operand) {
   if (!PyArray_CheckExact(array.ptr())) refuse_masked_array(array, argument);
   PyArray_Descr* descr = PyArray_DESCR(as_array(array));

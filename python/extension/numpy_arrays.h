@@ -11,6 +11,7 @@ namespace tilewright::python {
 void import_numpy();
 
 bool is_numpy_array(nb::handle object);
+bool is_numpy_bool(nb::handle object);
 void read_numpy_array(nb::handle array, Argument argument, Access access, Operand& operand);
 void read_buffer(nb::handle object, Argument argument, Access access, Operand& operand);
 

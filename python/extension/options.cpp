@@ -2,8 +2,10 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "numpy_arrays.h"
+#include "scalars.h"
 #include "torch_tensors.h"
 
 namespace tilewright::python {
@@ -20,32 +22,119 @@ std::optional<std::int64_t> try_integer(nb::handle value, Argument argument) {
   return std::nullopt;
 }
 
-[[noreturn]] void refuse_integers(nb::handle value, Argument argument) {
-  fail(PyExc_TypeError, argument, "is " + quote(value) + "; it must be an integer or a sequence of integers");
-}
+/// An option that is made of integers, in sequences that may be nested.
+struct Nested {
+  nb::handle whole;
+  Argument argument;
+  const char* allowed;
+
+  [[noreturn]] void refuse(PyObject* exception) const {
+    fail(exception, argument, "is " + quote(whole) + "; it must be " + allowed);
+  }
+
+  /// Nothing if the part is no sequence. A tensor is replaced by a list.
+  std::optional<Py_ssize_t> length(nb::object& part) const {
+    if (PyLong_Check(part.ptr()) || PyUnicode_Check(part.ptr())) return std::nullopt;
+    const Py_ssize_t count = PySequence_Size(part.ptr());
+    if (count < 0) {
+      PyErr_Clear();
+      return std::nullopt;
+    }
+    if (static_cast<std::size_t>(count) > kMaxRank) {
+      fail(PyExc_ValueError, argument,
+           "has " + std::to_string(count) + " entries; at most " + std::to_string(kMaxRank) + " are allowed");
+    }
+    if (PySequence_Check(part.ptr()) != 0) return count;
+    if (!is_torch_tensor(part)) refuse(PyExc_TypeError);
+    part = part.attr("tolist")();
+    return length(part);
+  }
+
+  static nb::object entry(nb::handle sequence, Py_ssize_t index) {
+    return checked(PySequence_GetItem(sequence.ptr(), index));
+  }
+
+  std::int64_t integer(nb::handle part) const {
+    const std::optional<std::int64_t> value = try_integer(part, argument);
+    if (!value) refuse(PyExc_TypeError);
+    return *value;
+  }
+
+  Margin both_ends(nb::handle part) const {
+    const std::int64_t cells = integer(part);
+    return {cells, cells};
+  }
+
+  /// From (before, after) or (both,).
+  Margin margin(nb::handle sequence, Py_ssize_t count) const {
+    if (count != 1 && count != 2) refuse(PyExc_ValueError);
+    return {integer(entry(sequence, 0)), integer(entry(sequence, count - 1))};
+  }
+};
 
 /// A lone integer counts as a sequence of one, as in NumPy's shapes.
 Dims read_integers(nb::handle value, Argument argument) {
+  const Nested nested{value, argument, "an integer or a sequence of integers"};
+  nb::object sequence = nb::borrow(value);
+  const std::optional<Py_ssize_t> count = nested.length(sequence);
   Dims integers;
-  const auto append = [&](nb::handle entry) {
-    const std::optional<std::int64_t> integer = try_integer(entry, argument);
-    if (!integer) refuse_integers(value, argument);
-    integers.push_back(*integer);
-  };
-  if (PyUnicode_Check(value.ptr())) refuse_integers(value, argument);
-  const Py_ssize_t count = PyLong_Check(value.ptr()) ? -1 : PySequence_Size(value.ptr());
-  if (count < 0) {
-    PyErr_Clear();
-    append(value);
-  } else if (static_cast<std::size_t>(count) > kMaxRank) {
-    fail(PyExc_ValueError, argument,
-         "has " + std::to_string(count) + " entries; at most " + std::to_string(kMaxRank) + " are allowed");
-  } else if (PySequence_Check(value.ptr()) == 0) {
-    if (is_torch_tensor(value)) return read_integers(value.attr("tolist")(), argument);
-    refuse_integers(value, argument);
-  }
-  for (Py_ssize_t i = 0; i < count; ++i) append(checked(PySequence_GetItem(value.ptr(), i)));
+  if (!count) integers.push_back(nested.integer(sequence));
+  for (Py_ssize_t i = 0; i < count.value_or(0); ++i) integers.push_back(nested.integer(Nested::entry(sequence, i)));
   return integers;
+}
+
+/// As numpy.pad reads pad_width: whatever broadcasts to one (before, after) per axis.
+Margins read_margins(nb::handle value, Argument argument) {
+  const Nested nested{value, argument,
+                      "an integer, one (before, after) for all axes, or such a pair for each axis"};
+  nb::object rows = nb::borrow(value);
+  const std::optional<Py_ssize_t> count = nested.length(rows);
+  if (!count) return {nested.both_ends(rows)};
+  Margins margins;
+  margins.reserve(static_cast<std::size_t>(*count));
+  std::optional<Py_ssize_t> first_width;
+  for (Py_ssize_t i = 0; i < *count; ++i) {
+    nb::object row = Nested::entry(rows, i);
+    const std::optional<Py_ssize_t> width = nested.length(row);
+    if (i == 0) first_width = width;
+    if (width != first_width) nested.refuse(PyExc_ValueError);
+    if (width) margins.push_back(nested.margin(row, *width));
+  }
+  if (*count > 0 && !first_width) margins.push_back(nested.margin(rows, *count));
+  return margins;
+}
+
+Padding read_padding(nb::handle value, Argument argument) {
+  const Nested nested{value, argument,
+                      "'same', 'valid', an integer, or for each spatial axis an integer or a (before, after) pair"};
+  if (PyUnicode_Check(value.ptr())) {
+    const std::string_view word = read_word(value, argument);
+    if (word != "same" && word != "valid") nested.refuse(PyExc_ValueError);
+    return word == "same" ? Padding::same() : Padding();
+  }
+  nb::object axes = nb::borrow(value);
+  const std::optional<Py_ssize_t> count = nested.length(axes);
+  if (!count) return nested.integer(axes);
+  Margins margins;
+  margins.reserve(static_cast<std::size_t>(*count));
+  for (Py_ssize_t i = 0; i < *count; ++i) {
+    nb::object axis = Nested::entry(axes, i);
+    const std::optional<Py_ssize_t> width = nested.length(axis);
+    if (width && *width != 2) nested.refuse(PyExc_ValueError);
+    margins.push_back(width ? nested.margin(axis, 2) : nested.both_ends(axis));
+  }
+  return Padding(std::move(margins));
+}
+
+/// Not any object's truth: a misplaced argument or the string "false" would pass for True.
+bool read_flag(nb::handle value, Argument argument) {
+  if (PyBool_Check(value.ptr()) || is_numpy_bool(value)) return PyObject_IsTrue(value.ptr()) == 1;
+  const std::optional<std::int64_t> integer = try_integer(value, argument);
+  if (integer != 0 && integer != 1) {
+    fail(integer ? PyExc_ValueError : PyExc_TypeError, argument,
+         "is " + quote(value) + "; it must be True or False");
+  }
+  return integer == 1;
 }
 
 [[noreturn]] void refuse_dtype(PyObject* exception, nb::handle value, Argument argument) {
@@ -86,12 +175,16 @@ DType read_dtype(nb::handle value, Argument argument) {
   return *dtype;
 }
 
-OptionValue read_option(nb::handle value, OptionKind kind, Argument argument) {
+OptionValue read_option(nb::handle value, OptionKind kind, Argument argument, const Operand& input) {
   switch (kind) {
     case OptionKind::integer: return read_integer(value, argument);
     case OptionKind::integers: return read_integers(value, argument);
     case OptionKind::word: return std::string(read_word(value, argument));
     case OptionKind::dtype: return read_dtype(value, argument);
+    case OptionKind::flag: return read_flag(value, argument);
+    case OptionKind::scalar: return read_scalar(value, argument, input);
+    case OptionKind::margins: return read_margins(value, argument);
+    case OptionKind::padding: return read_padding(value, argument);
   }
   fail(PyExc_NotImplementedError, argument, "is of a kind that the Python package cannot read");
 }

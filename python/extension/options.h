@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "errors.h"
+#include "operand.h"
 #include "tilewright/catalog.h"
 
 namespace tilewright::python {
@@ -17,7 +18,8 @@ std::string_view read_word(nb::handle value, Argument argument);
 /// Takes a name, or NumPy's or PyTorch's dtype.
 DType read_dtype(nb::handle value, Argument argument);
 
-OptionValue read_option(nb::handle value, OptionKind kind, Argument argument);
+/// A scalar is read as an element of `input`.
+OptionValue read_option(nb::handle value, OptionKind kind, Argument argument, const Operand& input);
 
 nb::object to_tuple(const Dims& dims);
 

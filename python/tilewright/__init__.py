@@ -5,7 +5,8 @@ NumPy out; PyTorch in, PyTorch out; otherwise it is an `Array`.
 
 Every operator takes three keywords:
 
-    out       An array of the result's dtype and shape, with any strides, to write into and return.
+    out       An array of the result's dtype and shape, with any strides, to write into and return. For
+              several results, a tuple of them.
     strategy  Forces one of `plan(...).strategies`.
     backend   One of `backends()`; by default, where the data lives.
 """
@@ -13,8 +14,10 @@ Every operator takes three keywords:
 from tilewright import _native
 from tilewright._broadcast import broadcast_to, expand
 from tilewright._cast import cast, view_as
+from tilewright._max_pool import max_pool, max_pool_grad, max_pool_grad_with_argmax
 from tilewright._native import Array, Plan
 from tilewright._packed import from_packed, to_packed
+from tilewright._pad import pad, pad_grad
 from tilewright._plan import plan
 from tilewright._runtime import backends, get_num_threads, set_num_threads
 from tilewright._softmax import log_softmax, log_softmax_grad, softmax, softmax_grad
@@ -34,6 +37,11 @@ __all__ = [
     "get_num_threads",
     "log_softmax",
     "log_softmax_grad",
+    "max_pool",
+    "max_pool_grad",
+    "max_pool_grad_with_argmax",
+    "pad",
+    "pad_grad",
     "plan",
     "set_num_threads",
     "softmax",

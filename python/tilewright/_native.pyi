@@ -29,7 +29,7 @@ class Plan:
     def __call__(
         self,
         *inputs: ArrayLike,
-        out: ArrayLike | None = None,
+        out: ArrayLike | tuple[ArrayLike, ...] | None = None,
         workspace: ArrayLike | None = None,
         stream: int | None = None,
     ) -> Result: ...

@@ -1,7 +1,7 @@
 """The types in the package's signatures. They match PyTorch's by structure, so that it need not be installed."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,10 @@ class TorchDType(Protocol):
 ArrayLike: TypeAlias = SupportsDLPack | SupportsBuffer | np.generic
 DTypeLike: TypeAlias = str | type | np.dtype[Any] | TorchDType
 Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Margins: TypeAlias = Integers | Sequence[Sequence[SupportsIndex]]
+Padding: TypeAlias = Literal["same", "valid"] | SupportsIndex | Sequence[Integers]
+Layout: TypeAlias = Literal["channels_first", "channels_last"]
 
-# A NumPy array, a PyTorch tensor or an Array. Which one depends on the input's library and on the types it has.
+# A NumPy array, a PyTorch tensor or an Array, or a tuple of them. Which depends on the input's library and on the
+# types it has.
 Result: TypeAlias = Any

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (it teaches NumPy the name "bfloat16")
 import numpy as np
 from hypothesis import strategies as st
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ Operator = Callable[..., Any]
 # Data movement knows only an element's size: these are those with kernels of their own, and two without.
 MOVED_DTYPES = ["uint8", "float16", "float32", "int64", "complex128", "S3", "V24"]
 
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+
 # Around the widths of vectors and tiles.
 AWKWARD_LENGTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 257]
 
@@ -28,6 +32,22 @@ def random_bits(shape: Sequence[int], dtype: Any) -> Array:
     """Arbitrary bytes, so floats include NaNs with payloads, which a move must keep."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     return np.frombuffer(np.random.default_rng(size).bytes(size), dtype).reshape(shape).copy()
+
+
+def misaligned(values: Array) -> Array:
+    array = np.zeros(values.nbytes + 1, np.uint8)[1:].view(values.dtype).reshape(values.shape)
+    array[...] = values
+    return array
+
+
+def whole_numbers(shape: Sequence[int], dtype: Any, seed: int = 0) -> Array:
+    """A gradient whose sums are exact in float32 in any order, so that results can be compared bit for bit.
+
+    With an odd seed it has a few infinities, which must reach their own cells and no others.
+    """
+    rng = np.random.default_rng(seed)
+    values = rng.integers(-100, 101, shape).astype(np.float64)
+    return np.where(rng.random(shape) < 0.01 * (seed % 2), np.inf, values).astype(dtype)
 
 
 def assert_same_bits(actual: Array, expected: Array, label: str = "") -> None:
@@ -44,9 +64,10 @@ def every_way(op: Operator, *args: Any, **kwargs: Any) -> Iterator[tuple[str, An
         strategies = tw.plan(op, *args, **kwargs, backend=backend).strategies
         assert strategies, backend
         for strategy in strategies:
-            if "out" in kwargs:
+            outs = kwargs.get("out", ())
+            for out in outs if isinstance(outs, tuple) else (outs,):
                 # So that a strategy cannot pass on what the one before it wrote.
-                kwargs["out"][...] = random_bits(kwargs["out"].shape, kwargs["out"].dtype)
+                out[...] = random_bits(out.shape, out.dtype)
             yield f"{backend}/{strategy}", op(*args, **kwargs, backend=backend, strategy=strategy)
 
 
@@ -103,9 +124,14 @@ def draw_view(data: st.DataObject, values: Array) -> Array:
 
 
 def check_moves(data: st.DataObject, expected: Array, op: Operator, *args: Any, **kwargs: Any) -> None:
+    """As `check_exact`, and a new array is row-major."""
+    assert op(*args, **kwargs).flags.c_contiguous
+    check_exact(data, expected, op, *args, **kwargs)
+
+
+def check_exact(data: st.DataObject, expected: Array, op: Operator, *args: Any, **kwargs: Any) -> None:
     """Every strategy gives exactly `expected`, as a new array and in a strided `out`, and writes nothing else."""
     for label, result in every_way(op, *args, **kwargs):
-        assert result.flags.c_contiguous, label
         assert_same_bits(result, expected, label)
     layout = data.draw(layouts(expected.ndim), label="layout of out")
     _, expected_buffer = layout.place(expected)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from support import Array, assert_same_bits, random_bits, run_python
+from support import assert_same_bits, misaligned, random_bits, run_python
 
 NOT_NUMBERS = [
     "S5",
@@ -24,12 +24,6 @@ NOT_NUMBERS = [
     ml_dtypes.int4,
     ml_dtypes.float8_e4m3fnuz,
 ]
-
-
-def misaligned(values: Array) -> Array:
-    array = np.zeros(values.nbytes + 1, np.uint8)[1:].view(values.dtype).reshape(values.shape)
-    array[...] = values
-    return array
 
 
 @pytest.mark.parametrize("dtype", NOT_NUMBERS, ids=str)

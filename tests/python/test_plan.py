@@ -8,6 +8,8 @@ import tilewright as tw
 from support import Operator, assert_same_bits, random_bits
 
 X = np.random.default_rng(0).standard_normal((6, 40), np.float32)
+IMAGES = X.reshape(2, 3, 5, 8)
+POOLED, WINNERS = tw.max_pool(IMAGES, 2, return_indices=True)
 CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.transpose, (X,), {}),
     (tw.broadcast_to, (X,), {"shape": (2, 6, 40)}),
@@ -19,6 +21,11 @@ CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.log_softmax, (X,), {}),
     (tw.softmax_grad, (X, X[::-1]), {}),
     (tw.log_softmax_grad, (X, X[::-1]), {"axis": 0}),
+    (tw.pad, (X,), {"pads": ((1, 0), (-2, 3)), "value": 7}),
+    (tw.pad_grad, (X,), {"pads": 1, "mode": "reflect"}),
+    (tw.max_pool, (IMAGES,), {"kernel": 3, "stride": 2, "padding": "same"}),
+    (tw.max_pool_grad, (IMAGES, POOLED), {"kernel": 2}),
+    (tw.max_pool_grad_with_argmax, (POOLED, WINNERS), {"input_shape": IMAGES.shape, "kernel": 2}),
 ]
 
 
@@ -98,6 +105,25 @@ def test_plan_for_an_out_with_gaps_needs_one() -> None:
     assert_same_bits(plan(X, out=out), X.T)
     with pytest.raises(ValueError, match=r"^transpose: out is missing"):
         plan(X)
+
+
+def test_plan_with_two_results() -> None:
+    plan = tw.plan(tw.max_pool, IMAGES, 2, return_indices=True)
+    out = (np.empty_like(POOLED), np.empty_like(WINNERS))
+    assert plan(IMAGES, out=out) is out
+    for y, indices in (out, plan(IMAGES)):
+        assert_same_bits(y, POOLED)
+        assert_same_bits(indices, WINNERS)
+    with pytest.raises(TypeError, match=r"^max_pool: out is one array; it must be a tuple \(out, indices\)"):
+        plan(IMAGES, out=out[0])
+
+    reversed_out = (out[0], out[1][::-1])
+    with pytest.raises(ValueError, match=r"^max_pool: indices has strides .*pass out to plan"):
+        plan(IMAGES, out=reversed_out)
+    plan = tw.plan(tw.max_pool, IMAGES, 2, return_indices=True, out=reversed_out)
+    assert_same_bits(plan(IMAGES, out=reversed_out)[1], WINNERS)
+    with pytest.raises(ValueError, match=r"^max_pool: out is missing.* int64"):
+        plan(IMAGES)
 
 
 def test_workspace_may_hold_anything_at_any_address() -> None:

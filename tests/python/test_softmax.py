@@ -1,6 +1,5 @@
 from typing import Any
 
-import ml_dtypes  # noqa: F401 (it teaches NumPy the name "bfloat16")
 import numpy as np
 import pytest
 import torch
@@ -8,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilewright as tw
-from support import Array, Operator, assert_same_bits, draw_view, every_way, layouts, shapes
+from support import FLOATS, Array, Operator, assert_same_bits, draw_view, every_way, layouts, shapes
 
-FLOATS = ["float16", "bfloat16", "float32", "float64"]
 FORWARD = [tw.softmax, tw.log_softmax]
 GRADIENT = {tw.softmax: tw.softmax_grad, tw.log_softmax: tw.log_softmax_grad}
 INF, NAN = float("inf"), float("nan")
