@@ -14,7 +14,8 @@ add_executable(tilewright_cli
   output_file.cpp
   python_literal.cpp
   request.cpp
-  run.cpp)
+  run.cpp
+  values.cpp)
 set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright)
 target_link_libraries(tilewright_cli PRIVATE tilewright::tilewright tilewright_CLI11 tilewright_nlohmann_json)
 tilewright_compile_options(tilewright_cli)

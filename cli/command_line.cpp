@@ -51,16 +51,38 @@ void add_run_flags(CLI::App& app, const Operator& op) {
 
 void add_explain_flags(CLI::App& app) {
   add_repeatable(app, "--input-shape", "[NAME=]INTEGERS", "As in 2,3", "Inputs")->required();
-  add_repeatable(app, "--input-dtype", "[NAME=]DTYPE", "By default float32", "Inputs");
+  add_repeatable(app, "--input-dtype", "[NAME=]DTYPE", "By default float32, and int64 for indices", "Inputs");
   add_repeatable(app, "--input-strides", "[NAME=]INTEGERS", "In elements; by default dense and row-major",
                  "Inputs");
   add_text(app, "--target", "NAME", "The machine to plan for: " + join(target_names()), "Planning");
   add_json_flag(app);
 }
 
+// A line for each of the operator's options whose spelling its type's name does not give away.
+std::string spellings_of(const Operator& op) {
+  std::string text;
+  for (const OptionInfo& option : op.options) {
+    if (option.kind == OptionKind::margins) {
+      text += "MARGINS: 1 for every end, 1:2 for before and after every axis, or a pair per axis: 0:0,1:2.\n";
+    } else if (option.kind == OptionKind::padding) {
+      text += "PADDING: same, valid, 1 for every side, or per spatial axis a number or before:after: 1,0:1.\n";
+    } else if (option.kind == OptionKind::scalar) {
+      text += "SCALAR: as in 7, -0.5, nan, -inf, 1+2j or true; or an element's memory in hex: bytes:00ff.\n";
+    }
+  }
+  return text;
+}
+
 void add_operator(CLI::App& parent, const Operator& op) {
   CLI::App& app = *parent.add_subcommand(std::string(op.name), std::string(op.summary))->group("Operators");
   for (const OptionInfo& option : op.options) {
+    if (option.kind == OptionKind::flag) {
+      app.add_flag(flag_of(option))
+          ->description(std::string(option.help))
+          ->group("Operator options")
+          ->disable_flag_override();
+      continue;
+    }
     add_text(app, flag_of(option), upper_case(name_of(option.kind)), std::string(option.help), "Operator options")
         ->required(option.required);
   }
@@ -72,7 +94,7 @@ void add_operator(CLI::App& parent, const Operator& op) {
   add_text(app, "--backend", "NAME", "One of those that `tilewright info` lists", "Planning");
   add_text(app, "--strategy", "NAME", "Force one of those that `tilewright explain` lists", "Planning");
   add_text(app, "--threads", "INTEGER", "The most threads to use", "Planning");
-  app.footer("NAME= gives a value to one input (" + join(op.inputs) +
+  app.footer(spellings_of(op) + "NAME= gives a value to one input (" + join(op.inputs) +
              "); without it, the value is for all the rest.");
 }
 
@@ -108,9 +130,8 @@ Request read_run_flags(const CLI::App& app) {
     request.input_paths.push_back(app.get_option(upper_case(input))->results().front());
   }
   request.output_paths = app.get_option("--output")->results();
-  if (request.output_paths.size() != request.op->outputs.size()) {
-    throw UsageError("--output: give one for each result of " + app.get_name() + ": " + join(request.op->outputs));
-  }
+  // With several, it takes the plan to tell how many there are.
+  if (request.op->outputs.size() == 1) check_output_count(request, 1);
   if (const auto format = value_of(app, "--output-format")) {
     if (*format != "npy" && *format != "raw")
       throw UsageError("--output-format: '" + *format + "' is not npy or raw");

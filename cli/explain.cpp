@@ -13,7 +13,7 @@ TensorDesc describe(std::string_view name, const InputFlags& flags) {
                      to_string(shape));
   }
   const Dims strides = flags.strides.value_or(Dims{});
-  const ElementType type = flags.type.value_or(ElementType::of(DType::f32));
+  const ElementType type = flags.type.value_or(ElementType::of(name == "indices" ? DType::i64 : DType::f32));
   if (type.dtype == DType::opaque) return TensorDesc::opaque(type.bytes, shape, strides);
   return {type.dtype, shape, strides};
 }

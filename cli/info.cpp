@@ -35,7 +35,7 @@ std::string info(const Request& request) {
 
   std::ostringstream text;
   const auto row = [&text](std::string_view label, std::string_view value) {
-    text << "  " << std::left << std::setw(20) << label << ' ' << value << '\n';
+    text << "  " << std::left << std::setw(26) << label << ' ' << value << '\n';
   };
   text << "tilewright " << version() << '\n';
   row("back ends", join_names(backends()));

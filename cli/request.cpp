@@ -1,47 +1,12 @@
 #include "request.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "errors.h"
+#include "values.h"
 
 namespace tilewright::cli {
 namespace {
-
-std::string_view trim(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
-}
-
-std::optional<std::int64_t> to_integer(std::string_view text) {
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
-std::int64_t parse_integer(const std::string& text) {
-  if (const auto value = to_integer(text)) return *value;
-  throw UsageError("'" + text + "' is not a 64-bit integer");
-}
-
-// "2,3"; or as Python prints it, "(2, 3)", which also gives the empty list a visible form.
-Dims parse_integers(const std::string& text) {
-  std::string_view rest = trim(text);
-  if ((rest.starts_with('(') && rest.ends_with(')')) || (rest.starts_with('[') && rest.ends_with(']'))) {
-    rest = trim(rest.substr(1, rest.size() - 2));
-  }
-  Dims values;
-  while (!rest.empty()) {
-    const std::size_t comma = rest.find(',');
-    const auto value = to_integer(trim(rest.substr(0, comma)));
-    if (!value) throw UsageError("'" + text + "' is not a list of 64-bit integers, such as 2,3");
-    values.push_back(*value);
-    rest = comma == std::string_view::npos ? std::string_view{} : rest.substr(comma + 1);
-  }
-  return values;
-}
 
 Dims parse_shape(const std::string& text) {
   const Dims shape = parse_integers(text);
@@ -89,6 +54,7 @@ void parse_per_input(const std::string& flag, std::span<const std::string> value
 }  // namespace
 
 std::string flag_of(const OptionInfo& option) {
+  if (option.name == "input_shape") return "--shape";  // --input-shape describes the command's own inputs.
   std::string flag = "--" + std::string(option.name);
   std::ranges::replace(flag, '_', '-');
   return flag;
@@ -100,6 +66,10 @@ std::string_view name_of(OptionKind kind) {
     case OptionKind::integers: return "integers";
     case OptionKind::word: return "word";
     case OptionKind::dtype: return "dtype";
+    case OptionKind::flag: return "flag";
+    case OptionKind::scalar: return "scalar";
+    case OptionKind::margins: return "margins";
+    case OptionKind::padding: return "padding";
   }
   __builtin_unreachable();
 }
@@ -111,6 +81,10 @@ OptionValue parse_option(const OptionInfo& option, const std::string& text) {
       case OptionKind::integers: return parse_integers(text);
       case OptionKind::word: return text;
       case OptionKind::dtype: return parse_dtype(text);
+      case OptionKind::flag: return true;
+      case OptionKind::scalar: return parse_scalar(text);
+      case OptionKind::margins: return parse_margins(text);
+      case OptionKind::padding: return parse_padding(text);
     }
     __builtin_unreachable();
   });
@@ -126,6 +100,12 @@ void parse_input_dtypes(std::span<const std::string> values, Request& request) {
 
 void parse_input_strides(std::span<const std::string> values, Request& request) {
   parse_per_input("--input-strides", values, request, &InputFlags::strides, parse_integers);
+}
+
+void check_output_count(const Request& request, std::size_t results) {
+  if (request.output_paths.size() == results) return;
+  throw UsageError("--output: give one for each result of " + std::string(request.op->name) + ": " +
+                   join(std::span(request.op->outputs).first(results)));
 }
 
 std::string join(std::span<const std::string_view> words) {

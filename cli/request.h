@@ -41,15 +41,19 @@ struct Request {
 /// "--output-padding" for output_padding.
 std::string flag_of(const OptionInfo& option);
 
-/// "integer", "integers", "word" or "dtype".
+/// The enumerator's own name.
 std::string_view name_of(OptionKind kind);
 
+/// A flag has no text: that it is given makes it true.
 OptionValue parse_option(const OptionInfo& option, const std::string& text);
 
 /// Each takes its flag's values, of the form NAME=VALUE for one input or VALUE for all that are not named.
 void parse_input_shapes(std::span<const std::string> values, Request& request);
 void parse_input_dtypes(std::span<const std::string> values, Request& request);
 void parse_input_strides(std::span<const std::string> values, Request& request);
+
+/// There must be one --output for each of the operator's first `results`.
+void check_output_count(const Request& request, std::size_t results);
 
 std::string join(std::span<const std::string_view> words);
 

@@ -1,6 +1,9 @@
+#include <filesystem>
 #include <list>
+#include <set>
 
 #include "commands.h"
+#include "errors.h"
 #include "input_file.h"
 #include "output_file.h"
 #include "tilewright/error.h"
@@ -50,6 +53,18 @@ std::vector<TensorView> views_of(const std::vector<Array>& arrays) {
   return views;
 }
 
+// Results may share a stream or a device, but in a file the later would replace the earlier.
+void check_outputs_differ(const Request& request) {
+  namespace fs = std::filesystem;
+  std::set<fs::path> files;
+  for (const std::string& path : request.output_paths) {
+    std::error_code left_for_writing;
+    if (path == "-" || fs::is_other(path, left_for_writing)) continue;
+    const fs::path file = fs::weakly_canonical(fs::absolute(path, left_for_writing), left_for_writing);
+    if (!file.empty() && !files.insert(file).second) throw UsageError("--output: " + path + " is given twice");
+  }
+}
+
 // No file is replaced until all are written.
 void write_arrays(const Request& request, const std::vector<Array>& outputs) {
   std::list<OutputFile> files;
@@ -74,6 +89,8 @@ void run(const Request& request) {
 
   PlanOptions how = request.how;
   const Plan natural = plan_for_files(request, inputs, how);
+  check_output_count(request, natural.outputs().size());
+  check_outputs_differ(request);
   std::vector<Array> outputs;
   for (const TensorDesc& desc : natural.outputs()) {
     const ArrayLayout layout = layout_in_file(desc, type_of(desc, inputs), is_raw(request, outputs.size()));
