@@ -68,7 +68,7 @@ def test_negative_pads_and_the_gradient(shell: Shell) -> None:
 def test_fill_values(shell: Shell, dtype: str, text: str, value: Any) -> None:
     np.save("empty.npy", np.zeros(0, dtype))
     result = shell.result(f"pad empty.npy --pads 1,0 --value {text}")
-    assert (result.dtype, result.tobytes()) == (dtype, np.array([value], dtype).tobytes())
+    assert (result.dtype, result.tobytes()) == (np.dtype(dtype), np.array([value], dtype).tobytes())
 
 
 @pytest.mark.parametrize(
@@ -94,17 +94,17 @@ def test_indices_and_both_gradients(shell: Shell, order: Any) -> None:
     np.save("images.npy", IMAGES.copy(order))
     x = torch.tensor(IMAGES, requires_grad=True)
     y, indices = torch.nn.functional.max_pool2d(x, 2, ceil_mode=True, return_indices=True)
-    y.backward(y)
+    (expected,) = torch.autograd.grad(y, x, y)
     # A flag takes no value, so a file's name may follow it.
     window = "--kernel 2 --ceil-mode"
     shell.output(f"run max_pool {window} images.npy --return-indices --index-dtype int32 -o y.npy -o i.bin")
     np.testing.assert_array_equal(np.load("y.npy"), y.detach())
     np.testing.assert_array_equal(np.fromfile("i.bin", np.int32), indices.ravel())
 
-    np.testing.assert_array_equal(shell.result(f"max_pool_grad images.npy y.npy {window}"), x.grad)
+    np.testing.assert_array_equal(shell.result(f"max_pool_grad images.npy y.npy {window}"), expected)
     raw = "i.bin --input-shape indices=2,3,4,4 --input-dtype indices=int32"
     dx = shell.result(f"max_pool_grad_with_argmax y.npy {raw} --shape 2,3,7,8 {window}")
-    np.testing.assert_array_equal(dx, x.grad)
+    np.testing.assert_array_equal(dx, expected)
 
 
 def test_results_may_share_the_standard_output(shell: Shell) -> None:

@@ -18,6 +18,7 @@ from support import (
     FLOATS,
     INTEGERS,
     Array,
+    Operator,
     assert_same_bits,
     check_exact,
     draw_view,
@@ -105,7 +106,8 @@ class Pooling:
 @st.composite
 def poolings(draw: st.DrawFn) -> Pooling:
     rank = draw(st.sampled_from([2, 1, 3]))
-    room, taps = 12_000, 150
+    images = draw(st.sampled_from([2, 1, 3]))
+    room, taps = 20_000 // images, 150
     axes = []
     for _ in range(rank):
         length = draw(st.sampled_from([length for length in AWKWARD_LENGTHS if length <= max(room // 2, 1)]))
@@ -119,7 +121,6 @@ def poolings(draw: st.DrawFn) -> Pooling:
         room, taps = max(room // (length + before + after), 1), taps // kernel
     lengths, kernels, strides, padding, dilations = zip(*draw(st.permutations(axes)), strict=True)
     channels = draw(st.sampled_from([length for length in AWKWARD_LENGTHS if length <= max(room, 3)]))
-    images = draw(st.integers(1, 3 if room >= 3 * channels else 1))
     layout = draw(st.sampled_from(LAYOUTS))
     shape = (images, channels, *lengths) if layout == "channels_first" else (images, *lengths, channels)
     same = draw(st.integers(0, 4)) == 4
@@ -191,7 +192,7 @@ def test_gradient_from_indices_ignores_those_outside_their_plane(
     if data.draw(st.booleans(), label="hostile"):
         limits, size = np.iinfo(index_dtype), math.prod(pooling.shape)
         plane = math.prod(pooling.shape[axis] for axis in pooling.axes)
-        outside = [-1, -2, limits.min, limits.max, size, indices - size]
+        outside: list[Any] = [-1, -2, limits.min, limits.max, size, indices - size]
         if index_dtype == "int64":
             outside.append(indices + 2**32)
         if base == "plane" or pooling.layout == "channels_first":
@@ -294,10 +295,11 @@ def test_window_that_misses_the_input_has_no_gradient() -> None:
     x, grad = np.ones((1, 4, 1, 1), np.float32), np.arange(1, 5, dtype=np.float32).reshape(1, 4, 1, 1)
     window = ((1, 2), 1, (0, 1), (1, 2))
     buffer = np.full(12, 9, np.float32)
-    for op, inputs in [
+    calls: list[tuple[Operator, tuple[Any, ...]]] = [
         (tw.max_pool_grad, (x, grad)),
         (tw.max_pool_grad_with_argmax, (grad, np.full(x.shape, -1), x.shape)),
-    ]:
+    ]
+    for op, inputs in calls:
         for label, _ in every_way(op, *inputs, *window, out=buffer[4:8].reshape(x.shape)):
             assert buffer.tolist() == [9] * 4 + [0] * 4 + [9] * 4, label
 

@@ -14,6 +14,7 @@ from support import (
     FLOATS,
     MOVED_DTYPES,
     Array,
+    Operator,
     assert_same_bits,
     check_exact,
     draw_view,
@@ -99,8 +100,12 @@ def test_agrees_with_pytorch(mode: Any, shape: tuple[int, ...], memory_format: t
         x, [n for pad in spatial[::-1] for n in pad], mode.replace("edge", "replicate")
     )
     grad = torch.from_numpy(whole_numbers(expected.shape, np.float32, 2)).contiguous(memory_format=memory_format)
-    expected.backward(grad)
-    for op, argument, wanted in [(tw.pad, x.detach(), expected), (tw.pad_grad, grad, x.grad)]:
+    (dx,) = torch.autograd.grad(expected, x, grad)
+    calls: list[tuple[Operator, torch.Tensor, torch.Tensor]] = [
+        (tw.pad, x.detach(), expected),
+        (tw.pad_grad, grad, dx),
+    ]
+    for op, argument, wanted in calls:
         for label, result in every_way(op, argument, [(0, 0), (0, 0), *spatial], mode):
             assert result.is_contiguous(memory_format=memory_format), label
             assert torch.equal(result, wanted), label

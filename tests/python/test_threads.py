@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from support import assert_same_bits, every_way, run_python
+from support import Array, assert_same_bits, every_way, run_python
 
 pytestmark = pytest.mark.usefixtures("restore_threads")
 
@@ -64,9 +64,15 @@ def test_many_callers_share_a_plan_while_the_pool_is_resized() -> None:
         list(callers.map(work, range(64)))
 
 
-def test_kernels_run_without_the_gil() -> None:
-    x, out = np.ones((500, 500)), np.empty((500, 500))
-    plan = tw.plan(tw.softmax, x, out=out, backend="reference")
+@pytest.mark.parametrize("large", ["x", "grad"])
+def test_kernels_run_without_the_gil_if_any_array_is_large(large: str) -> None:
+    inputs: tuple[Array, ...]
+    if large == "x":
+        inputs, out = (np.ones((500, 500)),), np.empty((500, 500))
+        plan = tw.plan(tw.softmax, inputs[0], out=out, backend="reference")
+    else:
+        inputs, out = (np.ones((1, 1, 1)), np.ones((1, 1, 100_000))), np.empty((1, 1, 1))
+        plan = tw.plan(tw.max_pool_grad, inputs[0], inputs[1], 100_000, 1, 99_999, backend="reference")
     go, ran = threading.Event(), threading.Event()
 
     def answer() -> None:
@@ -82,7 +88,7 @@ def test_kernels_run_without_the_gil() -> None:
         go.set()
         for _ in range(200):
             if not ran.is_set():
-                plan(x, out=out)
+                plan(*inputs, out=out)
         assert ran.is_set()
     finally:
         sys.setswitchinterval(interval)
