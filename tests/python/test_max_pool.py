@@ -93,9 +93,10 @@ class Pooling:
 
     def counted_within(self, base: str, winners: Array) -> Array:
         axes = {"plane": self.axes, "image": range(1, len(self.shape)), "batch": range(len(self.shape))}[base]
-        position = np.unravel_index(np.maximum(winners, 0), self.shape)
+        # Flattened, because NumPy 2.4 unravels some large arrays with a last axis of length 1 wrongly.
+        position = np.unravel_index(np.maximum(winners, 0).ravel(), self.shape)
         indices = np.ravel_multi_index([position[axis] for axis in axes], [self.shape[axis] for axis in axes])
-        return np.where(winners < 0, -1, indices)
+        return np.where(winners < 0, -1, np.reshape(indices, winners.shape))
 
     def backward(self, grad: Array, winners: Array) -> Array:
         sums = np.zeros(math.prod(self.shape) + 1)
