@@ -9,6 +9,7 @@ import pytest
 from bench import workloads
 from bench.contest import fault_of
 from bench.families import described_operators, operator_of
+from bench.ours import our_forms
 from bench.peers import PEERS
 from bench.pooling import Window
 from bench.workloads import Case
@@ -87,3 +88,11 @@ def test_peer(name, op):
             faults[case.id, form.name] = fault_of(form, task, strict=False)
     assert faults, "the peer declined every case"
     assert {key: fault for key, fault in faults.items() if fault} == {}
+
+
+@pytest.mark.parametrize("op", sorted({case.op for case in CASES}))
+def test_ours(op):
+    for case in (case for case in CASES if case.op == op):
+        task = operator_of(case).prepare(case)
+        for form in our_forms(task)[1]:
+            assert fault_of(form, task, strict=True) is None, (case.id, form.name)
