@@ -66,7 +66,7 @@ Lengths innermost_tile(const Axes& axes, int64_t max_cells) {
 }
 
 TileGrid::TileGrid(Axes axes, Lengths tile, const Options& options)
-    : axes_(std::move(axes)), tile_(std::move(tile)), tail_(tile_) {
+    : axes_(std::move(axes)), tile_(std::move(tile)), tail_(tile_), level_of_(axes_.size()) {
   for (std::size_t axis = axes_.size(); axis-- > 0;) {
     const int64_t length = axes_[axis].length;
     const int64_t shortest = options.block.empty() ? 1 : options.block[axis];
@@ -84,6 +84,7 @@ TileGrid::TileGrid(Axes axes, Lengths tile, const Options& options)
   if (const auto operand = options.follow) {
     std::ranges::stable_sort(levels_, {}, [&](const Level& level) { return std::abs(level.stride[*operand]); });
   }
+  for (std::size_t level = 0; level < levels_.size(); ++level) level_of_[levels_[level].axis] = level;
 }
 
 Axes TileGrid::shape(std::size_t index) const {

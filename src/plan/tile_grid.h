@@ -48,6 +48,8 @@ class TileGrid {
     Cursor(const TileGrid& grid, int64_t tile);
     const Offsets& origin() const { return origin_; }
     std::size_t shape() const { return shape_; }
+    /// The tile's cells on one axis.
+    Range along(std::size_t axis) const;
     /// After the last tile comes the first.
     void advance();
 
@@ -73,7 +75,8 @@ class TileGrid {
   Axes axes_;
   Lengths tile_;
   Lengths tail_;
-  std::vector<Level> levels_;  ///< The fastest first.
+  std::vector<Level> levels_;                         ///< The fastest first.
+  std::vector<std::optional<std::size_t>> level_of_;  ///< Per axis.
   int64_t tiles_ = 1;
   std::size_t shapes_ = 1;
 };
@@ -86,6 +89,13 @@ inline TileGrid::Cursor::Cursor(const TileGrid& grid, int64_t tile) : grid_(grid
     origin_ = advanced(origin_, level.stride, position_[i]);
     if (position_[i] == level.count - 1) shape_ |= level.tail_bit;
   }
+}
+
+inline Range TileGrid::Cursor::along(std::size_t axis) const {
+  const std::optional<std::size_t> level = grid_.level_of_[axis];
+  if (!level) return {0, grid_.tile_[axis]};
+  const bool last = position_[*level] == grid_.levels_[*level].count - 1;
+  return {position_[*level] * grid_.tile_[axis], (last ? grid_.tail_ : grid_.tile_)[axis]};
 }
 
 inline void TileGrid::Cursor::advance() {

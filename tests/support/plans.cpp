@@ -7,9 +7,9 @@ namespace tilewright::testing {
 
 Target tiny_target(InstructionSet isa, int cores) { return {"tiny", isa, cores, 2048, 8192, 4096}; }
 
-void run_exactly(const Plan& plan, std::span<const TensorView> inputs, const TensorView& output) {
+void run_exactly(const Plan& plan, std::span<const TensorView> inputs, std::span<const TensorView> outputs) {
   std::vector<std::byte> memory(plan.workspace_bytes() + 1, std::byte{0xFF});
-  plan.run(inputs, {&output, 1}, {.workspace = std::span(memory).subspan(1)});
+  plan.run(inputs, outputs, {.workspace = std::span(memory).subspan(1)});
 }
 
 StrategySweep::~StrategySweep() {
@@ -19,20 +19,21 @@ StrategySweep::~StrategySweep() {
   }
 }
 
-void StrategySweep::run(const Planner& planner, const Dims& output_strides,
+void StrategySweep::run(const Planner& planner, std::span<const Dims> output_strides,
                         const std::function<void(const Plan&)>& check) {
   for (const InstructionSet isa : instruction_sets()) {
     Target host = host_target();
     host.isa = isa;
     for (const Target& target : {host, tiny_target(isa)}) {
-      PlanOptions how{.target = target, .output_strides = {output_strides}};
+      PlanOptions how{.target = target, .output_strides = {output_strides.begin(), output_strides.end()}};
       const Plan unforced = planner(how);
       for (const Explanation::Candidate& candidate : unforced.explanation().candidates) {
         if (candidate.applies || coverage_ == Coverage::all) offered_.insert(candidate.name);
         if (!candidate.applies) continue;
         how.strategy = candidate.name;
         const Plan plan = planner(how);
-        used_.emplace(plan.strategy());
+        // An empty result needs no strategy.
+        if (plan.strategy() == candidate.name) used_.insert(candidate.name);
         SCOPED_TRACE(plan.explain());
         check(plan);
         if (::testing::Test::HasFailure()) return;

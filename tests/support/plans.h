@@ -17,7 +17,10 @@ using Planner = std::function<Plan(const PlanOptions&)>;
 Target tiny_target(InstructionSet isa, int cores = 3);
 
 /// Runs with a workspace of exactly the size asked for, at an odd address and full of rubbish.
-void run_exactly(const Plan& plan, std::span<const TensorView> inputs, const TensorView& output);
+void run_exactly(const Plan& plan, std::span<const TensorView> inputs, std::span<const TensorView> outputs);
+inline void run_exactly(const Plan& plan, std::span<const TensorView> inputs, const TensorView& output) {
+  run_exactly(plan, inputs, {&output, 1});
+}
 
 enum class Coverage : bool { all, those_that_apply };
 
@@ -27,7 +30,11 @@ class StrategySweep {
  public:
   explicit StrategySweep(Coverage coverage = Coverage::all) : coverage_(coverage) {}
   ~StrategySweep();
-  void run(const Planner& planner, const Dims& output_strides, const std::function<void(const Plan&)>& check);
+  void run(const Planner& planner, std::span<const Dims> output_strides,
+           const std::function<void(const Plan&)>& check);
+  void run(const Planner& planner, const Dims& output_strides, const std::function<void(const Plan&)>& check) {
+    run(planner, std::span(&output_strides, 1), check);
+  }
 
   /// For operators that move data: the output's memory must equal the reference's, byte for byte.
   void expect_exact(Random& random, const TensorDesc& input, const Planner& planner);

@@ -70,6 +70,12 @@ bool same_memory(const Tensor& a, const Tensor& b) {
          std::memcmp(a.memory().data(), b.memory().data(), a.memory().size()) == 0;
 }
 
+bool gaps_are_untouched(const Tensor& tensor) {
+  Tensor wiped = tensor;  // NOLINT(performance-unnecessary-copy-initialization): written through its elements.
+  for (std::byte* element : wiped.elements()) std::memset(element, kMarker, wiped.desc().element_bytes());
+  return same_memory(wiped, Tensor(tensor.desc(), tensor.misalignment()));
+}
+
 Dims random_strides(Random& random, const Dims& shape, Role role) {
   if (random.one_in(2)) return row_major_strides(shape);
   const bool reordered = random.one_in(2);

@@ -22,6 +22,7 @@ class Tensor {
   ~Tensor();
 
   const TensorDesc& desc() const { return desc_; }
+  std::int64_t misalignment() const { return misalignment_; }
   TensorView view() { return {origin_, desc_}; }
   TensorView view() const { return {static_cast<const void*>(origin_), desc_}; }
   std::span<const std::byte> memory() const { return {memory_, size_}; }
@@ -41,6 +42,9 @@ class Tensor {
 };
 
 bool same_memory(const Tensor& a, const Tensor& b);
+
+/// Whether every byte that belongs to no element still holds the marker.
+bool gaps_are_untouched(const Tensor& tensor);
 
 enum class Role : bool { input, output };
 

@@ -17,6 +17,13 @@ inline int64_t bytes_to_line_start(const void* address) {
   return static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(address) % kLineBytes);
 }
 
+/// Input that will be needed soon, for a loop to fetch a little at a time. Any address is allowed.
+struct Prefetch {
+  const void* base = nullptr;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
 /// Whether an operator that touches this many bytes should stream its output. While they fit the last cache, plain
 /// stores are faster and leave the result there for the next operator.
 inline bool should_stream(const Target& target, int64_t touched_bytes) {

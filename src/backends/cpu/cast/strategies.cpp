@@ -122,7 +122,7 @@ class Convert final : public Kernel {
         conversion_.steps[step](from, to, batch);
         from = to;
       }
-      if (stream) stream_run_(from, out + done * out_bytes, batch * out_bytes);
+      if (stream) stream_run_(from, out + done * out_bytes, batch * out_bytes, {});
     }
   }
 

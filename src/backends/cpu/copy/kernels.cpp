@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "backends/cpu/copy/programs.h"
-#include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/transpose.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
@@ -41,7 +41,12 @@ void copy_short_runs(const RunProgram& program, const std::byte* in, std::byte* 
   }
 }
 
-void stream_run(const std::byte* in, std::byte* out, int64_t bytes) { copy_by_lines<true>(in, out, bytes); }
+void stream_run(const std::byte* in, std::byte* out, int64_t bytes, Prefetch ahead) {
+  if (ahead.base == nullptr) return copy_by_lines<true>(in, out, bytes);
+  Prefetcher fetcher(ahead);
+  copy_by_lines<true>(in, out, bytes, [&](int64_t /*done*/) TILEWRIGHT_INLINE_LAMBDA { fetcher.step(); });
+  fetcher.finish();
+}
 
 void copy_runs(const RunProgram& program, const std::byte* in, std::byte* out) {
   const int64_t bytes = program.run_bytes;
@@ -116,22 +121,6 @@ TILEWRIGHT_INLINE void scatter_blocks(Bytes<width> vector, std::byte* out, const
     const Tag<std::uint8_t, width / 2> half;
     scatter_blocks<step, width / 2>(hn::LowerHalf(half, vector), out, offsets);
     scatter_blocks<step, width / 2>(hn::UpperHalf(half, vector), out, offsets + step * (width / 2 / kBlockBytes));
-  }
-}
-
-/// Transposes the square in each 16-byte block of `side` vectors: interleaving the first half of the vectors with
-/// the second rotates an element's index by one bit, and half of its bits must change places.
-template <class V, std::size_t side>
-TILEWRIGHT_INLINE void transpose_squares(std::array<V, side>& rows) {
-  const hn::DFromV<V> tag;
-#pragma GCC unroll 4
-  for (std::size_t round = 1; round < side; round *= 2) {
-    const std::array<V, side> before = rows;
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < side / 2; ++i) {
-      rows[2 * i] = hn::InterleaveLower(tag, before[i], before[i + side / 2]);
-      rows[2 * i + 1] = hn::InterleaveUpper(tag, before[i], before[i + side / 2]);
-    }
   }
 }
 

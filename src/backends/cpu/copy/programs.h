@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backends/cpu/streaming.h"
 #include "plan/tile_grid.h"
 #include "tilewright/target.h"
 
@@ -95,7 +96,7 @@ struct CopyKernels {
   std::array<Mover<RunProgram>, 5> fill_runs;
   std::array<Mover<MatrixProgram>, 4> transpose;
   Mover<ShuffleProgram> shuffle;
-  void (*stream_run)(const std::byte* in, std::byte* out, int64_t bytes);
+  void (*stream_run)(const std::byte* in, std::byte* out, int64_t bytes, Prefetch ahead);
   /// Meanwhile prefetches `next_lines` of `next_in`, so that memory is read and written at once.
   void (*flush)(const FlushProgram&, const std::byte* buffer, std::byte* out, const std::byte* next_in,
                 std::span<const int64_t> next_lines);

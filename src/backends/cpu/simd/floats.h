@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "backends/cpu/simd/bytes.h"
+#include "tilewright/dtype.h"
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
@@ -14,6 +15,17 @@ struct F16 {
 struct BF16 {
   std::uint16_t bits;
 };
+
+/// Calls visit with a value of the type that stores f16, bf16, f32 or f64.
+template <class Visit>
+TILEWRIGHT_INLINE auto with_float_type(DType dtype, Visit visit) {
+  switch (dtype) {
+    case DType::f16: return visit(F16{});
+    case DType::bf16: return visit(BF16{});
+    case DType::f32: return visit(float{});
+    default: return visit(double{});
+  }
+}
 
 /// The type that arithmetic on a stored type is done in.
 template <class Stored>

@@ -65,4 +65,23 @@ TILEWRIGHT_INLINE void prefetch(const void* base, int64_t offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset), 0, 2);
 }
 
+/// Spreads a Prefetch over a loop's steps, since a burst of them would stall the loop.
+class Prefetcher {
+ public:
+  TILEWRIGHT_INLINE explicit Prefetcher(Prefetch ahead)
+      : base_(ahead.base), next_(ahead.offset), end_(ahead.offset + ahead.bytes) {}
+
+  TILEWRIGHT_INLINE void step(int64_t lines = 1) {
+    for (; lines > 0 && next_ < end_; --lines, next_ += kLineBytes) prefetch(base_, next_);
+  }
+  TILEWRIGHT_INLINE void finish() {
+    while (next_ < end_) step();
+  }
+
+ private:
+  const void* base_;
+  int64_t next_;
+  int64_t end_;
+};
+
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

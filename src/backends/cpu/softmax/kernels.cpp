@@ -24,12 +24,7 @@ PanelKernels with_input(const SoftmaxProblem& problem, Orientation orientation) 
 
 template <template <class, class> class F>
 PanelKernels with_formula(const SoftmaxProblem& problem, Orientation orientation) {
-  switch (problem.input) {
-    case DType::f16: return with_input<F, F16>(problem, orientation);
-    case DType::bf16: return with_input<F, BF16>(problem, orientation);
-    case DType::f32: return with_input<F, float>(problem, orientation);
-    default: return with_input<F, double>(problem, orientation);
-  }
+  return with_float_type(problem.input, [&]<class In>(In) { return with_input<F, In>(problem, orientation); });
 }
 
 PanelKernels find_kernels(const SoftmaxProblem& problem, Orientation orientation) {

@@ -1,0 +1,141 @@
+#include "backends/cpu/max_pool/box_sizes.h"
+
+#include <functional>
+
+namespace tilewright::cpu {
+namespace {
+
+// More never fits a cache. Starting from here keeps the sizes from overflowing.
+constexpr PoolIndex kLargestBox{1, 1 << 10, 1 << 8, 1 << 12, 1 << 16};
+
+// Whole lines of channels, even where they are transposed.
+constexpr int64_t kChannelUnit = 16;
+
+/// Cuts a box down, an axis at a time.
+class Cutter {
+ public:
+  Cutter(const PoolIndex& lengths, std::function<int64_t(const PoolIndex&)> bytes)
+      : lengths_(lengths), bytes_(std::move(bytes)) {
+    for (std::size_t axis = 0; axis < kPoolAxes; ++axis) extent_[axis] = std::min(lengths[axis], kLargestBox[axis]);
+  }
+
+  const PoolIndex& extent() const { return extent_; }
+  int64_t bytes() const { return bytes_(extent_); }
+
+  /// Shortens the axis until the box fits the budget, but not below `least`, and to even parts of whole units.
+  void cut(PoolAxis axis, int64_t least, int64_t budget, int64_t unit = 1) {
+    const int64_t before = extent_[axis];
+    if (before <= least || bytes() <= budget) return;
+    for (int64_t too_long = before; least + 1 < too_long;) {
+      extent_[axis] = (least + too_long) / 2;
+      (bytes() <= budget ? least : too_long) = extent_[axis];
+    }
+    extent_[axis] = std::min(round_up(ceil_div(lengths_[axis], ceil_div(lengths_[axis], least)), unit), before);
+  }
+
+ private:
+  PoolIndex lengths_;
+  PoolIndex extent_{};
+  std::function<int64_t(const PoolIndex&)> bytes_;
+};
+
+/// The cells that a window shares with the next.
+int64_t overlap(const WindowAxis& axis) { return std::clamp<int64_t>(axis.span() - axis.stride, 0, axis.length); }
+
+}  // namespace
+
+PoolIndex choose_windows(const Search& search, const Target& target) {
+  const Pooling& pooling = search.pooling();
+  const PoolIndex windows = each_axis(pooling, &WindowAxis::windows);
+  // The input only passes through the cache. It counts so that big windows make several tasks.
+  Cutter box(windows, [&](const PoolIndex& extent) {
+    const BoxedTensor x = search.input(extent);
+    return search.scratch(extent).bytes + std::min(cells_in(x.extent), kMaxBytes / 8) * x.element_bytes / 8;
+  });
+  const int64_t small = target.l1_bytes;
+  // Short rows and few channels cost more than the second cache does.
+  const int64_t share =
+      pooling.axes[kImage].length >= 2 * target.cores ? kMaxBytes : box.bytes() / (2 * target.cores);
+  const int64_t large = std::clamp(share, small, std::max(small, target.l2_bytes / 2));
+  // A later pass needs the first to be repeated on the halo.
+  const auto least = [&](PoolAxis axis, int64_t halos) {
+    return search.is_separable()
+               ? std::max<int64_t>(halos * overlap(pooling.axes[axis]) / pooling.axes[axis].stride, 1)
+               : 1;
+  };
+  const bool planar = search.memory_order() == Order::planar;
+  const bool by_channels = search.method() == Method::channels;
+  const int64_t channel_unit = by_channels ? std::max(kChannelUnit, search.lanes()) : planar ? 1 : kChannelUnit;
+
+  if (planar) box.cut(kChannel, channel_unit, small, channel_unit);
+  for (const PoolAxis axis : {kDepth, kHeight}) box.cut(axis, least(axis, 6), small);
+  if (search.method() == Method::rows) {
+    box.cut(kWidth, 4 * search.lanes(), large, search.lanes());
+  } else {
+    box.cut(kWidth, 1, search.is_separable() || search.gathers(box.extent()) ? large : small);
+  }
+  box.cut(kChannel, planar ? channel_unit : 4 * channel_unit, large, channel_unit);
+  for (const PoolAxis axis : {kDepth, kHeight}) box.cut(axis, least(axis, 1), 2 * target.l2_bytes);
+  return box.extent();
+}
+
+PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, int64_t sum_bytes,
+                       const Target& target) {
+  const PoolIndex lengths = each_axis(pooling, &WindowAxis::length);
+  Cutter box(lengths, [&](const PoolIndex& extent) { return cells_in(extent) * sum_bytes; });
+  const int64_t small = target.l1_bytes / 2;
+  const int64_t large = std::max(small, target.l2_bytes / 4);
+  const int64_t channel_unit = order == Order::planar && memory_order == Order::planar ? 1 : kChannelUnit;
+
+  if (order == Order::channels_last) box.cut(kChannel, Scatter::kBatch, 0, kChannelUnit);
+  if (memory_order == Order::planar) box.cut(kChannel, channel_unit, small, channel_unit);
+  for (const PoolAxis axis : {kDepth, kHeight, kWidth}) {
+    // A window that reaches over several chunks is looked at for each.
+    const WindowAxis& along = pooling.axes[axis];
+    const int64_t unit = along.windows > 1 && along.stride <= along.span() ? along.stride : 1;
+    const int64_t least = along.windows > 1 ? round_up(std::max<int64_t>(4 * overlap(along), 1), unit) : 1;
+    box.cut(axis, least, small, unit);
+    if (axis == kHeight) box.cut(kChannel, 4 * channel_unit, large, channel_unit);
+    box.cut(axis, 1, large);
+    if (box.extent()[axis] > 1) break;
+  }
+  // Only now is it known where the chunk stops being whole.
+  PoolIndex chunk = box.extent();
+  if (chunk[kWidth] < lengths[kWidth]) chunk[kHeight] = chunk[kDepth] = 1;
+  if (chunk[kHeight] < lengths[kHeight]) chunk[kDepth] = 1;
+  return chunk;
+}
+
+PoolIndex most_windows_over(const Pooling& pooling, const PoolIndex& cells) {
+  PoolIndex windows{};
+  for (std::size_t axis = 0; axis < kPoolAxes; ++axis)
+    windows[axis] = pooling.axes[axis].most_windows_over(cells[axis]);
+  return windows;
+}
+
+PoolIndex choose_tile(const Search& search, const PoolIndex& chunk, const Target& target) {
+  // The windows that reach out of a tile are searched for its neighbour too.
+  const auto grown = [&](int64_t spans) {
+    PoolIndex tile = chunk;
+    for (const PoolAxis axis : {kDepth, kHeight, kWidth}) {
+      const WindowAxis& along = search.pooling().axes[axis];
+      const bool aligned =
+          along.span() <= along.stride && along.before % along.stride == 0 && chunk[axis] % along.stride == 0;
+      const int64_t wanted = aligned ? 1 : std::min(along.span(), along.length) * spans;
+      tile[axis] = std::min(round_up(wanted, chunk[axis]), along.length);
+    }
+    return tile;
+  };
+  const auto bytes = [&](const PoolIndex& tile) {
+    const PoolIndex windows = most_windows_over(search.pooling(), tile);
+    // Such a workspace could never be had, and its size might overflow.
+    constexpr int64_t kMostWinners = int64_t{1} << 40;
+    if (cells_in(windows) > kMostWinners) unsupported("max_pool_grad", "more than 2^40 windows overlap");
+    return search.scratch(windows).bytes;
+  };
+  int64_t spans = 4;
+  while (bytes(grown(spans)) > target.l2_bytes && spans > 1) spans /= 2;
+  return grown(spans);
+}
+
+}  // namespace tilewright::cpu

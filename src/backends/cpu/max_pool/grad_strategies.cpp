@@ -1,0 +1,120 @@
+#include "backends/cpu/dispatch.h"
+#include "backends/cpu/max_pool/box_sizes.h"
+#include "backends/cpu/max_pool/summer.h"
+#include "backends/cpu/parallel.h"
+#include "backends/cpu/strategies.h"
+
+namespace tilewright::cpu {
+namespace {
+
+PoolIndex chunk_of(const Search& search, const Target& target) {
+  return choose_chunk(search.pooling(), search.order(), search.memory_order(), sum_bytes(search.pooling()), target);
+}
+
+/// A task is a tile of the input's gradient: it finds the winners of the windows over the tile, and then sums its
+/// chunks while those are in cache.
+class MaxPoolGrad final : public Kernel {
+ public:
+  MaxPoolGrad(const MaxPoolGradProblem& problem, const Search& search, const Target& target)
+      : copy_kernels_(kernels_for<CopyKernels>(target)),
+        touched_(2 * bytes_of(problem, &WindowAxis::length, size_of(problem.dtype)) +
+                 bytes_of(problem, &WindowAxis::windows, size_of(problem.dtype))),
+        chunk_(chunk_of(search, target)),
+        tile_(choose_tile(search, chunk_, target)),
+        finder_(search, most_windows_over(problem, tile_), target),
+        summer_(problem, problem.grad, problem.dx, {search.index_bytes(), {}}, chunk_, search.order(),
+                should_stream(target, touched_), target),
+        grid_(each_axis(problem, &WindowAxis::length), tile_, search.memory_order()),
+        workers_(plan_workers(target, grid_.boxes(), touched_ + search.cost_in_bytes())) {}
+
+  void run(const Launch& launch) const override {
+    parallel_for(launch, workers_, grid_.boxes(), [&](int worker, int64_t begin, int64_t end) {
+      BufferedWriter writer(copy_kernels_, summer_.streams());
+      grid_.for_each(begin, end, [&](const Box& tile) {
+        write_tile(launch, tile, launch.workspace + worker * worker_bytes(), writer);
+      });
+    });
+  }
+
+  int64_t workspace_bytes() const override { return workers_ * worker_bytes(); }
+
+  int threads() const override { return workers_; }
+
+  Tiling tiling() const override {
+    return {figure("tile", tile_),
+            figure("chunk", chunk_),
+            {"tiles", {grid_.boxes()}},
+            {"threads", {workers_}},
+            {"an axis at a time", {finder_.search().is_separable() ? 1 : 0}},
+            {"streaming stores", {summer_.streams() ? 1 : 0}}};
+  }
+
+ private:
+  int64_t worker_bytes() const { return finder_.scratch_bytes() + summer_.scratch_bytes(); }
+
+  void write_tile(const Launch& launch, const Box& tile, std::byte* scratch, BufferedWriter& writer) const {
+    const Search& search = finder_.search();
+    const Box searched = windows_over(search.pooling(), tile);
+    const PoolIndex strides = dense_strides(extent_of(searched), search.order(), search.index_bytes());
+    const std::byte* const winners =
+        cells_in(extent_of(searched)) > 0 ? finder_.find(launch.input(0), searched, scratch).indices : nullptr;
+
+    Box cells = tile;
+    const auto for_each_chunk = [&](PoolAxis axis, auto visit) {
+      for (int64_t first = tile[axis].first; first < tile[axis].end(); first += chunk_[axis]) {
+        cells[axis] = {first, std::min(chunk_[axis], tile[axis].end() - first)};
+        visit();
+      }
+    };
+    const auto write_chunk = [&] {
+      const Box windows = windows_over(search.pooling(), cells);
+      const bool any = cells_in(extent_of(windows)) > 0;
+      const BoxView indices{any ? winners + (offset_of(windows, strides) - offset_of(searched, strides)) : nullptr,
+                            strides};
+      summer_.write(launch.input(1), windows, indices, launch.output(0), cells, scratch + finder_.scratch_bytes(),
+                    writer);
+    };
+    for_each_chunk(kDepth, [&] { for_each_chunk(kHeight, [&] { for_each_chunk(kWidth, write_chunk); }); });
+  }
+
+  const CopyKernels& copy_kernels_;
+  int64_t touched_;
+  PoolIndex chunk_;
+  PoolIndex tile_;
+  Finder finder_;
+  Summer summer_;
+  BoxGrid grid_;
+  int workers_;
+};
+
+Search search_of(const MaxPoolGradProblem& problem, Method method, const Target& target) {
+  return {problem, problem.x, problem.dx, true, method, target};
+}
+
+template <Method method>
+Verdict consider(const MaxPoolGradProblem& problem, const Target& target) {
+  return consider_search(
+      search_of(problem, method, target), target, [](const Search& search, const Target& machine) {
+        return most_windows_over(search.pooling(), choose_tile(search, chunk_of(search, machine), machine));
+      });
+}
+
+template <Method method>
+std::unique_ptr<Kernel> build(const MaxPoolGradProblem& problem, const Target& target) {
+  return std::make_unique<MaxPoolGrad>(problem, search_of(problem, method, target), target);
+}
+
+constexpr auto kStrategies = std::to_array<Strategy<MaxPoolGradProblem>>({
+    {"channels", consider<Method::channels>, build<Method::channels>},
+    {"small_windows", consider<Method::rows>, build<Method::rows>},
+    {"big_windows", takes_anything<MaxPoolGradProblem>, build<Method::scan>},
+});
+
+}  // namespace
+
+template <>
+Strategies<MaxPoolGradProblem> strategies() {
+  return kStrategies;
+}
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,55 @@
+// Adding gradients to their winners: what max_pool_grad and max_pool_grad_with_argmax share.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "backends/cpu/max_pool/boxes.h"
+
+namespace tilewright::cpu {
+
+/// The bytes of one sum: twice a wide number's if a cell can win so many windows that they must be compensated.
+int64_t sum_bytes(const Pooling& pooling);
+
+/// The windows that reach over any of these cells.
+Box windows_over(const Pooling& pooling, const Box& cells);
+
+/// Writes the input's gradient a chunk at a time. One thread sums a chunk, in cache and in the order of the
+/// windows, so that how the tensor is cut changes no bit.
+class Summer {
+ public:
+  struct Indices {
+    int64_t bytes;
+    IndexSteps steps;
+  };
+
+  Summer(const Pooling& pooling, const PoolIndex& grad, const PoolIndex& dx, Indices indices,
+         const PoolIndex& chunk, Order order, bool stream, const Target& target);
+
+  int64_t scratch_bytes() const { return sums_bytes_ + std::max(grad_.buffer_bytes(), dx_.buffer_bytes()); }
+  bool streams() const { return dx_.streams(); }
+
+  /// `windows` are those over `cells`, and `indices` has their winners, with adjacent ones in the summer's order.
+  void write(const std::byte* grad, const Box& windows, const BoxView& indices, std::byte* dx, const Box& cells,
+             std::byte* scratch, BufferedWriter& writer) const;
+
+ private:
+  void add(const BoxView& grad, const Box& windows, const BoxView& indices, const Box& cells,
+           std::byte* sums) const;
+
+  Pooling pooling_;
+  Indices indices_;
+  Order order_;
+  int64_t sum_bytes_;
+  int64_t sums_bytes_;
+  int64_t full_channels_;
+  SumKernels kernels_;
+  BoxReader grad_;
+  BoxWriter dx_;
+  PoolIndex dx_strides_;
+  bool in_place_;  ///< The output itself can hold the sums.
+  /// Scatter::channels, for a full chunk and for the last.
+  std::array<std::vector<std::uint32_t>, 2> channels_;
+};
+
+}  // namespace tilewright::cpu
