@@ -38,6 +38,12 @@ struct WindowAxis {
     return {first, end > first ? ceil_div(end - first, dilation) : 0};
   }
 
+  /// The end of those of these windows that stop inside the axis.
+  constexpr int64_t end_of_whole(Range some) const {
+    const int64_t room = length + before - span();
+    return room < 0 ? 0 : std::min(room / stride + 1, some.end());
+  }
+
   /// The cells that these windows reach over.
   constexpr Range cells_of(Range some) const {
     const int64_t first = std::clamp<int64_t>(start(some.first), 0, length);

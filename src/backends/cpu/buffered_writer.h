@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -24,39 +25,53 @@ class BufferedWriter {
 
   /// Where to put a piece of up to kCapacity bytes that belongs at `out`. A line beyond it is spare.
   std::byte* open(std::byte* out) {
-    if (out != out_ + (end_ - begin_)) {
+    if (out != unwritten_.out + (end_ - unwritten_.buffer)) {
       drain();
-      out_ = out;
-      begin_ = end_ = (kLineBytes - bytes_to_line_start(out)) % kLineBytes;
+      unwritten_ = {buffer_.data() + (kLineBytes - bytes_to_line_start(out)) % kLineBytes, out};
+      end_ = unwritten_.buffer;
     }
-    return buffer_.data() + end_;
+    return end_;
   }
+
+  /// For a kernel that streams some of the open piece itself. Null unless the writer streams.
+  Unwritten* unwritten() { return stream_run_ != nullptr ? &unwritten_ : nullptr; }
 
   /// While it streams, it fetches the input named by `ahead`, so that memory is read and written at once.
   void close(int64_t bytes, Prefetch ahead = {}) {
     end_ += bytes;
     if (stream_run_ == nullptr) return drain();
-    const int64_t whole = round_down(end_, kLineBytes);
+    const int64_t whole = round_down(end_ - buffer_.data(), kLineBytes);
     if (whole == 0) return;
-    stream_run_(buffer_.data() + begin_, out_, whole - begin_, ahead);
+    const int64_t count = buffer_.data() + whole - unwritten_.buffer;
+    if (count > 0) stream_run_(unwritten_.buffer, unwritten_.out, count, ahead);
     std::memcpy(buffer_.data(), buffer_.data() + whole, kLineBytes);
-    out_ += whole - begin_;
-    begin_ = 0;
+    unwritten_ = {buffer_.data(), unwritten_.out + count};
     end_ -= whole;
+  }
+
+  /// Streams a piece of any length that is already whole. Only its ends go through the buffer.
+  void stream(const std::byte* from, std::byte* out, int64_t bytes, Prefetch ahead = {}) {
+    const auto append = [&](int64_t first, int64_t count) {
+      if (count == 0) return;
+      std::memcpy(open(out + first), from + first, count);
+      close(count);
+    };
+    const int64_t head = std::min(bytes_to_line_start(out), bytes);
+    const int64_t lines = round_down(bytes - head, kLineBytes);
+    append(0, head);
+    stream_run_(from + head, out + head, lines, ahead);
+    append(head + lines, bytes - head - lines);
   }
 
  private:
   void drain() {
-    if (end_ > begin_) std::memcpy(out_, buffer_.data() + begin_, end_ - begin_);
-    out_ = nullptr;
-    begin_ = end_ = 0;
+    if (end_ > unwritten_.buffer) std::memcpy(unwritten_.out, unwritten_.buffer, end_ - unwritten_.buffer);
+    unwritten_ = {end_, nullptr};
   }
 
-  // The bytes from begin_ to end_ are still to go to out_, and lie in their line as they will there.
   alignas(kLineBytes) std::array<std::byte, kCapacity + 2 * kLineBytes> buffer_;
-  std::byte* out_ = nullptr;
-  int64_t begin_ = 0;
-  int64_t end_ = 0;
+  std::byte* end_ = buffer_.data();
+  Unwritten unwritten_{end_, nullptr};
   decltype(CopyKernels::stream_run) stream_run_;
 };
 

@@ -24,6 +24,12 @@ struct Prefetch {
   int64_t bytes = 0;
 };
 
+/// The first byte of a buffer that is still to be streamed, and where it goes. Both lie alike in their lines.
+struct Unwritten {
+  std::byte* buffer;
+  std::byte* out;
+};
+
 /// Whether an operator that touches this many bytes should stream its output. While they fit the last cache, plain
 /// stores are faster and leave the result there for the next operator.
 inline bool should_stream(const Target& target, int64_t touched_bytes) {

@@ -206,7 +206,7 @@ TEST(CpuMaxPoolGrad, LongSumsDoNotStall) {
   const Tensor x(DType::f32, {1, 1, 1}, {1});
   const Tensor grad(DType::f32, {1, 1, kWindows}, Values(kWindows, 0.1));
   const double exact = kWindows * grad.values()[0];
-  StrategySweep sweep;
+  StrategySweep sweep(Coverage::those_that_apply);
   sweep.run(
       [&](const PlanOptions& how) {
         return plan_max_pool_grad(x.desc(), grad.desc(), {{kWindows}, {1}, kWindows - 1}, how);

@@ -21,7 +21,7 @@ class ArgmaxGrad final : public Kernel {
         indices_({each_axis(problem, &WindowAxis::windows), problem.indices, index_bytes_,
                   most_windows_over(problem, chunk_), order_},
                  target),
-        summer_(problem, problem.grad, problem.dx, {index_bytes_, problem.steps}, chunk_, order_,
+        summer_(problem, problem.grad, problem.dx, {index_bytes_, problem.steps, false}, chunk_, order_,
                 should_stream(target, touched_), target),
         grid_(each_axis(problem, &WindowAxis::length), chunk_, order_),
         workers_(plan_workers(target, grid_.boxes(), 2 * touched_)) {}

@@ -52,7 +52,7 @@ PoolIndex choose_windows(const Search& search, const Target& target) {
     const BoxedTensor x = search.input(extent);
     return search.scratch(extent).bytes + std::min(cells_in(x.extent), kMaxBytes / 8) * x.element_bytes / 8;
   });
-  const int64_t small = target.l1_bytes;
+  const int64_t small = 2 * target.l1_bytes;
   // Short rows and few channels cost more than the second cache does.
   const int64_t share =
       pooling.axes[kImage].length >= 2 * target.cores ? kMaxBytes : box.bytes() / (2 * target.cores);
@@ -83,7 +83,7 @@ PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, 
                        const Target& target) {
   const PoolIndex lengths = each_axis(pooling, &WindowAxis::length);
   Cutter box(lengths, [&](const PoolIndex& extent) { return cells_in(extent) * sum_bytes; });
-  const int64_t small = target.l1_bytes / 2;
+  const int64_t small = target.l1_bytes;
   const int64_t large = std::max(small, target.l2_bytes / 4);
   const int64_t channel_unit = order == Order::planar && memory_order == Order::planar ? 1 : kChannelUnit;
 

@@ -50,13 +50,19 @@ Explanation::Figure figure(std::string_view what, const PoolIndex& extent) {
 BoxGrid::BoxGrid(const PoolIndex& lengths, const PoolIndex& extent, Order order)
     : axes_(axes_of(order)), grid_(make_grid(lengths, extent, order)) {}
 
-BoxReader::BoxReader(const BoxedTensor& tensor, bool gather, const Target& target) : tensor_(tensor) {
+BoxReader::BoxReader(const BoxedTensor& tensor, bool gather, const Target& target)
+    : tensor_(tensor), range_{0, tensor.element_bytes} {
+  for (std::size_t axis = 0; axis < kPoolAxes; ++axis) {
+    (tensor.strides[axis] < 0 ? range_.begin : range_.end) += (tensor.lengths[axis] - 1) * tensor.strides[axis];
+  }
   if (gather)
     gather_.emplace(nest_of(tensor.extent, tensor.strides, tensor.order), kIn, tensor.element_bytes, target);
 }
 
 BoxView BoxReader::read(const std::byte* tensor, const Box& box, std::byte* buffer) const {
-  if (!gather_) return {tensor + offset_of(box, tensor_.strides), tensor_.strides};
+  if (!gather_)
+    return {
+        tensor + offset_of(box, tensor_.strides), tensor_.strides, {tensor + range_.begin, tensor + range_.end}};
   // One shape serves all: the largest box is gathered, stepping back to stay inside the tensor.
   Box gathered = box;
   for (std::size_t axis = 0; axis < kPoolAxes; ++axis) {
@@ -64,7 +70,9 @@ BoxView BoxReader::read(const std::byte* tensor, const Box& box, std::byte* buff
   }
   gather_->move(tensor + offset_of(gathered, tensor_.strides), buffer);
   const PoolIndex strides = dense_strides(tensor_.extent, tensor_.order, tensor_.element_bytes);
-  return {buffer + (offset_of(box, strides) - offset_of(gathered, strides)), strides};
+  return {buffer + (offset_of(box, strides) - offset_of(gathered, strides)),
+          strides,
+          {buffer, buffer + cells_in(tensor_.extent) * tensor_.element_bytes}};
 }
 
 BoxWriter::BoxWriter(const BoxedTensor& tensor, bool may_stream, const Target& target)
@@ -89,6 +97,20 @@ BoxWriter::BoxWriter(const BoxedTensor& tensor, bool may_stream, const Target& t
     if (cells_in(extent) > 0)
       scatters_[shape].emplace(nest_of(extent, tensor.strides, tensor.order), kOut, tensor.element_bytes, target);
   }
+}
+
+void BoxWriter::copy(std::byte* tensor, const Box& box, const std::byte* from, BufferedWriter& writer) const {
+  const PoolIndex extent = extent_of(box);
+  std::byte* const corner = this->corner(tensor, box);
+  if (!scatters_.empty()) return scatters_[shape_of(extent)]->move(from, corner);
+  const int64_t size = tensor_.element_bytes;
+  for_each_run(extent, tensor_.order, axes_in_a_run(extent, tensor_.strides, tensor_.order, size),
+               [&](const PoolIndex& at, int64_t cells) {
+                 std::byte* const out = corner + dot(at, tensor_.strides);
+                 stream_ ? writer.stream(from, out, cells * size)
+                         : static_cast<void>(std::memcpy(out, from, cells * size));
+                 from += cells * size;
+               });
 }
 
 std::size_t BoxWriter::shape_of(const PoolIndex& extent) const {

@@ -131,6 +131,7 @@ class BoxReader {
 
  private:
   BoxedTensor tensor_;
+  ByteRange range_;
   std::optional<TileStage> gather_;
 };
 
@@ -140,15 +141,21 @@ class BoxWriter {
   BoxWriter(const BoxedTensor& tensor, bool may_stream, const Target& target);
 
   int64_t buffer_bytes() const { return scatters_.empty() ? 0 : tensor_.buffer_bytes(); }
+  const PoolIndex& strides() const { return tensor_.strides; }
   bool streams() const { return stream_; }
   /// Whether every box lies in the tensor as in a dense buffer.
   bool is_dense() const { return inner_ == BoxAxes{}.size(); }
+
+  std::byte* corner(std::byte* tensor, const Box& box) const { return tensor + offset_of(box, tensor_.strides); }
+
+  /// From a dense buffer in the box's order.
+  void copy(std::byte* tensor, const Box& box, const std::byte* from, BufferedWriter& writer) const;
 
   /// produce(first, count, to) gives that many elements of the box, counted in its order.
   template <class Produce>
   void write(std::byte* tensor, const Box& box, std::byte* buffer, BufferedWriter& writer, Produce produce) const {
     const PoolIndex extent = extent_of(box);
-    std::byte* const corner = tensor + offset_of(box, tensor_.strides);
+    std::byte* const corner = this->corner(tensor, box);
     if (!scatters_.empty()) {
       produce(0, cells_in(extent), buffer);
       return scatters_[shape_of(extent)]->move(buffer, corner);

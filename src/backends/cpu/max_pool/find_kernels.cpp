@@ -11,9 +11,7 @@ template <class Stored, class Key>
 void keys_to_values(const std::byte* __restrict keys, std::byte* __restrict values, int64_t count) {
   const auto* const from = reinterpret_cast<const Key*>(keys);
   auto* const to = reinterpret_cast<Stored*>(values);
-  if constexpr (std::is_same_v<Stored, Key>) {
-    copy_bytes(keys, values, count * kSize<Key>);
-  } else if constexpr (std::is_integral_v<Stored>) {
+  if constexpr (std::is_integral_v<Stored>) {
     for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Stored>(from[i]);
   } else if constexpr (std::is_same_v<Stored, BF16>) {
     for (int64_t i = 0; i < count; ++i) to[i].bits = __builtin_bit_cast(std::uint32_t, from[i]) >> 16;
@@ -23,26 +21,27 @@ void keys_to_values(const std::byte* __restrict keys, std::byte* __restrict valu
   }
 }
 
-template <class Stored, bool indexed>
-FindKernels wide_kernels() {
-  using Key = WideKey<Stored>;
-  return {kSize<Key>,           pool_rows<Stored, indexed>, pool_channels<Stored, Key, indexed>,
-          scan_windows<Stored>, pool_winners<Key, indexed>, keys_to_values<Stored, Key>};
+template <class Stored, class Rule>
+Passes passes_of() {
+  Passes passes{nullptr, pool_channels<Stored, Rule>, pool_winners<Rule>};
+  if constexpr (std::is_same_v<typename Rule::Key, WideKey<Stored>>) passes.rows = pool_rows<Stored, Rule>;
+  return passes;
+}
+
+template <class Stored, class Key, bool indexed>
+FindKernels kernels_with() {
+  return {kSize<Key>, passes_of<Stored, Best<Key, indexed, false>>(),
+          passes_of<Stored, Best<Key, indexed, std::is_floating_point_v<Key>>>(), scan_windows<Stored>,
+          keys_to_values<Stored, Key>};
 }
 
 template <class Stored>
 FindKernels kernels_of(bool indexed, bool narrow) {
-  if constexpr (std::is_integral_v<Stored> && kSize<Stored> < 4) {
-    if (narrow && !indexed) {
-      return {kSize<Stored>,
-              nullptr,
-              pool_channels<Stored, Stored, false>,
-              nullptr,
-              pool_winners<Stored, false>,
-              keys_to_values<Stored, Stored>};
-    }
+  if (indexed) return kernels_with<Stored, WideKey<Stored>, true>();
+  if constexpr (std::is_integral_v<Stored>) {
+    if (narrow) return kernels_with<Stored, Stored, false>();
   }
-  return indexed ? wide_kernels<Stored, true>() : wide_kernels<Stored, false>();
+  return kernels_with<Stored, WideKey<Stored>, false>();
 }
 
 FindKernels find(DType dtype, bool indexed, bool narrow) {

@@ -12,9 +12,9 @@ constexpr std::array kLaterAxes{kHeight, kDepth};
 
 // Cycles, as measured on AVX2. Only their ratios matter.
 constexpr double kTapCycles = 2;
-constexpr double kPassCycles = 5;       // To start a vector of winners, and to store it.
-constexpr double kReorderCycles = 0.5;  // Per element that is gathered or scattered.
-constexpr double kRowCycles = 6;        // To start on a row.
+constexpr double kPassCycles = 5;     // To start a vector of winners, and to store it.
+constexpr double kReorderCycles = 1;  // Per element that is gathered or scattered.
+constexpr double kRowCycles = 6;      // To start on a row.
 constexpr double kScalarTapCycles = 3;
 constexpr double kScannedWindowCycles = 60;  // Mostly mispredicted branches.
 
@@ -53,7 +53,7 @@ Search::Search(const Pooling& pooling, const PoolIndex& x, const PoolIndex& resu
           pooling.dtype, indexed,
           method == Method::channels && pooling.axes[kChannel].length > target.vector_bytes() / 4)),
       lanes_(target.vector_bytes() / kernels_.key_bytes),
-      staging_bytes_(target.l1_bytes / 8) {
+      staging_bytes_(target.l1_bytes / 4) {
   separable_ =
       method == Method::rows || (method == Method::channels && cost_of_channels(true) < cost_of_channels(false));
 }
@@ -127,12 +127,12 @@ bool Search::gathers(const PoolIndex& windows) const {
   return !input(windows).has_adjacent_cells() || (method_ == Method::channels && last_channels < lanes_);
 }
 
-int64_t Search::pitch(const PoolIndex& windows) const {
-  return round_up(pooling_.axes[kWidth].reach(round_up(windows[kWidth], lanes_)) + lanes_, lanes_);
-}
+int64_t Search::margin() const { return pooling_.axes[kWidth].reach(lanes_) + 2 * lanes_; }
 
 int64_t Search::staged_rows(const PoolIndex& windows) const {
-  return std::clamp<int64_t>(staging_bytes_ / (pitch(windows) * kernels_.key_bytes), 1, FirstPass::kMostStagedRows);
+  const int64_t fitting = staging_bytes_ / (input(windows).extent[kWidth] * kernels_.key_bytes);
+  const int64_t rows = cells_in(input(windows).extent) / input(windows).extent[kWidth];
+  return std::clamp<int64_t>(fitting, 1, rows);
 }
 
 Search::Scratch Search::scratch(const PoolIndex& windows) const {
@@ -151,7 +151,7 @@ Search::Scratch Search::scratch(const PoolIndex& windows) const {
   Scratch layout{};
   const auto take = [&](int64_t bytes) { return std::exchange(layout.bytes, layout.bytes + padded_buffer(bytes)); };
   take(gathers(windows) ? x.buffer_bytes() : 0);
-  const int64_t staged_keys = method_ == Method::rows       ? staged_rows(windows) * pitch(windows)
+  const int64_t staged_keys = method_ == Method::rows       ? staged_rows(windows) * x.extent[kWidth] + 2 * margin()
                               : method_ == Method::channels ? 4 * (windows[kChannel] + lanes_)
                                                             : 0;
   layout.staging = take(staged_keys * kernels_.key_bytes);
@@ -166,27 +166,39 @@ Finder::Finder(const Search& search, const PoolIndex& most_windows, const Target
     : search_(search),
       reader_(search.input(most_windows), search.gathers(most_windows), target),
       scratch_(search.scratch(most_windows)),
-      first_kernel_(search.kernels().scan),
+
       first_pass_{} {
   first_pass_.axes = search.pooling().axes;
   first_pass_.order = search.order();
-  first_pass_.prefetch_bytes = 4096;
-  if (search.method() == Method::channels) first_kernel_ = search.kernels().channels;
+  first_pass_.prefetch_bytes = 8192;
+
   if (search.method() == Method::rows) {
-    first_kernel_ = search.kernels().rows;
-    first_pass_.pitch = search.pitch(most_windows);
-    first_pass_.staged_rows = search.staged_rows(most_windows);
+    rows_.emplace(
+        search.pooling().axes[kWidth],
+        RowWalk::Sizes{most_windows[kWidth], search.staged_rows(most_windows), search.margin(),
+                       size_of(search.pooling().dtype), search.kernels().key_bytes, search.index_bytes()});
   }
   for (const PoolAxis axis : kLaterAxes) {
     const int64_t length = first_pass_.axes[axis].length;
-    if (search.is_separable()) first_pass_.axes[axis] = {length, length};
+    if (!search.is_separable()) continue;
+    if (is_pooled(first_pass_.axes[axis])) later_axes_.push_back(axis);
+    first_pass_.axes[axis] = {length, length};
   }
 }
 
-Winners Finder::find(const std::byte* x, const Box& windows, std::byte* scratch) const {
+int64_t Finder::exact_run(const PoolIndex& windows) const {
+  if (later_axes_.empty() && search_.method() != Method::channels) return 0;
+  const int64_t run =
+      later_axes_.empty() ? windows[kChannel] : dense_strides(windows, search_.order(), 1)[later_axes_.back()];
+  return run >= search_.lanes() ? run : 0;
+}
+
+Winners Finder::find(const std::byte* x, const Box& windows, std::byte* scratch, std::optional<Sink> sink) const {
   const auto& axes = search_.pooling().axes;
   const auto buffer = [&](std::size_t turn) {
-    return Winners{scratch + scratch_.keys[turn], scratch + scratch_.indices[turn]};
+    return sink && turn == later_axes_.size()
+               ? *sink
+               : Sink{{scratch + scratch_.keys[turn % 2], scratch + scratch_.indices[turn % 2]}};
   };
   FirstPass pass = first_pass_;
   pass.windows = pass.cells = windows;
@@ -196,19 +208,24 @@ Winners Finder::find(const std::byte* x, const Box& windows, std::byte* scratch)
   }
   pass.x = reader_.read(x, pass.cells, scratch);
   pass.staging = scratch + scratch_.staging;
-  first_kernel_(pass, buffer(0));
+  const FindKernels& kernels = search_.kernels();
+  const auto first_pass = [&](const Passes& passes) {
+    if (rows_) return rows_->pool(passes, pass, buffer(0));
+    return (search_.method() == Method::channels ? passes.channels : kernels.scan)(pass, buffer(0));
+  };
+  const bool has_nan = first_pass(kernels.quick);
+  if (has_nan) first_pass(kernels.minding_nan);
 
   std::size_t turn = 0;
   PoolIndex extent = extent_of(pass.windows);
-  for (const PoolAxis axis : kLaterAxes) {
-    if (!search_.is_separable() || !is_pooled(axes[axis])) continue;
+  for (const PoolAxis axis : later_axes_) {
     const int64_t outer =
         (axis == kHeight ? extent[kDepth] : 1) * (pass.order == Order::planar ? extent[kChannel] : 1);
     const LaterPass later{axes[axis], windows[axis], pass.cells[axis], outer,
                           dense_strides(extent, pass.order, 1)[axis]};
-    search_.kernels().later(later, buffer(turn), buffer(1 - turn));
+    (has_nan ? kernels.minding_nan : kernels.quick).later(later, buffer(turn), buffer(turn + 1));
     extent[axis] = windows[axis].count;
-    turn = 1 - turn;
+    ++turn;
   }
   return buffer(turn);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/max_pool/boxes.h"
+#include "backends/cpu/max_pool/row_walk.h"
 #include "plan/strategy.h"
 
 namespace tilewright::cpu {
@@ -50,7 +51,7 @@ class Search {
   /// For boxes of up to that many windows.
   BoxedTensor input(const PoolIndex& windows) const;
   bool gathers(const PoolIndex& windows) const;
-  int64_t pitch(const PoolIndex& windows) const;
+  int64_t margin() const;
   int64_t staged_rows(const PoolIndex& windows) const;
   Scratch scratch(const PoolIndex& windows) const;
 
@@ -75,15 +76,20 @@ class Finder {
 
   const Search& search() const { return search_; }
   int64_t scratch_bytes() const { return scratch_.bytes; }
-  /// The winners are dense in the search's order, and lie in `scratch`.
-  Winners find(const std::byte* x, const Box& windows, std::byte* scratch) const;
+  /// How many winners in a row the last pass writes for such a box, if it can write just those; else 0.
+  int64_t exact_run(const PoolIndex& windows) const;
+  /// The winners are dense in the search's order. They go to `sink`, which needs an exact_run, or else to
+  /// `scratch`.
+  Winners find(const std::byte* x, const Box& windows, std::byte* scratch, std::optional<Sink> sink = {}) const;
 
  private:
   Search search_;
   BoxReader reader_;
   Search::Scratch scratch_;
-  FindKernels::First first_kernel_;
+
   FirstPass first_pass_;  ///< What is the same for every box.
+  std::optional<RowWalk> rows_;
+  std::vector<PoolAxis> later_axes_;
 };
 
 using MostWindows = PoolIndex (*)(const Search&, const Target&);

@@ -1,5 +1,6 @@
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/max_pool/box_sizes.h"
+#include "backends/cpu/max_pool/pairs.h"
 #include "backends/cpu/max_pool/summer.h"
 #include "backends/cpu/parallel.h"
 #include "backends/cpu/strategies.h"
@@ -22,8 +23,9 @@ class MaxPoolGrad final : public Kernel {
         chunk_(chunk_of(search, target)),
         tile_(choose_tile(search, chunk_, target)),
         finder_(search, most_windows_over(problem, tile_), target),
-        summer_(problem, problem.grad, problem.dx, {search.index_bytes(), {}}, chunk_, search.order(),
-                should_stream(target, touched_), target),
+        summer_(problem, problem.grad, problem.dx,
+                {search.index_bytes(), {}, std::ranges::none_of(problem.axes, &WindowAxis::may_miss)}, chunk_,
+                search.order(), should_stream(target, touched_), target),
         grid_(each_axis(problem, &WindowAxis::length), tile_, search.memory_order()),
         workers_(plan_workers(target, grid_.boxes(), touched_ + search.cost_in_bytes())) {}
 
@@ -105,6 +107,7 @@ std::unique_ptr<Kernel> build(const MaxPoolGradProblem& problem, const Target& t
 }
 
 constexpr auto kStrategies = std::to_array<Strategy<MaxPoolGradProblem>>({
+    {"pairs", consider_pairs, build_pairs},
     {"channels", consider<Method::channels>, build<Method::channels>},
     {"small_windows", consider<Method::rows>, build<Method::rows>},
     {"big_windows", takes_anything<MaxPoolGradProblem>, build<Method::scan>},

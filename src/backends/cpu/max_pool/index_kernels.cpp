@@ -1,8 +1,8 @@
 // Kernels that read winners' indices. The compiler vectorises their plain loops.
-#include <bit>
 
 #include "backends/cpu/max_pool/kernels.h"
 #include "backends/cpu/simd/loops.h"
+#include "backends/cpu/simd/transpose.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
@@ -26,25 +26,6 @@ IndexKernelTable::MapIndices find_map(int64_t in_bytes, int64_t out_bytes) {
   return out_bytes == 4 ? map_indices<int64_t, std::int32_t> : map_indices<int64_t, int64_t>;
 }
 
-/// Divides a multiple of the divisor, and makes anything else larger than every such quotient.
-class ExactDivider {
- public:
-  TILEWRIGHT_INLINE explicit ExactDivider(std::uint64_t divisor)
-      : twos_(__builtin_ctzll(divisor)), inverse_(divisor >> twos_) {
-    // Newton's iteration doubles the right bits of the odd part's inverse, from three.
-    for (int round = 0; round < 5; ++round) inverse_ *= 2 - (divisor >> twos_) * inverse_;
-  }
-
-  TILEWRIGHT_INLINE std::uint64_t operator()(std::uint64_t value) const {
-    value *= inverse_;
-    return value >> twos_ | value << (-twos_ & 63);
-  }
-
- private:
-  int twos_;
-  std::uint64_t inverse_;
-};
-
 template <class T>
 struct Compensated {
   T rounded;
@@ -58,68 +39,131 @@ struct Compensated {
   }
 };
 
-/// Vectors work out a batch of places and terms; the additions are scalar, in the windows' order. A winner that is
-/// not among the sums adds zero to one of them, which saves a branch that could not be predicted.
+template <class T>
+TILEWRIGHT_INLINE T total_of(T sum) {
+  return sum;
+}
+
+/// An infinite sum makes the error NaN, and must stay infinite.
+template <class T>
+TILEWRIGHT_INLINE T total_of(Compensated<T> sum) {
+  return sum.rounded + (__builtin_isnan(sum.error) != 0 ? 0 : sum.error);
+}
+
+/// The cells of a vector of winners, counted from the first sum's. One that is not among the sums lies beyond them.
+template <class Index>
+TILEWRIGHT_INLINE Vec<std::uint32_t> cells_of(const Index* indices, int64_t first_index) {
+  const auto from_first = [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+    using Unsigned = std::make_unsigned_t<Index>;
+    return bits_as<std::uint32_t>(bits_as<Unsigned>(load_bytes(indices + i)) -
+                                  splat(static_cast<Unsigned>(first_index)));
+  };
+  if constexpr (kSize<Index> == 4) {
+    return from_first(0);
+  } else {
+    const auto [low, high] = split_pairs(from_first(0), from_first(kLanes<Index>));
+    return in_order_after_split(low | hn::VecFromMask(Tag<std::uint32_t>(), high != splat(0U)));
+  }
+}
+
+/// Which sum each of a batch of winners has. Clamping to the spare sums saves a branch that could not be predicted.
+template <class Index>
+TILEWRIGHT_INLINE void find_places(const Scatter& run, const Index* indices, int64_t count, std::uint32_t* places) {
+  constexpr int64_t kStep = kLanes<std::uint32_t>;
+  const auto cells = static_cast<std::uint32_t>(run.cells);
+  if (!run.divider.is_by_one() || run.channel_step != 0 || count < kStep) {
+    for (int64_t i = 0; i < count; ++i) {
+      const std::uint64_t cell = run.divider(static_cast<std::uint64_t>(int64_t{indices[i]}) -
+                                             (run.first_index + run.channels[i] * run.channel_step));
+      *unoptimised(places + i) = (cell < cells ? cell : cells) * run.lanes + run.channels[i];
+    }
+    return;
+  }
+  const auto place_with = [&](auto place) TILEWRIGHT_INLINE_LAMBDA {
+    const auto place_at = [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+      // Indices of this size come from memory, not from a search.
+      for (int64_t line = 0; kSize<Index> == 8 && line < kStep * kSize<Index>; line += kLineBytes)
+        prefetch(indices + i, run.prefetch * kSize<Index> + line);
+      store_bytes(place(cells_of(indices + i, run.first_index), i), places + i);
+    };
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count - kStep; i += kStep) place_at(i);
+    place_at(count - kStep);
+  };
+  if (run.lanes == 1) {
+    // A spare sum per lane, so that they do not wait for each other.
+    const auto spare = hn::Iota(Tag<std::uint32_t>(), 0) + splat(cells);
+    place_with([&](auto cell, int64_t /*i*/) TILEWRIGHT_INLINE_LAMBDA { return hn::Min(cell, spare); });
+  } else {
+    place_with([&](auto cell, int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+      return hn::Min(cell, splat(cells)) * splat(static_cast<std::uint32_t>(run.lanes)) +
+             bits_as<std::uint32_t>(load_bytes(run.channels + i));
+    });
+  }
+}
+
+/// The additions are scalar, in the windows' order.
+template <class Stored, class Sum>
+TILEWRIGHT_INLINE void add_terms(Sum* sums, const std::uint32_t* places, const Stored* grad, int64_t count,
+                                 int64_t ahead) {
+  using T = Wide<Stored>;
+  constexpr int64_t kUnrolled = 16;
+  std::array<T, Scatter::kBatch> widened;
+  const T* terms = widened.data();
+  if constexpr (std::is_same_v<T, Stored>) {
+    terms = grad;
+  } else {
+    for_each_vector<T>(count, [&](int64_t i, auto extent)
+                                  TILEWRIGHT_INLINE_LAMBDA { store(load(grad + i, extent), widened.data() + i); });
+  }
+  int64_t i = 0;
+  for (; i + kUnrolled <= count; i += kUnrolled) {
+    prefetch(grad + i, ahead * kSize<Stored>);
+#pragma GCC unroll 16
+    for (int64_t j = 0; j < kUnrolled; ++j) sums[places[i + j]] += terms[i + j];
+  }
+  for (; i < count; ++i) sums[places[i]] += terms[i];
+}
+
 template <class Stored, class Index, class Sum>
 void scatter(const Scatter& given) {
-  using T = Wide<Stored>;
-  using Unsigned = std::make_unsigned_t<Index>;
   const Scatter run = given;
-  const auto lanes = static_cast<std::uint32_t>(run.lanes);
-  const std::uint32_t* __restrict const channels = run.channels;
-  // Spread out, so that they do not wait for each other.
-  const std::uint32_t anywhere = (1U << (63 - __builtin_clzll(run.cells * run.lanes))) - 1;
-  const bool counts_cells = run.cell_step == 1 && run.channel_step == 0;
   auto* const sums = reinterpret_cast<Sum*>(run.sums);
-
-  std::array<std::uint32_t, Scatter::kBatch> places;
-  std::array<T, Scatter::kBatch> terms;
-  std::array<T, std::is_same_v<T, Stored> ? 1 : Scatter::kBatch> widened;
+  auto* const values = reinterpret_cast<Stored*>(run.values);
+  const bool indices_are_places = kSize<Index> == 4 && run.all_inside && run.lanes == 1 && run.first_index == 0;
+  alignas(kVectorBytes) std::array<std::uint32_t, Scatter::kBatch> found;
   for (int64_t done = 0; done < run.count; done += run.batch) {
-    const auto count = static_cast<std::uint32_t>(run.count - done < run.batch ? run.count - done : run.batch);
-    const Index* __restrict const indices = reinterpret_cast<const Index*>(run.indices) + done;
-    const Stored* const stored = reinterpret_cast<const Stored*>(run.grad) + done;
-    const T* grad = widened.data();
-    if constexpr (std::is_same_v<T, Stored>) {
-      grad = stored;
-    } else {
-      for_each_vector<T>(count, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-        store(load(stored + i, extent), widened.data() + i);
-      });
-    }
-    const auto place_each = [&](auto cell_of) TILEWRIGHT_INLINE_LAMBDA {
-      for (std::uint32_t i = 0; i < count; ++i) {
-        const auto cell = cell_of(i);
-        const bool inside = cell < static_cast<decltype(cell)>(run.cells);
-        const std::uint32_t place = static_cast<std::uint32_t>(cell) * lanes + channels[i];
-        const T term = grad[i];
-        places[i] = inside ? place : i & anywhere;
-        terms[i] = inside ? term : 0;
-      }
-    };
-    if (counts_cells) {
-      place_each([&](std::uint32_t i) TILEWRIGHT_INLINE_LAMBDA {
-        return static_cast<Unsigned>(indices[i]) - static_cast<Unsigned>(run.first_index);
-      });
-    } else {
-      const ExactDivider divide(run.cell_step);
-      place_each([&](std::uint32_t i) TILEWRIGHT_INLINE_LAMBDA {
-        return divide(static_cast<std::uint64_t>(int64_t{indices[i]}) -
-                      (run.first_index + channels[i] * run.channel_step));
-      });
-    }
-#pragma GCC unroll 4
-    for (std::uint32_t i = 0; i < count; ++i) sums[places[i]] += terms[i];
+    const int64_t count = run.count - done < run.batch ? run.count - done : run.batch;
+    const Index* const indices = reinterpret_cast<const Index*>(run.indices) + done;
+    const std::uint32_t* const places =
+        indices_are_places ? reinterpret_cast<const std::uint32_t*>(indices) : found.data();
+    if (!indices_are_places) find_places(run, indices, count, found.data());
+    if (run.step == Scatter::Step::add)
+      add_terms(sums, places, reinterpret_cast<const Stored*>(run.grad) + done, count, run.prefetch);
+    for (int64_t i = 0; run.step == Scatter::Step::clear && i < count; ++i) sums[places[i]] = {};
+    for (int64_t i = 0; run.step == Scatter::Step::round && i < count; ++i)
+      store(splat(total_of(sums[places[i]])), values + places[i], Part{1});
   }
+  // They may be the first of the next plane's, whose turn is still to come.
+  if (run.all_inside || run.lanes > 1) return;
+  constexpr int64_t kSpare = kLanes<std::uint32_t>;
+  run.step == Scatter::Step::round ? std::memset(values + run.cells, 0, kSpare * sizeof(Stored))
+                                   : std::memset(sums + run.cells, 0, kSpare * sizeof(Sum));
 }
 
 template <class Stored>
 void sums_to_values(const std::byte* sums, std::byte* values, int64_t count) {
   using T = Wide<Stored>;
-  constexpr LaneOrder kOrder = LaneOrder::natural;
-  for_each_vector<T, kOrder>(count, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-    store(load(reinterpret_cast<const T*>(sums) + i, extent), reinterpret_cast<Stored*>(values) + i, extent);
-  });
+  const T* from = reinterpret_cast<const T*>(sums);
+  auto* to = reinterpret_cast<Stored*>(values);
+  if constexpr (std::is_same_v<Stored, BF16>) {
+    for (; count >= 2 * kLanes<T>; count -= 2 * kLanes<T>, from += 2 * kLanes<T>, to += 2 * kLanes<T>) {
+      const auto [even, odd] = split_pairs(load(from), load(from + kLanes<T>));
+      store_bytes(in_order_after_split(round_pairs(even, odd)), to);
+    }
+  }
+  for_each_vector<T>(count, [&](int64_t i, auto extent)
+                                TILEWRIGHT_INLINE_LAMBDA { store(load(from + i, extent), to + i, extent); });
 }
 
 template <class Stored>
@@ -128,11 +172,8 @@ void compensated_sums_to_values(const std::byte* sums, std::byte* values, int64_
   std::array<T, Scatter::kBatch> totals;
   for (int64_t done = 0; done < count; done += Scatter::kBatch) {
     const int64_t batch = count - done < Scatter::kBatch ? count - done : Scatter::kBatch;
-    for (int64_t i = 0; i < batch; ++i) {
-      const auto [rounded, error] = reinterpret_cast<const Compensated<T>*>(sums)[done + i];
-      // An infinite sum makes the error NaN, and must stay infinite.
-      totals[i] = rounded + (__builtin_isnan(error) != 0 ? 0 : error);
-    }
+    for (int64_t i = 0; i < batch; ++i)
+      totals[i] = total_of(reinterpret_cast<const Compensated<T>*>(sums)[done + i]);
     sums_to_values<Stored>(reinterpret_cast<const std::byte*>(totals.data()), values + done * kSize<Stored>, batch);
   }
 }

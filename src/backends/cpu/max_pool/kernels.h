@@ -3,8 +3,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/streaming.h"
 #include "ops/max_pool.h"
@@ -25,13 +27,20 @@ constexpr int64_t dot(const PoolIndex& at, const PoolIndex& strides) {
 
 struct BoxView {
   const std::byte* corner;
-  PoolIndex strides;  ///< In bytes.
+  PoolIndex strides;                      ///< In bytes.
+  std::span<const std::byte> readable{};  ///< The tensor or buffer that holds the box.
 };
 
 /// Two dense buffers, each of which a vector may overrun.
 struct Winners {
   std::byte* keys;
   std::byte* indices;
+};
+
+/// Where a pass puts its winners, which may be the outputs themselves.
+struct Sink : Winners {
+  bool widens_indices = false;  ///< From 32 to 64 bits.
+  bool streams = false;         ///< Then every vector is aligned.
 };
 
 /// A first pass: from the tensor's `cells` to the winners of `windows`. An axis that a later pass will pool has
@@ -41,13 +50,33 @@ struct FirstPass {
   Box windows;
   Box cells;
   BoxView x;
-  Order order;         ///< Of the winners.
-  std::byte* staging;  ///< For the rows kernel: `staged_rows` padded rows of keys, `pitch` keys apart.
-  int64_t staged_rows;
-  int64_t pitch;
+  Order order;             ///< Of the winners.
   int64_t prefetch_bytes;  ///< How far ahead of its reads to fetch.
+  std::byte* staging;
+};
 
-  static constexpr int64_t kMostStagedRows = 32;
+/// A first pass along the width alone, over runs of adjacent cells: each a row, or several.
+struct RowPass {
+  WindowAxis axis;
+  const std::byte* first_cell;
+  int64_t runs;
+  int64_t step;  ///< In bytes.
+  int64_t run_cells;
+  int64_t run_windows;
+  int64_t first_index;  ///< Of the first cell.
+  int64_t index_step;
+
+  // A window starts at column first_column + columns[its place in the run], which have the size of a key. Only the
+  // taps that are not `inside` can miss the row.
+  const std::byte* columns;
+  int64_t first_column;
+  int64_t row_cells;
+  Range inside;
+
+  std::span<const std::byte> readable;
+  int64_t margin;      ///< The keys that may be read beyond either end of a run.
+  std::byte* staging;  ///< Has room for the runs, and for both margins.
+  int64_t prefetch_bytes;
 };
 
 /// A later pass pools the middle axis of winners shaped (outer, cells, inner).
@@ -59,17 +88,23 @@ struct LaterPass {
   int64_t inner;
 };
 
-struct FindKernels {
-  using First = void (*)(const FirstPass&, Winners out);
+/// Returns whether it met a NaN that it does not mind. Its winners are then wrong.
+using FirstKernel = bool (*)(const FirstPass&, Sink out);
 
-  int64_t key_bytes;
-  /// Pools along adjacent cells of the width alone, a window per lane.
-  First rows;
+struct Passes {
+  /// A window per lane.
+  bool (*rows)(const RowPass&, Winners out);
   /// A channel per lane. With fewer channels than lanes it reads whole vectors all the same.
-  First channels;
-  /// A window at a time. It takes any strides and windows, and its indices have 64 bits.
-  First scan;
-  void (*later)(const LaterPass&, Winners in, Winners out);
+  FirstKernel channels;
+  void (*later)(const LaterPass&, Winners in, Sink out);
+};
+
+struct FindKernels {
+  int64_t key_bytes;
+  Passes quick;
+  Passes minding_nan;
+  /// A window at a time. It takes any strides, windows and values, and its indices have 64 bits.
+  FirstKernel scan;
   void (*keys_to_values)(const std::byte* keys, std::byte* values, int64_t count);
 };
 
@@ -80,29 +115,97 @@ struct IndexMap {
   int64_t scale = 1;
 };
 
+/// Divides a multiple of the divisor, and makes anything else larger than every such quotient.
+class ExactDivider {
+ public:
+  ExactDivider(std::uint64_t divisor = 1) : twos_(std::countr_zero(divisor)), inverse_(divisor >> twos_) {
+    // Newton's iteration doubles the right bits of the odd part's inverse, from three.
+    for (int round = 0; round < 5; ++round) inverse_ *= 2 - (divisor >> twos_) * inverse_;
+  }
+
+  bool is_by_one() const { return twos_ == 0 && inverse_ == 1; }
+  std::uint64_t operator()(std::uint64_t value) const { return std::rotr(value * inverse_, twos_); }
+
+ private:
+  int twos_;
+  std::uint64_t inverse_;
+};
+
 /// Adds a run of a gradient to the sums of its winners. The sums are those of `cells` cells in a row of the plane,
-/// each with `lanes` channels.
+/// each with `lanes` channels. Other winners go to spare sums just after them, which are then cleared.
 struct Scatter {
   static constexpr int64_t kBatch = 256;
 
+  /// With few windows, most sums are never needed: three steps over the winners replace two over all the cells.
+  enum class Step : std::uint8_t { clear, add, round };
+
+  Step step;
   const std::byte* grad;
   const std::byte* indices;
   int64_t count;
   std::byte* sums;
+  std::byte* values;  ///< For `round`: laid out as the sums are.
   int64_t cells;
   int64_t lanes;
+  bool all_inside;  ///< There are no other winners, and need be no spare sums.
   /// The channels of the run's first `batch` elements, which then repeat.
   const std::uint32_t* channels;
   int64_t batch;
   int64_t first_index;  ///< Of the first sum.
   int64_t channel_step;
-  int64_t cell_step;
+  ExactDivider divider;  ///< By the step from one cell's index to the next.
+  int64_t prefetch;      ///< How many elements ahead to fetch.
 };
 
 struct SumKernels {
   void (*scatter)(const Scatter&);
   /// A sum is one wide number, or if compensated two. Zeros clear it.
   void (*sums_to_values)(const std::byte* sums, std::byte* values, int64_t count);
+};
+
+/// Each of `cells` looks at the windows over it, a channel per lane, and adds up those that it won. All three
+/// tensors have at least a vector of adjacent channels.
+struct Gather {
+  /// Over one cell. With more, looking at each window once for every cell is slower than scattering it.
+  static constexpr int64_t kMostWindows = 8;
+
+  const std::array<WindowAxis, kPoolAxes>& axes;
+  const Box& cells;
+  const Box& windows;
+  const BoxView& grad;
+  const BoxView& indices;
+  IndexSteps steps;
+  std::byte* dx;
+  const PoolIndex& dx_strides;
+  bool stream;  ///< Then every vector is aligned.
+};
+
+/// Lines of windows that do not overlap, each two cells of one, two or four rows. A line fills a vector.
+struct PairRows {
+  std::array<const std::byte*, 4> x;
+  std::array<std::byte*, 4> dx;
+  const std::byte* grad;
+  int64_t lines;
+  // From one line to the next.
+  int64_t x_step;
+  int64_t dx_step;
+  int64_t grad_step;
+  int64_t windows;
+  int64_t prefetch_bytes;
+  bool stream;
+};
+
+/// There are none for f64.
+struct SpreadKernels {
+  void (*gather)(const Gather&);
+  std::array<void (*)(const PairRows&), 3> route;  ///< By the logarithm of the rows.
+};
+
+struct SpreadKernelTable {
+  SpreadKernels (*find)(DType dtype, int64_t index_bytes);
+
+  template <InstructionSet>
+  static const SpreadKernelTable& compiled();
 };
 
 struct FindKernelTable {

@@ -3,6 +3,7 @@
 
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "backends/cpu/max_pool/kernels.h"
 #include "backends/cpu/simd/math.h"
@@ -12,9 +13,6 @@ namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 template <class Stored>
 using WideKey = std::conditional_t<std::is_integral_v<Stored>,
                                    std::conditional_t<(sizeof(Stored) < 4), std::int32_t, Stored>, Wide<Stored>>;
-
-template <class Key>
-using IndexOf = hwy::MakeSigned<Key>;
 
 /// What padding holds. It never beats a cell, and the first cell inside gets the index if nothing does.
 template <class Key>
@@ -40,37 +38,28 @@ TILEWRIGHT_INLINE Key load_key(const Stored* from) {
   }
 }
 
-template <class Key>
-TILEWRIGHT_INLINE void store_keys(Vec<Key> keys, Key* to) {
-  hn::StoreU(keys, Tag<Key>(), to);
-}
-
-template <class V>
-TILEWRIGHT_INLINE V winner_of(V holder, V rival) {
-  if constexpr (std::is_floating_point_v<hn::TFromV<V>>) {
-    return hn::IfThenElse(hn::IsNaN(rival), rival, max_or_second(rival, holder));
-  } else {
-    return hn::Max(rival, holder);
-  }
-}
-
-/// The winners so far.
-template <class Key, bool indexed>
+/// The winners so far. Unless it `minds_nan`, it is right only for numbers, and up to three times as fast.
+template <class KeyType, bool indexed, bool minds_nan>
 struct Best {
-  using Index = IndexOf<Key>;
+  using Key = KeyType;
+  using Index = hwy::MakeSigned<Key>;
+  static constexpr bool kIndexed = indexed;
+  static constexpr bool kMindsNan = minds_nan;
+  static constexpr bool kNeedsWatch = std::is_floating_point_v<Key> && !minds_nan;
 
   Vec<Key> key;
   Vec<Index> index;
 
   TILEWRIGHT_INLINE void meet(Vec<Key> rival, Vec<Index> rival_index) {
-    if constexpr (indexed) {
-      auto wins = rival > key;
-      if constexpr (std::is_floating_point_v<Key>) wins = hn::Or(wins, hn::IsNaN(rival));
+    auto wins = rival > key;
+    if constexpr (minds_nan) {
+      wins = hn::Or(wins, hn::IsNaN(rival));
       key = hn::IfThenElse(wins, rival, key);
-      index = bits_as<Index>(hn::IfThenElse(wins, bits_as<Key>(rival_index), bits_as<Key>(index)));
     } else {
-      key = winner_of(key, rival);
+      key = max_or_second(rival, key);
     }
+    if constexpr (indexed)
+      index = bits_as<Index>(hn::IfThenElse(wins, bits_as<Key>(rival_index), bits_as<Key>(index)));
   }
 
   static TILEWRIGHT_INLINE Best read(Winners from, int64_t at) {
@@ -79,21 +68,46 @@ struct Best {
   }
 
   TILEWRIGHT_INLINE void write(Winners to, int64_t at) const {
-    store_keys(key, reinterpret_cast<Key*>(to.keys) + at);
-    if constexpr (indexed) store_keys(index, reinterpret_cast<Index*>(to.indices) + at);
+    store_bytes(key, to.keys + at * kSize<Key>);
+    if constexpr (indexed) store_bytes(index, to.indices + at * kSize<Key>);
+  }
+
+  static TILEWRIGHT_INLINE Winners advanced(Winners winners, int64_t count) {
+    return {winners.keys + count * kSize<Key>, winners.indices + (indexed ? count * kSize<Key> : 0)};
   }
 };
 
-/// Covers [0, count) with calls of body<vectors>(first). The last vector steps back, or overruns if it is the only
-/// one.
-template <class Key, class Body>
-TILEWRIGHT_INLINE void for_each_bundle(int64_t count, Body body) {
-  constexpr int64_t kStep = kLanes<Key>;
-  int64_t first = 0;
-  for (; first + 4 * kStep <= count; first += 4 * kStep) body.template operator()<4>(first);
-  for (; first < count; first += kStep) {
-    body.template operator()<1>(first + kStep <= count || first == 0 ? first : count - kStep);
+/// Notices a NaN among the keys, if the rule needs that.
+template <class Rule>
+class NanWatch {
+ public:
+  using Key = typename Rule::Key;
+
+  TILEWRIGHT_INLINE void see(Vec<Key> a, Vec<Key> b) {
+    if constexpr (Rule::kNeedsWatch) seen_ = hn::Or(seen_, either_is_nan(a, b));
   }
+  TILEWRIGHT_INLINE void see(Vec<Key> keys) {
+    // A true lane is itself a NaN.
+    if constexpr (Rule::kNeedsWatch && kIsa == InstructionSet::avx2) {
+      seen_ = either_is_nan(hn::VecFromMask(Tag<Key>(), seen_), keys);
+    } else {
+      see(keys, keys);
+    }
+  }
+  TILEWRIGHT_INLINE bool saw_nan() const { return Rule::kNeedsWatch && !hn::AllFalse(Tag<Key>(), seen_); }
+
+ private:
+  hn::Mask<Tag<Key>> seen_ = hn::FirstN(Tag<Key>(), 0);
+};
+
+/// Several vectors are pooled together, to share a loop's overhead and to hide its latency.
+inline constexpr int kBundle = 4;
+
+/// Unlike an unrolled loop, this lets the compiler keep arrays of vectors in registers.
+template <int count, class Body>
+TILEWRIGHT_INLINE void unrolled(Body body) {
+  [&]<int... i>(std::integer_sequence<int, i...>)
+      TILEWRIGHT_INLINE_LAMBDA { (body(i), ...); }(std::make_integer_sequence<int, count>());
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

@@ -1,5 +1,5 @@
-// Pooling along rows, with a window per lane. A few rows at a time are widened and padded in the first cache, so
-// that the loop over taps knows no borders.
+// Pooling along rows, with a window per lane. Taps that are padding read past their row, and are masked. So rows
+// that follow each other in memory, with the windows in step, are pooled as one long run that wastes no lane.
 #pragma once
 
 #include "backends/cpu/max_pool/keys.h"
@@ -7,183 +7,331 @@
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
-/// Each kind of Taps gives visit(keys, offset) the taps of a vector's windows in turn, from the first window's
-/// start.
+// A kind of windows loads the taps of `n` vectors of them. It calls visit(tap, is_first, keys) for each tap in
+// turn, where keys(i) gives vector i's, and shows the watch every cell. Its lanes are right after `ordered`.
 
+/// Stride 1.
+template <class Source>
 struct AdjacentWindows {
+  using Key = WideKey<Source>;
+  static constexpr int kVectors = kBundle;
+  static constexpr int64_t stride = 1;
   int64_t kernel;
   int64_t dilation;
 
-  template <class Key, class Visit>
-  TILEWRIGHT_INLINE void each(const Key* start, Visit visit) const {
-    visit(load_keys<Key>(start), std::true_type());
-    for (int64_t tap = 1; tap < kernel; ++tap) visit(load_keys<Key>(start + tap * dilation), std::false_type());
+  static TILEWRIGHT_INLINE auto ordered(auto vector) { return vector; }
+
+  template <int n>
+  TILEWRIGHT_INLINE void each(const Source* start, auto& watch, auto visit) const {
+    const auto keys_at = [](const Source* from) TILEWRIGHT_INLINE_LAMBDA {
+      return [from](int i) TILEWRIGHT_INLINE_LAMBDA { return load_keys<Key>(from + i * kLanes<Key>); };
+    };
+    visit(0, std::true_type(), keys_at(start));
+    for (int64_t tap = 1; tap < kernel; ++tap) visit(tap, std::false_type(), keys_at(start + tap * dilation));
+    const int64_t last = (kernel - 1) * dilation + (n - 1) * kLanes<Key>;
+    unrolled<n / 2>([&](int i)
+                        TILEWRIGHT_INLINE_LAMBDA { watch.see(keys_at(start)(2 * i), keys_at(start)(2 * i + 1)); });
+    int64_t at = n / 2 * 2 * kLanes<Key>;
+    do {
+      watch.see(keys_at(start + (at < last ? at : last))(0), keys_at(start + last)(0));
+    } while ((at += kLanes<Key>) < last);
   }
 };
 
-/// Stride 2, and adjacent taps.
-template <int kernel>
+/// For one vector's keys.
+template <class V>
+TILEWRIGHT_INLINE auto only(V keys) {
+  return [keys](int /*i*/) TILEWRIGHT_INLINE_LAMBDA { return keys; };
+}
+
+/// The two bf16 in each word.
+TILEWRIGHT_INLINE EvenAndOdd<Vec<float>> split_words(Vec<std::uint32_t> words) {
+  return {bits_as<float>(hn::ShiftLeft<16>(words)), bits_as<float>(words & splat(0xFFFF0000U))};
+}
+
+/// Stride 2, and two or three adjacent taps.
+template <class Source, int kernel>
 struct AlternateWindows {
+  using Key = WideKey<Source>;
+  static constexpr int kVectors = 1;
+  static constexpr int64_t stride = 2;
   static constexpr int64_t dilation = 1;
 
-  template <class Key, class Visit>
-  TILEWRIGHT_INLINE void each(const Key* start, Visit visit) const {
-    const Tag<Key> tag;
-    const auto low = load_keys<Key>(start);
-    const auto high = load_keys<Key>(start + kLanes<Key>);
-    visit(hn::ConcatEven(tag, high, low), std::true_type());
-    visit(hn::ConcatOdd(tag, high, low), std::false_type());
+  static TILEWRIGHT_INLINE auto ordered(auto vector) {
+    return kSize<Source> == 2 ? vector : in_order_after_split(vector);
+  }
+
+  static TILEWRIGHT_INLINE EvenAndOdd<Vec<Key>> pairs_at(const Source* from) {
+    if constexpr (kSize<Source> == 2) {
+      return split_words(bits_as<std::uint32_t>(load_bytes(from)));
+    } else {
+      return split_pairs(load_keys<Key>(from), load_keys<Key>(from + kLanes<Key>));
+    }
+  }
+
+  template <int n>
+  TILEWRIGHT_INLINE void each(const Source* start, auto& watch, auto visit) const {
+    const auto [first, second] = pairs_at(start);
+    watch.see(first, second);
+    visit(0, std::true_type(), only(first));
+    visit(1, std::false_type(), only(second));
     if constexpr (kernel == 3) {
-      visit(hn::ConcatEven(tag, load_keys<Key>(start + kLanes<Key> + 2), load_keys<Key>(start + 2)),
-            std::false_type());
+      const Vec<Key> third = pairs_at(start + 1).odd;
+      watch.see(third);
+      visit(2, std::false_type(), only(third));
     }
   }
 };
 
-/// Any stride: 16 bytes of each window are loaded, and transposed into as many taps as they hold.
+/// Any stride: 16 bytes of each window are loaded, and transposed into the taps that they hold. The last such
+/// square has `last_taps` of them, or if that is 0 any number.
+template <class Source, int last_taps>
 struct SpacedWindows {
-  int64_t kernel;
-  int64_t dilation;
+  using Key = WideKey<Source>;
+  static constexpr int kVectors = 1;
+  static constexpr int kSquareTaps = kBlockBytes / kSize<Source>;
   int64_t stride;
+  int64_t kernel;
+  int64_t dilation;  ///< 1, unless last_taps is 0.
 
-  template <class Key, class Visit>
-  TILEWRIGHT_INLINE void each(const Key* start, Visit visit) const {
-    constexpr int64_t kSide = kBlockBytes / kSize<Key>;
-    const auto taps_at = [&](int64_t tap) TILEWRIGHT_INLINE_LAMBDA {
-      std::array<Vec<Key>, kSide> square;
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < kSide; ++i)
-        square[i] = gather_blocks(start + tap * dilation + i * stride, kSide * stride);
-      transpose_squares(square);
-      return square;
-    };
-    if (dilation > 1) {
-      visit(taps_at(0)[0], std::true_type());
-      for (int64_t tap = 1; tap < kernel; ++tap) visit(taps_at(tap)[0], std::false_type());
-      return;
-    }
-    const auto visit_square = [&](int64_t tap, auto is_first) TILEWRIGHT_INLINE_LAMBDA {
-      const auto square = taps_at(tap);
-      visit(square[0], is_first);
-#pragma GCC unroll 4
-      for (int64_t i = 1; i < kSide; ++i) {
-        if (tap + i < kernel) visit(square[i], std::false_type());
-      }
-    };
-    visit_square(0, std::true_type());
-    for (int64_t tap = kSide; tap < kernel; tap += kSide) visit_square(tap, std::false_type());
-  }
-};
+  static TILEWRIGHT_INLINE auto ordered(auto vector) { return vector; }
 
-template <class Key, bool indexed>
-struct StagedRows {
-  using Index = IndexOf<Key>;
-
-  /// `row_indices` has the index of each row's cell 0.
-  template <class Taps>
-  static TILEWRIGHT_INLINE void pool_with(const FirstPass& pass, const Index* row_indices, int64_t rows,
-                                          Winners out, Taps taps) {
-    const WindowAxis axis = pass.axes[kWidth];
-    const Range windows = pass.windows[kWidth];
-    const int64_t pitch = pass.pitch;
-    const auto step = splat(static_cast<Index>(taps.dilation));
-    // From the right, so that what the last vector of a row writes past it is overwritten.
-    for (int64_t first = round_down(windows.count - 1, kLanes<Key>); first >= 0; first -= kLanes<Key>) {
-      std::array<Index, kLanes<Key>> starts{};
-      std::array<Index, kLanes<Key>> first_inside{};
-      if constexpr (indexed) {
-        const int64_t start = axis.start(windows.first + first);
-        for (int64_t lane = 0; lane < kLanes<Key>; ++lane)
-          starts[lane] = static_cast<Index>(start + lane * axis.stride);
-        for (int64_t lane = 0; axis.dilation > 1 && lane < kLanes<Key> && starts[lane] < 0; ++lane) {
-          first_inside[lane] = static_cast<Index>(axis.taps(windows.first + first + lane).first);
-        }
-      }
-      const auto start_columns = load_keys<Index>(starts.data());
-      const auto least_columns = load_keys<Index>(first_inside.data());
-      const Key* row = reinterpret_cast<const Key*>(pass.staging) + first * axis.stride;
-      for (int64_t r = 0; r < rows; ++r, row += pitch) {
-        Best<Key, indexed> best{splat<Key>(0), start_columns};
-        auto columns = start_columns;
-        taps.each(row, [&](Vec<Key> keys, auto is_first) TILEWRIGHT_INLINE_LAMBDA {
-          if constexpr (is_first) {
-            best.key = keys;
-          } else {
-            columns = columns + step;
-            best.meet(keys, columns);
-          }
-        });
-        best.index = hn::Max(best.index, least_columns) + splat(row_indices[r]);
-        best.write(out, r * windows.count + first);
-      }
-    }
-  }
-
-  [[gnu::noinline]] static void pool(const FirstPass& pass, const Index* row_indices, int64_t rows, Winners out) {
-    const auto with = [&](auto taps) TILEWRIGHT_INLINE_LAMBDA { pool_with(pass, row_indices, rows, out, taps); };
-    const WindowAxis& axis = pass.axes[kWidth];
-    if (axis.stride == 1)
-      return axis.kernel == 3 ? with(AdjacentWindows{3, axis.dilation})
-                              : with(AdjacentWindows{axis.kernel, axis.dilation});
-    if (axis.stride == 2 && axis.dilation == 1 && axis.kernel == 2) return with(AlternateWindows<2>{});
-    if (axis.stride == 2 && axis.dilation == 1 && axis.kernel == 3) return with(AlternateWindows<3>{});
-    with(SpacedWindows{axis.kernel, axis.dilation, axis.stride});
-  }
-};
-
-template <class Stored, bool indexed>
-void pool_rows(const FirstPass& pass, Winners out) {
-  using Key = WideKey<Stored>;
-  constexpr int64_t kStep = kLanes<Key>;
-  const Box cells = pass.cells;
-  const BoxView x = pass.x;
-  const Range windows = pass.windows[kWidth];
-  const int64_t count = cells[kWidth].count;
-  const int64_t left = cells[kWidth].first - pass.axes[kWidth].start(windows.first);
-  const int64_t reach = pass.axes[kWidth].reach(windows.count);
-  const int64_t ahead = pass.prefetch_bytes;
-
-  std::array<IndexOf<Key>, FirstPass::kMostStagedRows> row_indices;
-  int64_t staged = 0;
-  const auto pool_staged = [&]() TILEWRIGHT_INLINE_LAMBDA {
-    StagedRows<Key, indexed>::pool(pass, row_indices.data(), staged, out);
-    out.keys += staged * windows.count * kSize<Key>;
-    if constexpr (indexed) out.indices += staged * windows.count * kSize<Key>;
-    staged = 0;
-  };
-  for (int64_t channel = 0; channel < cells[kChannel].count; ++channel) {
-    for (int64_t slice = 0; slice < cells[kDepth].count; ++slice) {
-      const int64_t first_row = (cells[kDepth].first + slice) * pass.axes[kHeight].length + cells[kHeight].first;
-      for (int64_t row = 0; row < cells[kHeight].count; ++row) {
-        const auto* const from = reinterpret_cast<const Stored*>(
-            x.corner + channel * x.strides[kChannel] + slice * x.strides[kDepth] + row * x.strides[kHeight]);
-        Key* const padded = reinterpret_cast<Key*>(pass.staging) + staged * pass.pitch;
-        Key* const to = padded + left;
-        for (int64_t i = 0; i < left; i += kStep) store_keys(splat(kNoKey<Key>), padded + i);
-        for (int64_t i = left + count; i < reach; i += kStep) store_keys(splat(kNoKey<Key>), padded + i);
-        if (count >= kStep) {
-          int64_t i = 0;
-          for (; i + 2 * kStep <= count; i += 2 * kStep) {
-            prefetch(from + i, ahead);
-            if constexpr (kVectorBytes == kLineBytes) prefetch(from + i + kStep, ahead);
-            store_keys(load_keys<Key>(from + i), to + i);
-            store_keys(load_keys<Key>(from + i + kStep), to + i + kStep);
-          }
-          prefetch(from + count - 1, ahead);
-          if (i + kStep < count) store_keys(load_keys<Key>(from + i), to + i);
-          if (i < count) store_keys(load_keys<Key>(from + count - kStep), to + count - kStep);
-        } else if constexpr (std::is_same_v<Key, Stored>) {
-          copy_few<kVectorBytes / 2>(reinterpret_cast<const std::byte*>(from), reinterpret_cast<std::byte*>(to),
-                                     count * kSize<Key>);
+  template <int n>
+  TILEWRIGHT_INLINE void each(const Source* start, auto& watch, auto visit) const {
+    constexpr int kSide = kBlockBytes / kSize<Key>;
+    const auto visit_square = [&](int64_t tap, int64_t taps, auto is_first) TILEWRIGHT_INLINE_LAMBDA {
+      const Source* const from = unoptimised(start + tap * dilation);
+      std::array<Vec<Key>, kSide> words;
+      unrolled<kSide>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
+        words[i] = bits_as<Key>(gather_blocks(from + i * stride, kSide * stride));
+      });
+      transpose_squares(words);
+      const auto keys = [&](int i) TILEWRIGHT_INLINE_LAMBDA {
+        if constexpr (kSquareTaps == kSide) {
+          return words[i];
         } else {
-          for (int64_t i = 0; i < count; ++i) to[i] = load_key<Key>(from + i);
+          const auto [even, odd] = split_words(bits_as<std::uint32_t>(words[i / 2]));
+          return i % 2 == 0 ? even : odd;
         }
-        row_indices[staged] = static_cast<IndexOf<Key>>((first_row + row) * pass.axes[kWidth].length);
-        if (++staged == pass.staged_rows) pool_staged();
-      }
+      };
+      unrolled<kSquareTaps>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
+        if (i > 0 && i >= taps) return;
+        i == 0 ? visit(tap, is_first, only(keys(0))) : visit(tap + i, std::false_type(), only(keys(i)));
+        if (i % 2 == 1) watch.see(keys(i - i % 2), keys(i));
+        if (i % 2 == 0 && i + 1 >= taps) watch.see(keys(i));
+      });
+    };
+    if constexpr (last_taps == 0) {
+      const int64_t most = dilation == 1 ? kSquareTaps : 1;
+      visit_square(0, kernel < most ? kernel : most, std::true_type());
+      for (int64_t tap = most; tap < kernel; tap += most)
+        visit_square(tap, kernel - tap < most ? kernel - tap : most, std::false_type());
+    } else if (kernel == last_taps) {
+      visit_square(0, last_taps, std::true_type());
+    } else {
+      visit_square(0, kSquareTaps, std::true_type());
+      for (int64_t tap = kSquareTaps; tap < kernel - last_taps; tap += kSquareTaps)
+        visit_square(tap, kSquareTaps, std::false_type());
+      visit_square(kernel - last_taps, last_taps, std::false_type());
     }
   }
-  if (staged > 0) pool_staged();
+};
+
+/// Runs of windows over keys, or over bf16, which is as quick to widen as to load. A vector may overrun a run, both
+/// in reading and in writing.
+template <class Source>
+struct Runs {
+  const Source* first_tap;
+  int64_t count;
+  int64_t step;  ///< In elements.
+  int64_t windows;
+  int64_t first_index;  ///< Of the first tap.
+  int64_t index_step;
+  int64_t ahead;
+  // A window starts at column first_column + columns[window] of a row of `cells`. Only the taps outside `inside`
+  // can miss that row.
+  const hwy::MakeSigned<WideKey<Source>>* columns;
+  int64_t first_column;
+  int64_t cells;
+  Range inside;
+};
+
+inline constexpr Range kAllTaps{0, kMaxBytes};
+
+/// `inside` is Runs::inside, which the caller may know at compile time.
+template <class Rule, class Kind, class Source>
+TILEWRIGHT_INLINE bool pool_runs_with(const Runs<Source> runs, const Kind kind, const Range inside, Winners out) {
+  using Key = typename Rule::Key;
+  using Index = typename Rule::Index;
+  constexpr int64_t kStep = kLanes<Key>;
+  const auto index = [](int64_t value) TILEWRIGHT_INLINE_LAMBDA { return splat(static_cast<Index>(value)); };
+  std::array<Index, kStep> lane_starts;
+  for (int64_t lane = 0; lane < kStep; ++lane) lane_starts[lane] = static_cast<Index>(lane * kind.stride);
+  const Vec<Index> first_indices = load_keys<Index>(lane_starts.data()) + index(runs.first_index);
+  // Counting columns from the least index makes one comparison do for both ends of a row.
+  const Vec<Index> row_end = index(kLowest<Index> + runs.cells);
+  const Vec<Index> first_column = index(runs.first_column) ^ splat(kLowest<Index>);
+
+  NanWatch<Rule> watch;
+  for (int64_t run = 0; run < runs.count; ++run, out = Rule::advanced(out, runs.windows)) {
+    const Source* start = runs.first_tap + run * runs.step;
+    Vec<Index> indices = first_indices + index(run * runs.index_step);
+    int64_t window = 0;
+    const auto pool = [&]<int n>() TILEWRIGHT_INLINE_LAMBDA {
+      int64_t line = 0;
+      do {
+        prefetch(start, runs.ahead + line);
+      } while ((line += kLineBytes) < n * kind.stride * kStep * kSize<Source>);
+      const auto columns = [&](int i) TILEWRIGHT_INLINE_LAMBDA {
+        return load_keys<Index>(runs.columns + window + i * kStep);
+      };
+      std::array<Rule, n> best;
+      Vec<Index> offset = splat<Index>(0);
+      kind.template each<n>(start, watch, [&](int64_t tap, auto is_first, auto keys) TILEWRIGHT_INLINE_LAMBDA {
+        const auto meet = [&](int i, Vec<Key> rival) TILEWRIGHT_INLINE_LAMBDA {
+          if constexpr (is_first) {
+            best[i] = {rival, offset};
+          } else {
+            best[i].meet(rival, offset);
+          }
+        };
+        if (inside.count == kAllTaps.count || (tap >= inside.first && tap < inside.end())) {
+          unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA { meet(i, keys(i)); });
+        } else {
+          unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
+            const auto hits = Kind::ordered(columns(i)) + (first_column + offset) < row_end;
+            meet(i, hn::IfThenElse(hn::RebindMask(Tag<Key>(), hits), keys(i), splat(kNoKey<Key>)));
+          });
+        }
+        offset = offset + index(kind.dilation);
+      });
+      unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
+        Vec<Index> won = Kind::ordered(best[i].index);
+        if (Rule::kIndexed && inside.first > 0) {
+          // If no cell beat the padding, the first cell wins.
+          const Vec<Index> padding = index(-runs.first_column) - columns(i);
+          for (int64_t tap = 0; kind.dilation > 1 && tap < inside.first; ++tap)
+            won = won + hn::IfThenElseZero(won < padding, index(kind.dilation));
+          won = hn::Max(won, padding);
+        }
+        Rule{Kind::ordered(best[i].key), won + indices}.write(out, window + i * kStep);
+        indices = indices + index(kStep * kind.stride);
+      });
+      window += n * kStep;
+      start += n * kStep * kind.stride;
+    };
+    while (Kind::kVectors > 1 && window + (Kind::kVectors - 1) * kStep < runs.windows)
+      pool.template operator()<Kind::kVectors>();
+    while (window < runs.windows) pool.template operator()<1>();
+  }
+  return watch.saw_nan();
+}
+
+template <class Rule, Range... known_inside, class Kind, class Source>
+[[gnu::noinline]] bool pool_runs_of(const Runs<Source>& runs, Kind kind, Winners out) {
+  if constexpr (sizeof...(known_inside) > 0) {
+    if constexpr (requires { kind.kSquareTaps; }) kind.dilation = 1;
+    return pool_runs_with<Rule>(runs, kind, known_inside..., out);
+  } else {
+    return pool_runs_with<Rule>(runs, kind, runs.inside, out);
+  }
+}
+
+template <class Rule, class Source, int last_taps = 1>
+TILEWRIGHT_INLINE bool pool_unpadded(const WindowAxis& axis, const Runs<Source>& runs, Winners out) {
+  using Kind = SpacedWindows<Source, last_taps>;
+  if constexpr (last_taps < Kind::kSquareTaps) {
+    if (axis.kernel % Kind::kSquareTaps != last_taps)
+      return pool_unpadded<Rule, Source, last_taps + 1>(axis, runs, out);
+  }
+  return pool_runs_of<Rule, kAllTaps>(runs, Kind{axis.stride, axis.kernel, 1}, out);
+}
+
+template <class Rule, class Source>
+bool pool_runs(const WindowAxis& axis, const Runs<Source>& runs, Winners out) {
+  if (axis.stride == 1) return pool_runs_of<Rule>(runs, AdjacentWindows<Source>{axis.kernel, axis.dilation}, out);
+  const auto [first, taps] = runs.inside;
+  // Loops with fewer questions, for the keys that models have.
+  if constexpr (!Rule::kMindsNan && kSize<typename Rule::Key> == 4) {
+    if (axis.stride == 2 && axis.dilation == 1 && axis.kernel == 2) {
+      const AlternateWindows<Source, 2> kind;
+      return taps == 2 ? pool_runs_of<Rule, kAllTaps>(runs, kind, out) : pool_runs_of<Rule>(runs, kind, out);
+    }
+    if (axis.stride == 2 && axis.dilation == 1 && axis.kernel == 3) {
+      const AlternateWindows<Source, 3> kind;
+      return taps == 3                 ? pool_runs_of<Rule, kAllTaps>(runs, kind, out)
+             : first == 1 && taps == 2 ? pool_runs_of<Rule, Range{1, 2}>(runs, kind, out)
+                                       : pool_runs_of<Rule>(runs, kind, out);
+    }
+    if constexpr (Rule::kNeedsWatch) {
+      if (axis.dilation == 1 && taps == axis.kernel) return pool_unpadded<Rule>(axis, runs, out);
+    }
+  }
+  return pool_runs_of<Rule>(runs, SpacedWindows<Source, 0>{axis.stride, axis.kernel, axis.dilation}, out);
+}
+
+/// With `overrun`, it may read and write up to a vector too much.
+template <class Key, class Stored>
+TILEWRIGHT_INLINE void widen_run(const Stored* from, Key* to, int64_t count, bool overrun, int64_t ahead) {
+  constexpr int64_t kStep = kLanes<Key>;
+  int64_t done = 0;
+  for (; done + kBundle * kStep <= count; done += kBundle * kStep) {
+    for (int64_t line = 0; line < kBundle * kStep * kSize<Stored>; line += kLineBytes)
+      prefetch(from + done, ahead + line);
+    unrolled<kBundle>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
+      store_bytes(load_keys<Key>(from + done + i * kStep), to + done + i * kStep);
+    });
+  }
+  prefetch(from + done, ahead);
+  for (const int64_t end = overrun ? count : count - kStep + 1; done < end; done += kStep)
+    store_bytes(load_keys<Key>(from + done), to + done);
+#pragma GCC unroll 1
+  for (; done < count; ++done) to[done] = load_key<Key>(unoptimised(from + done));
+}
+
+/// Runs are pooled where they lie. Only those that must be widened, or that lie at an end of the readable memory,
+/// are first copied to the staging buffer.
+template <class Stored, class Rule>
+bool pool_rows(const RowPass& pass, Winners out) {
+  using Key = typename Rule::Key;
+  using Source = std::conditional_t<std::is_same_v<Stored, BF16>, BF16, Key>;
+  constexpr bool kWidens = !std::is_same_v<Source, Stored>;
+  const std::byte* const last_run = pass.first_cell + (pass.runs - 1) * pass.step;
+  const int64_t room_before = (pass.step < 0 ? last_run : pass.first_cell) - pass.readable.data();
+  const int64_t room_after = pass.readable.data() + pass.readable.size() -
+                             (pass.step < 0 ? pass.first_cell : last_run) - pass.run_cells * kSize<Stored>;
+
+  Runs<Source> runs{reinterpret_cast<const Source*>(pass.first_cell),
+                    pass.runs,
+                    pass.step / kSize<Source>,
+                    pass.run_windows,
+                    pass.first_index + pass.first_column,
+                    pass.index_step,
+                    pass.prefetch_bytes,
+                    reinterpret_cast<const typename Rule::Index*>(pass.columns),
+                    pass.first_column,
+                    pass.row_cells,
+                    pass.inside};
+  if (kWidens || room_before < -pass.first_column * kSize<Source> || room_after < pass.margin * kSize<Source>) {
+    Source* const staged = reinterpret_cast<Source*>(pass.staging) + pass.margin;
+    for (int64_t run = 0; run < pass.runs; ++run) {
+      const std::byte* const from = pass.first_cell + run * pass.step;
+      if constexpr (kWidens) {
+        widen_run(reinterpret_cast<const Stored*>(from), staged + run * pass.run_cells, pass.run_cells,
+                  room_after >= kLanes<Key> * kSize<Stored>, pass.prefetch_bytes);
+      } else {
+        std::memcpy(staged + run * pass.run_cells, from, pass.run_cells * kSize<Source>);
+      }
+    }
+    // What was there before might look like a NaN.
+    std::memset(staged + pass.first_column, 0, -pass.first_column * kSize<Source>);
+    std::memset(staged + pass.runs * pass.run_cells, 0, pass.margin * kSize<Source>);
+    runs.first_tap = staged;
+    runs.step = pass.run_cells;
+    runs.ahead = 0;
+  }
+  runs.first_tap += pass.first_column;
+  return pool_runs<Rule>(pass.axis, runs, out);
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

@@ -5,6 +5,14 @@
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
+/// The greater, or a NaN if either is one.
+template <class V>
+TILEWRIGHT_INLINE V winner_of(V holder, V rival) {
+  if constexpr (std::is_floating_point_v<hn::TFromV<V>>)
+    return hn::IfThenElse(hn::IsNaN(rival), rival, max_or_second(rival, holder));
+  return hn::Max(rival, holder);
+}
+
 template <class Stored>
 struct WindowScan {
   using Key = WideKey<Stored>;
@@ -91,7 +99,7 @@ TILEWRIGHT_INLINE WindowScan<Stored> scan_window(const FirstPass& pass, const st
 
 /// Here the view's corner is cell 0 of the box's first plane, as a window may have no cell at all.
 template <class Stored>
-void scan_windows(const FirstPass& given, Winners out) {
+bool scan_windows(const FirstPass& given, Sink out) {
   const FirstPass pass = given;
   const Box& windows = pass.windows;
   const int64_t channels = windows[kChannel].count;
@@ -112,6 +120,7 @@ void scan_windows(const FirstPass& given, Winners out) {
       }
     }
   }
+  return false;
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

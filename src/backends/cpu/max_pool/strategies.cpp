@@ -27,6 +27,9 @@ class MaxPool final : public Kernel {
                        target);
       map_indices_ = kernels_for<IndexKernelTable>(target).map_indices(search.index_bytes(), index_bytes_);
     }
+    const bool counts_cells = problem.steps.image == 0 && problem.steps.channel == 0 && problem.steps.cell == 1;
+    direct_ = 1 && search.kernels().key_bytes == size_of(problem.dtype) && values_->is_dense() &&
+              (!indices_ || (indices_->is_dense() && counts_cells && index_bytes_ >= search.index_bytes()));
     worker_bytes_ =
         finder_.scratch_bytes() + std::max(values_->buffer_bytes(), indices_ ? indices_->buffer_bytes() : 0);
     workers_ = plan_workers(target, grid_.boxes(), std::max(touched, search.cost_in_bytes()));
@@ -40,11 +43,17 @@ class MaxPool final : public Kernel {
       BufferedWriter value_writer(copy_kernels_, stream_);
       BufferedWriter index_writer(copy_kernels_, stream_);
       grid_.for_each(begin, end, [&](const Box& windows) {
-        const Winners winners = finder_.find(launch.input(0), windows, scratch);
-        values_->write(launch.output(0), windows, buffer, value_writer,
-                       [&](int64_t first, int64_t count, std::byte* to) {
-                         kernels.keys_to_values(winners.keys + first * kernels.key_bytes, to, count);
-                       });
+        const std::optional<Sink> sink = direct_sink(launch, windows);
+        const Winners winners = finder_.find(launch.input(0), windows, scratch, sink);
+        if (sink) return;
+        if (kernels.key_bytes == size_of(finder_.search().pooling().dtype)) {
+          values_->copy(launch.output(0), windows, winners.keys, value_writer);
+        } else {
+          values_->write(launch.output(0), windows, buffer, value_writer,
+                         [&](int64_t first, int64_t count, std::byte* to) {
+                           kernels.keys_to_values(winners.keys + first * kernels.key_bytes, to, count);
+                         });
+        }
         if (!indices_) return;
         indices_->write(launch.output(1), windows, buffer, index_writer,
                         [&](int64_t first, int64_t count, std::byte* to) {
@@ -67,6 +76,23 @@ class MaxPool final : public Kernel {
   }
 
  private:
+  /// The outputs themselves, if the last pass can write them: its stores then overlap its arithmetic.
+  std::optional<Sink> direct_sink(const Launch& launch, const Box& windows) const {
+    const int64_t run = direct_ ? finder_.exact_run(extent_of(windows)) : 0;
+    if (run == 0) return std::nullopt;
+    const Search& search = finder_.search();
+    const Sink sink{{values_->corner(launch.output(0), windows),
+                     indices_ ? indices_->corner(launch.output(1), windows) : nullptr},
+                    index_bytes_ > search.index_bytes(),
+                    values_->streams()};
+    const auto is_aligned = [&](const std::byte* address) {
+      return bytes_to_line_start(address) % (search.lanes() * search.kernels().key_bytes) == 0;
+    };
+    if (sink.streams && !(run % search.lanes() == 0 && is_aligned(sink.keys) && is_aligned(sink.indices)))
+      return std::nullopt;
+    return sink;
+  }
+
   /// Counts some of a box's winners from the caller's base.
   void write_indices(Winners winners, const Box& windows, Range some, std::byte* to) const {
     const Search& search = finder_.search();
@@ -97,6 +123,7 @@ class MaxPool final : public Kernel {
   int64_t worker_bytes_;
   int workers_;
   bool stream_;
+  bool direct_;  ///< The outputs hold winners as the kernels make them.
 };
 
 Search search_of(const MaxPoolProblem& problem, Method method, const Target& target) {

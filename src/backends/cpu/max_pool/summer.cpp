@@ -18,6 +18,27 @@ bool is_compensated(const Pooling& pooling) {
   return terms > kMostPlainTerms;
 }
 
+bool gathering_pays(const Pooling& pooling) {
+  // A gather spends a few instructions on each tap of a vector of windows, and a scatter some forty on them all.
+  constexpr int64_t kMostTaps = 12;
+  int64_t taps = 1;
+  int64_t windows = 1;
+  for (const WindowAxis& axis : pooling.axes) {
+    taps *= std::min(axis.span(), kMostTaps + 1);
+    windows *= std::min(axis.most_windows_over(1), kMostTaps);
+  }
+  // Without overlap, it is as cheap as clearing the cells.
+  return windows == 1 || (taps <= kMostTaps && windows <= Gather::kMostWindows);
+}
+
+/// Whether it is quicker to round the winners' sums one by one than every cell's in vectors.
+bool is_sparse(const Pooling& pooling) {
+  constexpr int64_t kCellsPerWindow = 32;
+  const int64_t windows =
+      pooling.axes[kDepth].windows * pooling.axes[kHeight].windows * pooling.axes[kWidth].windows;
+  return sum_bytes(pooling) != size_of(pooling.dtype) && pooling.plane_cells() / kCellsPerWindow >= windows;
+}
+
 }  // namespace
 
 int64_t sum_bytes(const Pooling& pooling) { return wide_bytes(pooling.dtype) * (is_compensated(pooling) ? 2 : 1); }
@@ -35,15 +56,25 @@ Summer::Summer(const Pooling& pooling, const PoolIndex& grad, const PoolIndex& d
       indices_(indices),
       order_(order),
       sum_bytes_(sum_bytes(pooling)),
-      sums_bytes_(round_up(cells_in(chunk) * sum_bytes_, kLineBytes)),
+      spare_sums_(order == Order::planar ? kLineBytes / 4 : std::max(chunk[kChannel], kLineBytes / 4)),
+      sums_bytes_(round_up((cells_in(chunk) + spare_sums_) * sum_bytes_, kLineBytes)),
+      values_bytes_(
+          is_sparse(pooling) ? round_up((cells_in(chunk) + spare_sums_) * size_of(pooling.dtype), kLineBytes) : 0),
       full_channels_(chunk[kChannel]),
       kernels_(kernels_for<IndexKernelTable>(target).sum(pooling.dtype, indices.bytes, is_compensated(pooling))),
       grad_({each_axis(pooling, &WindowAxis::windows), grad, size_of(pooling.dtype),
              most_windows_over(pooling, chunk), order},
             target),
-      dx_({each_axis(pooling, &WindowAxis::length), dx, size_of(pooling.dtype), chunk, order}, stream, target),
-      dx_strides_(dx),
-      in_place_(sum_bytes_ == size_of(pooling.dtype) && !dx_.streams()) {
+      dx_({each_axis(pooling, &WindowAxis::length), dx, size_of(pooling.dtype), chunk, order}, stream, target) {
+  lanes_ = target.vector_bytes() / 4;
+  const int64_t size = size_of(pooling.dtype);
+  if (1 && order == Order::channels_last && grad[kChannel] == size && dx[kChannel] == size &&
+      gathering_pays(pooling)) {
+    gather_ = kernels_for<SpreadKernelTable>(target).find(pooling.dtype, indices.bytes).gather;
+  }
+  run_.channel_step = order == Order::planar ? 0 : indices.steps.channel;
+  run_.divider = ExactDivider(indices.steps.cell);
+  run_.prefetch = 1024;
   const int64_t last_channels = (pooling.axes[kChannel].length - 1) % full_channels_ + 1;
   for (const int64_t channels : {full_channels_, last_channels}) {
     const int64_t lanes = order == Order::planar ? 1 : channels;
@@ -55,20 +86,60 @@ Summer::Summer(const Pooling& pooling, const PoolIndex& grad, const PoolIndex& d
 
 void Summer::write(const std::byte* grad, const Box& windows, const BoxView& indices, std::byte* dx,
                    const Box& cells, std::byte* scratch, BufferedWriter& writer) const {
-  const PoolIndex extent = extent_of(cells);
-  const bool in_place = in_place_ && axes_in_a_run(extent, dx_strides_, order_, sum_bytes_) == BoxAxes{}.size();
-  std::byte* const sums = in_place ? dx + offset_of(cells, dx_strides_) : scratch;
-  std::byte* const buffer = scratch + sums_bytes_;
-  std::memset(sums, 0, cells_in(extent) * sum_bytes_);
-  if (cells_in(extent_of(windows)) > 0) add(grad_.read(grad, windows, buffer), windows, indices, cells, sums);
-  if (in_place) return;
-  dx_.write(dx, cells, buffer, writer, [&](int64_t first, int64_t count, std::byte* to) {
-    kernels_.sums_to_values(sums + first * sum_bytes_, to, count);
+  if (gather_ != nullptr && cells[kChannel].count >= lanes_ && cells_in(extent_of(windows)) > 0)
+    return gather(grad, windows, indices, dx, cells);
+  const int64_t size = size_of(pooling_.dtype);
+  const int64_t count = cells_in(extent_of(cells));
+  const bool any = cells_in(extent_of(windows)) > 0;
+  const auto covers = [&](PoolAxis axis) {
+    const Range reached = pooling_.axes[axis].cells_of(windows[axis]);
+    return reached.first >= cells[axis].first && reached.end() <= cells[axis].end();
+  };
+  Scatter run = run_;
+  run.all_inside = indices_.are_trusted && any && covers(kDepth) && covers(kHeight) && covers(kWidth);
+  const bool sums_are_values = sum_bytes_ == size;
+  const bool in_place = run.all_inside && !dx_.streams() && dx_.is_dense();
+  std::byte* const buffer = scratch + sums_bytes_ + values_bytes_;
+  run.values = in_place ? dx_.corner(dx, cells) : scratch + (sums_are_values ? 0 : sums_bytes_);
+  run.sums = sums_are_values ? run.values : scratch;
+
+  const BoxView terms = any ? grad_.read(grad, windows, buffer) : BoxView{};
+  const auto take = [&](Scatter::Step step) {
+    run.step = step;
+    if (any) scatter(run, terms, windows, indices, cells);
+  };
+  const bool sparse = values_bytes_ > 0;
+  sparse ? take(Scatter::Step::clear)
+         : static_cast<void>(std::memset(run.sums, 0, (count + (run.all_inside ? 0 : spare_sums_)) * sum_bytes_));
+  take(Scatter::Step::add);
+  if (sparse) {
+    std::memset(run.values, 0, count * size);
+    take(Scatter::Step::round);
+  }
+  if (sparse || sums_are_values) {
+    if (!in_place) dx_.copy(dx, cells, run.values, writer);
+    return;
+  }
+  dx_.write(dx, cells, buffer, writer, [&](int64_t first, int64_t some, std::byte* to) {
+    kernels_.sums_to_values(run.sums + first * sum_bytes_, to, some);
   });
 }
 
-void Summer::add(const BoxView& grad, const Box& windows, const BoxView& indices, const Box& cells,
-                 std::byte* sums) const {
+void Summer::gather(const std::byte* grad, const Box& windows, const BoxView& indices, std::byte* dx,
+                    const Box& cells) const {
+  std::byte* const corner = dx_.corner(dx, cells);
+  const int64_t vector_bytes = lanes_ * 4;
+  const bool stream = dx_.streams() && dx_.is_dense() && bytes_to_line_start(corner) % vector_bytes == 0 &&
+                      cells[kChannel].count * size_of(pooling_.dtype) % vector_bytes == 0;
+  gather_({pooling_.axes, cells, windows, grad_.read(grad, windows, nullptr), indices, indices_.steps, corner,
+           dx_.strides(), stream});
+}
+
+void Summer::scatter(Scatter run, const BoxView& grad, const Box& windows, const BoxView& indices,
+                     const Box& cells) const {
+  std::byte* const sums = run.sums;
+  std::byte* const values = run.values;
+  const int64_t size = size_of(pooling_.dtype);
   const bool planar = order_ == Order::planar;
   const IndexSteps steps = indices_.steps;
   const int64_t channels = cells[kChannel].count;
@@ -78,17 +149,14 @@ void Summer::add(const BoxView& grad, const Box& windows, const BoxView& indices
       cells[kWidth].first;
   const int64_t first_index =
       cells[kImage].first * steps.image + cells[kChannel].first * steps.channel + first_cell * steps.cell;
-  Scatter run{};
   run.cells = cells[kDepth].count * cells[kHeight].count * cells[kWidth].count;
   run.lanes = planar ? 1 : channels;
   run.channels = table.data();
   run.batch = std::ssize(table);
-  run.channel_step = planar ? 0 : steps.channel;
-  run.cell_step = steps.cell;
 
   const PoolIndex extent = extent_of(windows);
   // A planar run stays within its plane.
-  const std::size_t inner = std::min({axes_in_a_run(extent, grad.strides, order_, size_of(pooling_.dtype)),
+  const std::size_t inner = std::min({axes_in_a_run(extent, grad.strides, order_, size),
                                       axes_in_a_run(extent, indices.strides, order_, indices_.bytes),
                                       BoxAxes{}.size() - (planar ? 1 : 0)});
   for_each_run(extent, order_, inner, [&](const PoolIndex& at, int64_t count) {
@@ -96,6 +164,7 @@ void Summer::add(const BoxView& grad, const Box& windows, const BoxView& indices
     run.indices = indices.corner + dot(at, indices.strides);
     run.count = count;
     run.sums = sums + at[kChannel] * run.cells * sum_bytes_;
+    run.values = values + at[kChannel] * run.cells * size;
     run.first_index = first_index + at[kChannel] * steps.channel;
     kernels_.scatter(run);
   });

@@ -21,12 +21,15 @@ class Summer {
   struct Indices {
     int64_t bytes;
     IndexSteps steps;
+    bool are_trusted;  ///< Each lies in its window.
   };
 
   Summer(const Pooling& pooling, const PoolIndex& grad, const PoolIndex& dx, Indices indices,
          const PoolIndex& chunk, Order order, bool stream, const Target& target);
 
-  int64_t scratch_bytes() const { return sums_bytes_ + std::max(grad_.buffer_bytes(), dx_.buffer_bytes()); }
+  int64_t scratch_bytes() const {
+    return sums_bytes_ + values_bytes_ + std::max(grad_.buffer_bytes(), dx_.buffer_bytes());
+  }
   bool streams() const { return dx_.streams(); }
 
   /// `windows` are those over `cells`, and `indices` has their winners, with adjacent ones in the summer's order.
@@ -34,20 +37,27 @@ class Summer {
              std::byte* scratch, BufferedWriter& writer) const;
 
  private:
-  void add(const BoxView& grad, const Box& windows, const BoxView& indices, const Box& cells,
-           std::byte* sums) const;
+  void gather(const std::byte* grad, const Box& windows, const BoxView& indices, std::byte* dx,
+              const Box& cells) const;
+  void scatter(Scatter run, const BoxView& grad, const Box& windows, const BoxView& indices,
+               const Box& cells) const;
 
   Pooling pooling_;
   Indices indices_;
   Order order_;
   int64_t sum_bytes_;
+  int64_t spare_sums_;
   int64_t sums_bytes_;
+  int64_t values_bytes_;  ///< Unless 0, only the winners' sums are cleared and rounded.
   int64_t full_channels_;
+  int64_t lanes_;
   SumKernels kernels_;
+  void (*gather_)(const Gather&) = nullptr;  ///< Unless the windows are better scattered.
   BoxReader grad_;
   BoxWriter dx_;
-  PoolIndex dx_strides_;
-  bool in_place_;  ///< The output itself can hold the sums.
+
+  Scatter run_{};  ///< What is the same for every run.
+
   /// Scatter::channels, for a full chunk and for the last.
   std::array<std::vector<std::uint32_t>, 2> channels_;
 };

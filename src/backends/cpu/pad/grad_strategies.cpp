@@ -33,9 +33,10 @@ class PadGrad final : public Kernel {
 
   void run(const Launch& launch) const override {
     const std::size_t cut = tiles_.cut();
-    tiles_.for_each(launch, [&](const TileGrid::Cursor& tile, std::byte* out) {
+    tiles_.for_each(launch, [&](const TileGrid::Cursor& tile, std::byte* out, Unwritten* streaming) {
       Walk walk;
       walk.in = launch.input(0);
+      walk.streaming = streaming;
       int64_t first_read = layout_.origin[kIn];
       for (std::size_t axis = 0; axis <= cut; ++axis) {
         const int64_t cell = tile.along(axis).first;
@@ -67,6 +68,7 @@ class PadGrad final : public Kernel {
       int64_t cell;
     };
     const std::byte* in;
+    Unwritten* streaming;
     // The layout adds an axis, and so do complex numbers.
     std::array<Place, kMaxRank + 2> at;
   };
@@ -123,13 +125,13 @@ class PadGrad final : public Kernel {
     int64_t done = 0;
     if (const int64_t group = block_->group; grouped_ && walk.at[axis].stretch->readers[1].count == 0) {
       for (FoldSource& source : sources) source.step *= group;
-      kernels_.fold_blocks(*grouped_, sources, out, group * stride[kOut], count / group);
+      kernels_.fold_blocks(*grouped_, sources, out, group * stride[kOut], count / group, walk.streaming);
       done = round_down(count, group);
       if (done == count) return done;
       for (FoldSource& source : sources) source = {source.block + done * stride[kIn], stride[kIn]};
     }
     if (!single_) return done;
-    kernels_.fold_blocks(*single_, sources, out + done * stride[kOut], stride[kOut], count - done);
+    kernels_.fold_blocks(*single_, sources, out + done * stride[kOut], stride[kOut], count - done, walk.streaming);
     return count;
   }
 
@@ -147,7 +149,7 @@ class PadGrad final : public Kernel {
       return for_each_row([&](int64_t row) {
         stretch->for_each_reader(cell, [&](int64_t position, int64_t direction) {
           move_cells_(walk.in + row + position * stride[kIn], direction * stride[kIn], out, stride[kOut], count,
-                      cell_bytes);
+                      cell_bytes, walk.streaming);
         });
       });
     }
@@ -157,7 +159,7 @@ class PadGrad final : public Kernel {
     alignas(kLineBytes) std::array<std::byte, BufferedWriter::kCapacity> dense;
     const auto gathered = [&](const std::byte* from, int64_t step, int64_t cells) -> const std::byte* {
       if (step == cell_bytes || cells == 1) return from;
-      move_cells_(from, step, dense.data(), cell_bytes, cells, cell_bytes);
+      move_cells_(from, step, dense.data(), cell_bytes, cells, cell_bytes, nullptr);
       return dense.data();
     };
     const int64_t elements = count * cell_bytes / element_bytes_;
@@ -184,7 +186,7 @@ class PadGrad final : public Kernel {
     });
     if (stride[kOut] == cell_bytes) return kernels_.finish(sums.data(), out, elements);
     kernels_.finish(sums.data(), dense.data(), elements);
-    move_cells_(dense.data(), cell_bytes, out, stride[kOut], count, cell_bytes);
+    move_cells_(dense.data(), cell_bytes, out, stride[kOut], count, cell_bytes, nullptr);
   }
 
   decltype(PadKernels::move_cells) move_cells_;

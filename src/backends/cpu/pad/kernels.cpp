@@ -6,29 +6,78 @@ namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
-template <bool has_constant>
+/// A copy of `streaming`, which a store of bytes cannot be changing.
+class RunWriter {
+ public:
+  TILEWRIGHT_INLINE explicit RunWriter(Unwritten* streaming)
+      : streaming_(streaming), next_(streaming != nullptr ? *streaming : Unwritten{}) {}
+  RunWriter(const RunWriter&) = delete;
+  RunWriter& operator=(const RunWriter&) = delete;
+  TILEWRIGHT_INLINE ~RunWriter() {
+    if (streaming_ != nullptr) *streaming_ = next_;
+  }
+
+  /// Everything before `to` is final.
+  TILEWRIGHT_INLINE void write(const std::byte* from, std::byte* to, int64_t bytes) {
+    if (streaming_ == nullptr || bytes < kStreamedRunBytes) return copy_bytes(from, to, bytes);
+    // Half a page ahead did best from rows of 256 bytes up.
+    constexpr int64_t kAhead = 2048;
+    const int64_t head = bytes_to_line_start(to);
+    const int64_t lines_end = head + ((bytes - head) & -kLineBytes);
+    const int64_t buffered = to + head - next_.buffer;
+    std::byte* const out = next_.out + buffered - head;
+    copy_both_ends<kLineBytes>(from, to, bytes);
+    prefetch(from, kAhead - kLineBytes);
+    prefetch(from, kAhead + lines_end);
+    copy_by_lines<true>(next_.buffer, next_.out, buffered);
+    for (int64_t line = head; line < lines_end; line += kLineBytes) {
+      prefetch(from, kAhead + line);
+      for (int64_t i = 0; i < kLineBytes; i += kVectorBytes)
+        stream_bytes(load_bytes(from + line + i), out + line + i);
+    }
+    next_ = {to + lines_end, out + lines_end};
+  }
+
+ private:
+  Unwritten* streaming_;
+  Unwritten next_;
+};
+
+template <bool moves_words, bool has_constant>
 void pad_blocks_with(const PadPattern& pattern, const std::byte* in, int64_t in_step, std::byte* out,
-                     int64_t out_step, int64_t count) {
+                     int64_t out_step, int64_t count, Unwritten* streaming) {
+  constexpr int64_t kBytes = moves_words ? kVectorBytes : kBlockBytes;
   const std::span patches(pattern.patches);
   const std::span runs(pattern.runs);
+  const std::uint8_t* const first_vector = pattern.vectors.data();
+  RunWriter writer(streaming);
   for (int64_t block = 0; block < count; ++block) {
     const std::byte* const from = in + block * in_step;
     std::byte* const to = out + block * out_step;
-#pragma GCC unroll 2
-    for (const PadPattern::Patch& patch : patches) {
-      auto vector = hn::TableLookupBytesOr0(load_bytes<kBlockBytes>(from + patch.in),
-                                            load_bytes<kBlockBytes>(patch.picks.data()));
-      if constexpr (has_constant) vector = vector | load_bytes<kBlockBytes>(patch.constant.data());
-      store_bytes(vector, to + patch.out);
+    const std::uint8_t* vectors = first_vector;
+    for (const PadPattern::Patch patch : patches) {
+      Bytes<kBytes> bytes = load_bytes<kBytes>(from + patch.in);
+      if constexpr (moves_words) {
+        const auto picks = hn::IndicesFromVec(Tag<std::int32_t>(), bits_as<std::int32_t>(load_bytes(vectors)));
+        bytes = bits_as<std::uint8_t>(hn::TableLookupLanes(bits_as<std::int32_t>(bytes), picks));
+      } else {
+        bytes = hn::TableLookupBytes(bytes, load_bytes<kBytes>(vectors));
+      }
+      if constexpr (has_constant)
+        bytes = (bytes & load_bytes<kBytes>(vectors + kBytes)) | load_bytes<kBytes>(vectors + 2 * kBytes);
+      store_bytes(bytes, to + patch.out);
+      vectors += has_constant ? 3 * kBytes : kBytes;
     }
-    for (const PlainRun run : runs) copy_bytes(from + run.in, to + run.out, run.bytes);
+    for (const PlainRun run : runs) writer.write(from + run.in, to + run.out, run.bytes);
   }
 }
 
 void pad_blocks(const PadPattern& pattern, const std::byte* in, int64_t in_step, std::byte* out, int64_t out_step,
-                int64_t count) {
-  (pattern.has_constant ? pad_blocks_with<true> : pad_blocks_with<false>)(pattern, in, in_step, out, out_step,
-                                                                          count);
+                int64_t count, Unwritten* streaming) {
+  const auto kernel = pattern.moves_words
+                          ? (pattern.has_constant ? pad_blocks_with<true, true> : pad_blocks_with<true, false>)
+                          : (pattern.has_constant ? pad_blocks_with<false, true> : pad_blocks_with<false, false>);
+  kernel(pattern, in, in_step, out, out_step, count, streaming);
 }
 
 /// The compiler vectorises the loops whose steps it knows.
@@ -44,8 +93,9 @@ void move_words(const std::byte* __restrict in, int64_t in_step, std::byte* __re
 }
 
 void move_cells(const std::byte* in, int64_t in_step, std::byte* out, int64_t out_step, int64_t count,
-                int64_t cell_bytes) {
-  if (in_step == cell_bytes && out_step == cell_bytes) return copy_bytes(in, out, count * cell_bytes);
+                int64_t cell_bytes, Unwritten* streaming) {
+  if (in_step == cell_bytes && out_step == cell_bytes)
+    return RunWriter(streaming).write(in, out, count * cell_bytes);
   switch (cell_bytes) {
     case 1: return move_words<1>(in, in_step, out, out_step, count);
     case 2: return move_words<2>(in, in_step, out, out_step, count);
@@ -68,12 +118,14 @@ struct Fold {
   static TILEWRIGHT_INLINE Vec<T> sum_patch(const std::byte* block, const int64_t* starts,
                                             const std::int32_t* lanes, int64_t terms) {
     const Tag<std::int32_t> words;
-    Vec<T> sum = splat<T>(0);
-    for (int64_t term = 0; term < terms; ++term, lanes += 2 * kWords) {
+    const auto term_at = [&](int64_t term) TILEWRIGHT_INLINE_LAMBDA {
       const auto picked = hn::TableLookupLanes(bits_as<std::int32_t>(load_at(block + starts[term], Whole{})),
-                                               hn::SetTableIndices(words, lanes));
-      sum = sum + bits_as<T>(picked & hn::LoadU(words, lanes + kWords));
-    }
+                                               hn::SetTableIndices(words, lanes + term * 2 * kWords));
+      return bits_as<T>(picked & hn::LoadU(words, lanes + (2 * term + 1) * kWords));
+    };
+    if (terms < 2) return terms == 0 ? splat<T>(0) : term_at(0);
+    Vec<T> sum = term_at(0) + term_at(1);
+    for (int64_t term = 2; term < terms; ++term) sum = sum + term_at(term);
     return sum;
   }
 
@@ -91,15 +143,16 @@ struct Fold {
   }
 
   static void fold_blocks(const FoldPattern& pattern, std::span<const FoldSource> sources, std::byte* out,
-                          int64_t out_step, int64_t count) {
+                          int64_t out_step, int64_t count, Unwritten* streaming) {
     const std::span runs(pattern.runs);
     if (sources.size() == 1) {
       const FoldSource source = sources[0];
+      RunWriter writer(streaming);
       for (int64_t block = 0; block < count; ++block) {
         const std::byte* const from = source.block + block * source.step;
         std::byte* const to = out + block * out_step;
-        for (const PlainRun run : runs) copy_bytes(from + run.in, to + run.out, run.bytes);
         write_patches(pattern, to, [&](auto term) TILEWRIGHT_INLINE_LAMBDA { return term(from); });
+        for (const PlainRun run : runs) writer.write(from + run.in, to + run.out, run.bytes);
       }
       return;
     }

@@ -1,4 +1,5 @@
-// What the kernels of padding and its gradient execute. Offsets are in bytes, from the start of a block.
+// What the kernels of padding and its gradient execute. Offsets are in bytes, from the start of a block. A kernel
+// that is given `streaming` writes to a BufferedWriter's open piece, in order, and may stream long runs past it.
 #pragma once
 
 #include <array>
@@ -7,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "core/integers.h"
+#include "backends/cpu/streaming.h"
 #include "tilewright/dtype.h"
 #include "tilewright/target.h"
 
@@ -20,22 +21,28 @@ struct PlainRun {
   int64_t bytes;
 };
 
-/// Pads one block: the patches in order, then the runs. A patch stores 16 bytes, of which only the first few may be
-/// right; what follows overwrites the rest, so a block overruns its end.
+/// In streaming, a run this long goes straight to memory, and only its ends through the buffer.
+inline constexpr int64_t kStreamedRunBytes = 3 * kLineBytes;
+
+/// Pads one block: the patches in order, then the runs. A patch permutes one vector of the input and stores it
+/// whole, though only its first few bytes may be right. What follows overwrites the rest, so a block overruns its
+/// end.
 struct PadPattern {
-  static constexpr int64_t kBytes = 16;
-  static constexpr std::uint8_t kNothing = 0x80;
+  static constexpr int64_t kByteVector = 16;
 
   struct Patch {
-    int64_t out = 0;
-    int64_t in = 0;
-    std::array<std::uint8_t, kBytes> picks{};  ///< Per output byte: which of the 16 at `in`, or kNothing.
-    std::array<std::byte, kBytes> constant{};  ///< For the bytes that pick nothing.
+    int64_t out;
+    int64_t in;
   };
 
+  /// Patches move the 32-bit words of a full vector. Otherwise they move the bytes of a kByteVector.
+  bool moves_words = false;
+  bool has_constant = false;
   std::vector<Patch> patches;
+  /// Per patch, a vector of the lanes to take. With a constant, two more: a mask of what is kept, and what is
+  /// added.
+  std::vector<std::uint8_t> vectors;
   std::vector<PlainRun> runs;
-  bool has_constant = false;  ///< Other than zeros.
 };
 
 /// Folds one block of a gradient. A patch is a vector of sums, whose terms are permuted vectors of the input.
@@ -61,7 +68,7 @@ struct FoldSource {
 struct FoldKernels {
   /// Writes `count` blocks, `out_step` apart.
   void (*fold_blocks)(const FoldPattern&, std::span<const FoldSource> sources, std::byte* out, int64_t out_step,
-                      int64_t count);
+                      int64_t count, Unwritten* streaming);
 
   // These work on compensated sums, each two numbers of the wide type, in blocks of up to kSumBlock. Zeros clear
   // them.
@@ -75,11 +82,11 @@ struct FoldKernels {
 struct PadKernels {
   /// Writes `count` blocks, `out_step` apart.
   void (*pad_blocks)(const PadPattern&, const std::byte* in, int64_t in_step, std::byte* out, int64_t out_step,
-                     int64_t count);
+                     int64_t count, Unwritten* streaming);
   /// Takes any steps, and is vectorised where the output's cells are adjacent and the input's too, in either
   /// direction, or are all one.
   void (*move_cells)(const std::byte* in, int64_t in_step, std::byte* out, int64_t out_step, int64_t count,
-                     int64_t cell_bytes);
+                     int64_t cell_bytes, Unwritten* streaming);
   FoldKernels (*fold)(DType dtype);
 
   template <InstructionSet>

@@ -8,6 +8,7 @@
 namespace tilewright::cpu {
 namespace {
 
+constexpr int64_t kWordBytes = 4;
 constexpr int64_t kConstant = std::numeric_limits<int64_t>::min();
 
 /// Appends, for each byte of the output, the input's that it comes from, or kConstant.
@@ -23,6 +24,45 @@ void list_sources(const PadLayout& layout, std::size_t axis, int64_t offset, std
                    sources);
     }
   }
+}
+
+/// Patches load `width` bytes, from before `input_end`.
+PadPattern compile(std::span<const int64_t> sources, const Scalar::Bytes& fill, int64_t input_end, int64_t width,
+                   bool moves_words) {
+  // Below this, patches are quicker than a copy of a length that the kernel must look at.
+  const int64_t shortest_run = std::min(4 * width, kStreamedRunBytes);
+  const int64_t bytes = std::ssize(sources);
+  PadPattern pattern{moves_words, std::ranges::count(sources, kConstant) > 0, {}, {}, {}};
+  for (int64_t out = 0, length = 0; out < bytes; out += length) {
+    for (length = 1; out + length < bytes && sources[out + length] == sources[out] + length;) ++length;
+    if (length >= shortest_run) {
+      pattern.runs.push_back({out, sources[out], length});
+      continue;
+    }
+    // A patch takes as many bytes as one load reaches.
+    int64_t lowest = input_end - width;
+    int64_t highest = kConstant;
+    for (length = 0; length < width && out + length < bytes; ++length) {
+      const int64_t source = sources[out + length];
+      if (source == kConstant) continue;
+      if (std::max(highest, source) - std::min(lowest, source) >= width) break;
+      lowest = std::min(lowest, source);
+      highest = std::max(highest, source);
+    }
+    pattern.patches.push_back({out, lowest});
+    const auto picks = pattern.vectors.insert(pattern.vectors.end(), pattern.has_constant ? 3 * width : width, 0);
+    for (int64_t byte = 0; byte < length; ++byte) {
+      const int64_t source = sources[out + byte];
+      if (source == kConstant) {
+        if (!fill.empty())
+          picks[2 * width + byte] = std::to_integer<std::uint8_t>(fill[(out + byte) % std::ssize(fill)]);
+        continue;
+      }
+      if (!moves_words || byte % kWordBytes == 0) picks[byte] = (source - lowest) / (moves_words ? kWordBytes : 1);
+      if (pattern.has_constant) picks[width + byte] = 0xFF;
+    }
+  }
+  return pattern;
 }
 
 /// The offsets in the input of what one element sums, in ascending order.
@@ -83,7 +123,7 @@ void add_patch(std::span<const Terms> lanes, int64_t out, int64_t element_bytes,
 
 bool has_pad_pattern(const PadLayout& layout, const PadBlock& block, int64_t count) {
   const ByteRange span = layout.input_span(block, count);
-  return span.end - span.begin >= PadPattern::kBytes;
+  return span.end - span.begin >= PadPattern::kByteVector;
 }
 
 bool has_fold_pattern(const PadLayout& layout, const PadBlock& block, int64_t count, int64_t vector_bytes) {
@@ -92,40 +132,19 @@ bool has_fold_pattern(const PadLayout& layout, const PadBlock& block, int64_t co
 }
 
 PadPattern make_pad_pattern(const PadLayout& layout, const PadBlock& block, int64_t count,
-                            const Scalar::Bytes& fill) {
-  // Below this, patches are quicker than a copy of a length that the kernel must look at.
-  const int64_t kShortestRun = 64;
+                            const Scalar::Bytes& fill, const Target& target) {
   std::vector<int64_t> sources;
   for (int64_t i = 0; i < count; ++i)
     list_sources(layout, block.axis, i * layout.axes[block.axis - 1].stride[kIn], sources);
-  const int64_t last_start = layout.input_span(block, count).end - PadPattern::kBytes;
-  const int64_t bytes = std::ssize(sources);
-
-  PadPattern pattern{.patches = {}, .runs = {}, .has_constant = !fill.empty()};
-  for (int64_t out = 0, length = 0; out < bytes; out += length) {
-    for (length = 1; out + length < bytes && sources[out + length] == sources[out] + length;) ++length;
-    if (length >= kShortestRun) {
-      pattern.runs.push_back({out, sources[out], length});
-      continue;
-    }
-    // A patch takes as many bytes as one load reaches.
-    int64_t lowest = last_start;
-    int64_t highest = kConstant;
-    for (length = 0; length < PadPattern::kBytes && out + length < bytes; ++length) {
-      const int64_t source = sources[out + length];
-      if (source == kConstant) continue;
-      if (std::max(highest, source) - std::min(lowest, source) >= PadPattern::kBytes) break;
-      lowest = std::min(lowest, source);
-      highest = std::max(highest, source);
-    }
-    PadPattern::Patch& patch = pattern.patches.emplace_back(PadPattern::Patch{out, lowest});
-    for (int64_t byte = 0; byte < length; ++byte) {
-      const int64_t source = sources[out + byte];
-      patch.picks[byte] = source == kConstant ? PadPattern::kNothing : source - lowest;
-      if (source == kConstant && !fill.empty()) patch.constant[byte] = fill[(out + byte) % std::ssize(fill)];
-    }
-  }
-  return pattern;
+  const ByteRange span = layout.input_span(block, count);
+  PadPattern by_bytes = compile(sources, fill, span.end, PadPattern::kByteVector, false);
+  const auto is_whole_words = [](const PadAxis& axis) { return axis.stride[kIn] % kWordBytes == 0; };
+  if (layout.cell_bytes % kWordBytes != 0 || !std::ranges::all_of(layout.axes, is_whole_words) ||
+      span.end - span.begin < target.vector_bytes())
+    return by_bytes;
+  PadPattern by_words = compile(sources, fill, span.end, target.vector_bytes(), true);
+  const auto steps = [](const PadPattern& pattern) { return pattern.patches.size() + 3 * pattern.runs.size(); };
+  return steps(by_words) < steps(by_bytes) ? by_words : by_bytes;
 }
 
 FoldPattern make_fold_pattern(const PadLayout& layout, const PadBlock& block, int64_t count, DType dtype,
@@ -139,6 +158,7 @@ FoldPattern make_fold_pattern(const PadLayout& layout, const PadBlock& block, in
   const int64_t total = std::ssize(elements);
 
   FoldPattern pattern;
+
   for (int64_t out = 0; out < total;) {
     int64_t length = 0;
     while (out + length < total && elements[out + length].size() == 1 &&

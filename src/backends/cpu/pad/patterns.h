@@ -12,7 +12,7 @@ bool has_fold_pattern(const PadLayout& layout, const PadBlock& block, int64_t co
 
 /// `fill` is one element, or nothing for zeros.
 PadPattern make_pad_pattern(const PadLayout& layout, const PadBlock& block, int64_t count,
-                            const Scalar::Bytes& fill);
+                            const Scalar::Bytes& fill, const Target& target);
 
 FoldPattern make_fold_pattern(const PadLayout& layout, const PadBlock& block, int64_t count, DType dtype,
                               const Target& target);

@@ -51,7 +51,8 @@ class PadTiles {
   int workers() const { return workers_; }
   Tiling tiling() const;
 
-  /// write(cursor, to) writes a tile there, with the output's strides, and returns where it began to read.
+  /// write(cursor, to, streaming) writes a tile there, with the output's strides, and returns where it began to
+  /// read.
   template <class Write>
   void for_each(const Launch& launch, Write write) const {
     parallel_for(launch, workers_, grid_.tiles(), [&](int /*worker*/, int64_t begin, int64_t end) {
@@ -61,11 +62,15 @@ class PadTiles {
         std::byte* const out = launch.output(0) + origin_ + cursor.origin()[kOut];
         // In a dense output, an overrun lands on the next two tiles, one of which is full.
         if (!stream_ && (!overruns_ || (dense_ && tile + 2 < end))) {
-          write(cursor, out);
+          write(cursor, out, nullptr);
           continue;
         }
-        const std::byte* const read = write(cursor, writer.open(out));
-        writer.close(cursor.along(cut_).count * slice_bytes_, {read, read_bytes_, read_bytes_});
+        std::byte* const to = writer.open(out);
+        const std::byte* const read = write(cursor, to, writer.unwritten());
+        // A kernel that streams does its own fetching.
+        const bool streamed = stream_ && writer.unwritten()->buffer > to;
+        writer.close(cursor.along(cut_).count * slice_bytes_,
+                     {streamed ? nullptr : read, read_bytes_, read_bytes_});
       }
     });
   }
@@ -78,6 +83,7 @@ class PadTiles {
   int64_t slice_bytes_;  ///< Of one position of the cut axis.
   int64_t read_bytes_;   ///< About what a tile reads, if that is one run.
   int workers_;
+
   bool dense_;
   bool overruns_;
   bool stream_;

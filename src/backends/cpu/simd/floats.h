@@ -143,14 +143,19 @@ TILEWRIGHT_INLINE void store(Vec<float> value, BF16* /*to*/, EvenLanes extent, b
   *extent.pending = value;
 }
 
-TILEWRIGHT_INLINE void store(Vec<float> value, BF16* to, OddLanes extent, bool stream) {
-  const auto even = bits_as<std::uint32_t>(*extent.pending);
-  const auto odd = bits_as<std::uint32_t>(value);
+/// The bf16 nearest to each, interleaved.
+TILEWRIGHT_INLINE Vec<std::uint16_t> round_pairs(Vec<float> evens, Vec<float> odds) {
+  const auto even = bits_as<std::uint32_t>(evens);
+  const auto odd = bits_as<std::uint32_t>(odds);
   const auto kept = hn::OddEven(bits_as<std::uint16_t>(odd), bits_as<std::uint16_t>(hn::ShiftRight<16>(even)));
   const auto dropped = hn::OddEven(bits_as<std::uint16_t>(hn::ShiftLeft<16>(odd)), bits_as<std::uint16_t>(even));
   // The average's top bit is set if more than half is dropped, or exactly half from an odd number.
   const auto average = hn::AverageRound(dropped | (kept & splat<std::uint16_t>(1)), splat<std::uint16_t>(0x7FFE));
-  const auto rounded = kept + hn::ShiftRight<15>(average);
+  return kept + hn::ShiftRight<15>(average);
+}
+
+TILEWRIGHT_INLINE void store(Vec<float> value, BF16* to, OddLanes extent, bool stream) {
+  const auto rounded = round_pairs(*extent.pending, value);
   stream ? stream_bytes(rounded, to - kLanes<float>) : store_bytes(rounded, to - kLanes<float>);
 }
 

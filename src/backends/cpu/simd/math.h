@@ -26,6 +26,15 @@ TILEWRIGHT_INLINE V max_or_second(V a, V b) {
   }
 }
 
+/// One instruction, where the compiler would not find it.
+template <class V>
+TILEWRIGHT_INLINE auto either_is_nan(V a, V b) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (std::is_same_v<V, Vec<float>>) return hn::MaskFromVec(V{_mm256_cmp_ps(a.raw, b.raw, _CMP_UNORD_Q)});
+#endif
+  return hn::Or(hn::IsNaN(a), hn::IsNaN(b));
+}
+
 /// e^x for x <= 88 (f64: 709), within 3e-7 + 2e-8 |x| of it (f64: 2 ulps). Results below the smallest normal number
 /// may be flushed to zero; 0 gives exactly 1, -inf gives 0, and NaN gives NaN.
 TILEWRIGHT_INLINE Vec<float> exp_without_overflow(Vec<float> x) {

@@ -59,6 +59,14 @@ TILEWRIGHT_INLINE auto bits_as(V vector) {
   return hn::BitCast(hn::Repartition<T, hn::DFromV<V>>(), vector);
 }
 
+/// The same pointer, but not to the compiler, which would otherwise keep one for each address derived from it, and
+/// run out of registers.
+template <class T>
+TILEWRIGHT_INLINE T* unoptimised(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 /// Starts fetching a line into the second cache. Any address is allowed, so it is summed as an integer.
 TILEWRIGHT_INLINE void prefetch(const void* base, int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -7,13 +7,61 @@
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
 /// A vector whose 16-byte blocks are loaded from `step` elements apart.
-template <class T, int64_t width = kVectorBytes>
-TILEWRIGHT_INLINE Vec<T, width> gather_blocks(const T* from, int64_t step) {
+template <int64_t width = kVectorBytes>
+TILEWRIGHT_INLINE Bytes<width> gather_blocks(const auto* from, int64_t step) {
   if constexpr (width == kBlockBytes) {
-    return hn::LoadU(Tag<T, width>(), from);
+    return load_bytes<width>(from);
   } else {
-    return hn::Combine(Tag<T, width>(), gather_blocks<T, width / 2>(from + width / 2 / kBlockBytes * step, step),
-                       gather_blocks<T, width / 2>(from, step));
+    return hn::Combine(Tag<std::uint8_t, width>(),
+                       gather_blocks<width / 2>(from + width / 2 / kBlockBytes * step, step),
+                       gather_blocks<width / 2>(from, step));
+  }
+}
+
+template <class V>
+struct EvenAndOdd {
+  V even;
+  V odd;
+};
+
+/// The even and the odd lanes of two vectors in a row. Moving lanes across AVX2's halves is slow, so it is left to
+/// in_order_after_split, which what is made of them needs only once. That is its own inverse.
+template <class V>
+TILEWRIGHT_INLINE EvenAndOdd<V> split_pairs(V low, V high) {
+  const hn::DFromV<V> tag;
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (sizeof(hn::TFromV<V>) == 8) {
+    return {hn::InterleaveLower(tag, low, high), hn::InterleaveUpper(tag, low, high)};
+  } else {
+    const auto a = bits_as<float>(low).raw;
+    const auto b = bits_as<float>(high).raw;
+    return {hn::BitCast(tag, Vec<float>{_mm256_shuffle_ps(a, b, 0x88)}),
+            hn::BitCast(tag, Vec<float>{_mm256_shuffle_ps(a, b, 0xDD)})};
+  }
+#else
+  return {hn::ConcatEven(tag, high, low), hn::ConcatOdd(tag, high, low)};
+#endif
+}
+
+template <class V>
+TILEWRIGHT_INLINE V in_order_after_split(V vector) {
+#if HWY_TARGET == HWY_AVX2
+  return hn::BitCast(hn::DFromV<V>(), Vec<int64_t>{_mm256_permute4x64_epi64(bits_as<int64_t>(vector).raw, 0xD8)});
+#else
+  return vector;
+#endif
+}
+
+/// The inverse of split_pairs.
+template <class V>
+TILEWRIGHT_INLINE std::array<V, 2> join_pairs(V even, V odd) {
+  const hn::DFromV<V> tag;
+  if constexpr (kIsa == InstructionSet::avx512) {
+    std::array<hn::TFromV<V>, 2 * hn::MaxLanes(tag)> joined;
+    hn::StoreInterleaved2(even, odd, tag, joined.data());
+    return {hn::LoadU(tag, joined.data()), hn::LoadU(tag, joined.data() + hn::MaxLanes(tag))};
+  } else {
+    return {hn::InterleaveLower(tag, even, odd), hn::InterleaveUpper(tag, even, odd)};
   }
 }
 
