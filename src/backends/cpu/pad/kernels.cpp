@@ -6,7 +6,14 @@ namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
-/// A copy of `streaming`, which a store of bytes cannot be changing.
+// Borders break the patterns that the hardware's prefetchers follow. Half a page ahead did as well as any distance.
+constexpr int64_t kAhead = 2048;
+
+TILEWRIGHT_INLINE void copy_line(const std::byte* from, std::byte* to) {
+  for (int64_t i = 0; i < kLineBytes; i += kVectorBytes) store_bytes(load_bytes(from + i), to + i);
+}
+
+/// Copies runs. It keeps its own copy of `streaming`, which a store of bytes cannot be changing.
 class RunWriter {
  public:
   TILEWRIGHT_INLINE explicit RunWriter(Unwritten* streaming)
@@ -19,14 +26,28 @@ class RunWriter {
 
   /// Everything before `to` is final.
   TILEWRIGHT_INLINE void write(const std::byte* from, std::byte* to, int64_t bytes) {
-    if (streaming_ == nullptr || bytes < kStreamedRunBytes) return copy_bytes(from, to, bytes);
-    // Half a page ahead did best from rows of 256 bytes up.
-    constexpr int64_t kAhead = 2048;
+    if (bytes < kStreamedRunBytes) return copy_bytes(from, to, bytes);
+    copy_line(from, to);
+    if (streaming_ == nullptr) {
+      for (int64_t line = bytes_to_line_start(to); line < bytes - kLineBytes; line += kLineBytes) {
+        prefetch(from, kAhead + line);
+        prefetch(to, kAhead + line);
+        copy_line(from + line, to + line);
+      }
+    } else {
+      stream_lines(from, to, bytes);
+    }
+    copy_line(from + bytes - kLineBytes, to + bytes - kLineBytes);
+  }
+
+ private:
+  /// Streams what is buffered up to the run's first whole line, and then the whole lines.
+  TILEWRIGHT_INLINE void stream_lines(const std::byte* from, std::byte* to, int64_t bytes) {
     const int64_t head = bytes_to_line_start(to);
     const int64_t lines_end = head + ((bytes - head) & -kLineBytes);
     const int64_t buffered = to + head - next_.buffer;
     std::byte* const out = next_.out + buffered - head;
-    copy_both_ends<kLineBytes>(from, to, bytes);
+
     prefetch(from, kAhead - kLineBytes);
     prefetch(from, kAhead + lines_end);
     copy_by_lines<true>(next_.buffer, next_.out, buffered);
@@ -35,10 +56,10 @@ class RunWriter {
       for (int64_t i = 0; i < kLineBytes; i += kVectorBytes)
         stream_bytes(load_bytes(from + line + i), out + line + i);
     }
+
     next_ = {to + lines_end, out + lines_end};
   }
 
- private:
   Unwritten* streaming_;
   Unwritten next_;
 };
@@ -56,6 +77,8 @@ void pad_blocks_with(const PadPattern& pattern, const std::byte* in, int64_t in_
     std::byte* const to = out + block * out_step;
     const std::uint8_t* vectors = first_vector;
     for (const PadPattern::Patch patch : patches) {
+      prefetch(from, patch.in + kAhead);
+      prefetch(to, patch.out + kAhead);
       Bytes<kBytes> bytes = load_bytes<kBytes>(from + patch.in);
       if constexpr (moves_words) {
         const auto picks = hn::IndicesFromVec(Tag<std::int32_t>(), bits_as<std::int32_t>(load_bytes(vectors)));
@@ -124,6 +147,7 @@ struct Fold {
       return bits_as<T>(picked & hn::LoadU(words, lanes + (2 * term + 1) * kWords));
     };
     if (terms < 2) return terms == 0 ? splat<T>(0) : term_at(0);
+    prefetch(block, starts[0] + kAhead);
     Vec<T> sum = term_at(0) + term_at(1);
     for (int64_t term = 2; term < terms; ++term) sum = sum + term_at(term);
     return sum;
@@ -134,6 +158,7 @@ struct Fold {
     const int64_t* starts = pattern.term_starts.data();
     const std::int32_t* lanes = pattern.term_lanes.data();
     for (const FoldPattern::Patch patch : std::span(pattern.patches)) {
+      prefetch(to, patch.out + kAhead);
       store(sum_over([&](const std::byte* from)
                          TILEWRIGHT_INLINE_LAMBDA { return sum_patch(from, starts, lanes, patch.terms); }),
             reinterpret_cast<Stored*>(to + patch.out));
@@ -167,8 +192,10 @@ struct Fold {
         const int64_t last = run.bytes - kStoredBytes<Stored>;
         for (int64_t next = 0; next < run.bytes; next += kStoredBytes<Stored>) {
           const int64_t at = next < last ? next : last;
-          store(sum_over([&](const std::byte* from)
-                             TILEWRIGHT_INLINE_LAMBDA { return load_at(from + run.in + at, Whole{}); }),
+          store(sum_over([&](const std::byte* from) TILEWRIGHT_INLINE_LAMBDA {
+                  prefetch(from, run.in + at + kAhead);
+                  return load_at(from + run.in + at, Whole{});
+                }),
                 reinterpret_cast<Stored*>(to + run.out + at));
         }
       }

@@ -34,11 +34,11 @@ PadLayout::PadLayout(const PadShape& shape, int64_t element_bytes, std::size_t p
       origin(shape.origin),
       padded(padded_operand),
       cell_bytes(element_bytes),
-      // Small, so that reading the next tile and writing the last overlap in the CPU's queues.
-      tile_bytes(std::clamp(target.l1_bytes / 8, kShortBlockBytes, BufferedWriter::kCapacity)) {
+
+      tile_bytes(std::clamp(target.l1_bytes / 4, 2 * kShortBlockBytes, BufferedWriter::kCapacity)) {
   const PadAxis last = axes.back();
   if (axes.size() > 1 && last.is_plain() && last.stride == Offsets{element_bytes, element_bytes} &&
-      last.length * element_bytes <= tile_bytes / 4) {
+      last.length * element_bytes <= tile_bytes / 8) {
     cell_bytes *= last.length;
     axes.pop_back();
   }
@@ -74,8 +74,9 @@ std::optional<PadBlock> PadLayout::find_block() const {
   if (!fits(block.axis) || bytes_from(0, kIn) == 0) return std::nullopt;
   while (bytes_from(block.axis, kOut) < kShortBlockBytes && fits(block.axis - 1)) --block.axis;
   const int64_t bytes = bytes_from(block.axis, kOut);
-  if (block.axis > dense_from && bytes < kShortBlockBytes / 2) {
-    block.group = std::min({kShortBlockBytes / bytes, length(block.axis - 1, kOut), length(block.axis - 1, kIn)});
+  if (block.axis > dense_from && bytes < kShortBlockBytes) {
+    block.group =
+        std::min({2 * kShortBlockBytes / bytes, length(block.axis - 1, kOut), length(block.axis - 1, kIn)});
   }
   return block;
 }
