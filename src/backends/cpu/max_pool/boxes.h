@@ -30,6 +30,11 @@ PoolIndex each_axis(const Pooling& pooling, int64_t WindowAxis::* field);
 /// The size of a tensor with those lengths, or about kMaxBytes if that is less.
 int64_t bytes_of(const Pooling& pooling, int64_t WindowAxis::* field, int64_t element_bytes);
 
+inline int64_t touched_bytes(const MaxPoolGradProblem& problem) {
+  return bytes_of(problem, &WindowAxis::length, 2 * size_of(problem.dtype)) +
+         bytes_of(problem, &WindowAxis::windows, size_of(problem.dtype));
+}
+
 /// For a plan's explanation.
 Explanation::Figure figure(std::string_view what, const PoolIndex& extent);
 

@@ -11,7 +11,7 @@ template <class Stored, class Key>
 void keys_to_values(const std::byte* __restrict keys, std::byte* __restrict values, int64_t count) {
   const auto* const from = reinterpret_cast<const Key*>(keys);
   auto* const to = reinterpret_cast<Stored*>(values);
-  if constexpr (std::is_integral_v<Stored>) {
+  if constexpr (std::is_arithmetic_v<Stored>) {
     for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Stored>(from[i]);
   } else if constexpr (std::is_same_v<Stored, BF16>) {
     for (int64_t i = 0; i < count; ++i) to[i].bits = __builtin_bit_cast(std::uint32_t, from[i]) >> 16;

@@ -51,7 +51,8 @@ Search::Search(const Pooling& pooling, const PoolIndex& x, const PoolIndex& resu
       indexed_(indexed),
       kernels_(kernels_for<FindKernelTable>(target).find(
           pooling.dtype, indexed,
-          method == Method::channels && pooling.axes[kChannel].length > target.vector_bytes() / 4)),
+          method == Method::channels &&
+              (pooling.axes[kChannel].length > target.vector_bytes() / 4 || joins_windows()))),
       lanes_(target.vector_bytes() / kernels_.key_bytes),
       staging_bytes_(target.l1_bytes / 4) {
   separable_ =
@@ -73,7 +74,8 @@ std::string_view Search::obstacle() const {
 
 double Search::cost_of_channels(bool separable) const {
   const auto& [image, channel, depth, height, width] = pooling_.axes;
-  const double vectors = real(ceil_div(channel.length, lanes_)) * real(width.windows);
+  const double vectors = joins_windows() ? real(ceil_div(channel.length * width.windows, lanes_)) + taps_of(width)
+                                         : real(ceil_div(channel.length, lanes_)) * real(width.windows);
   if (separable) {
     // Its winners leave the registers twice, and its boxes have halos.
     constexpr double kPenalty = 1.25;
@@ -101,7 +103,7 @@ double Search::cost() const {
   }
   if (!adjacent) cycles += kReorderCycles * planes * real(pooling_.plane_cells());
   if (method_ == Method::channels) {
-    cycles += cost_of_channels(separable_) + windows * kRowCycles;
+    cycles += cost_of_channels(separable_) + (joins_windows() ? 0 : windows * kRowCycles);
   } else {
     const double vectors = real(ceil_div(width.windows, lanes_));
     const double tap = width.stride == 1 ? kTapCycles : width.dilation == 1 ? 1.5 * kTapCycles : 3 * kTapCycles;
@@ -165,12 +167,11 @@ Search::Scratch Search::scratch(const PoolIndex& windows) const {
 Finder::Finder(const Search& search, const PoolIndex& most_windows, const Target& target)
     : search_(search),
       reader_(search.input(most_windows), search.gathers(most_windows), target),
-      scratch_(search.scratch(most_windows)),
-
-      first_pass_{} {
+      scratch_(search.scratch(most_windows)) {
   first_pass_.axes = search.pooling().axes;
+  first_pass_.indexed = search.is_indexed();
   first_pass_.order = search.order();
-  first_pass_.prefetch_bytes = 8192;
+  first_pass_.prefetch_bytes = search.method() == Method::channels ? 4096 : 8192;
 
   if (search.method() == Method::rows) {
     rows_.emplace(

@@ -43,6 +43,7 @@ class Search {
   Order memory_order() const { return order_of(x_); }
   const FindKernels& kernels() const { return kernels_; }
   int64_t index_bytes() const { return method_ == Method::scan ? 8 : indexed_ ? kernels_.key_bytes : 0; }
+  bool is_indexed() const { return indexed_; }
   int64_t lanes() const { return lanes_; }
   /// Whether the depth and the height are left to later passes, which make large windows cost the sum of their
   /// sides.
@@ -56,6 +57,11 @@ class Search {
   Scratch scratch(const PoolIndex& windows) const;
 
  private:
+  /// Whether the channels kernel takes a row of windows as one run of lanes.
+  bool joins_windows() const {
+    return !indexed_ && pooling_.axes[kWidth].stride == 1 &&
+           x_[kWidth] == pooling_.axes[kChannel].length * size_of(pooling_.dtype);
+  }
   double cost_of_channels(bool separable) const;
 
   Pooling pooling_;

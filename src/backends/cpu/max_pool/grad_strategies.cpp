@@ -1,6 +1,7 @@
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/max_pool/box_sizes.h"
 #include "backends/cpu/max_pool/pairs.h"
+#include "backends/cpu/max_pool/split_finder.h"
 #include "backends/cpu/max_pool/summer.h"
 #include "backends/cpu/parallel.h"
 #include "backends/cpu/strategies.h"
@@ -18,8 +19,7 @@ class MaxPoolGrad final : public Kernel {
  public:
   MaxPoolGrad(const MaxPoolGradProblem& problem, const Search& search, const Target& target)
       : copy_kernels_(kernels_for<CopyKernels>(target)),
-        touched_(2 * bytes_of(problem, &WindowAxis::length, size_of(problem.dtype)) +
-                 bytes_of(problem, &WindowAxis::windows, size_of(problem.dtype))),
+        touched_(touched_bytes(problem)),
         chunk_(chunk_of(search, target)),
         tile_(choose_tile(search, chunk_, target)),
         finder_(search, most_windows_over(problem, tile_), target),
@@ -89,6 +89,55 @@ class MaxPoolGrad final : public Kernel {
   int workers_;
 };
 
+/// Finds all the winners first, so that any thread can then take any chunk.
+class SplitMaxPoolGrad final : public Kernel {
+ public:
+  SplitMaxPoolGrad(const MaxPoolGradProblem& problem, const Target& target)
+      : copy_kernels_(kernels_for<CopyKernels>(target)),
+        pooling_(problem),
+        finder_(problem, problem.x, target),
+        chunk_(choose_chunk(problem, Order::planar, order_of(problem.dx), sum_bytes(problem), target)),
+        summer_(problem, problem.grad, problem.dx, {sizeof(int64_t), {}, true}, chunk_, Order::planar,
+                should_stream(target, touched_bytes(problem)), target),
+        grid_(each_axis(problem, &WindowAxis::length), chunk_, Order::planar),
+        workers_(plan_workers(target, grid_.boxes(), touched_bytes(problem))) {}
+
+  void run(const Launch& launch) const override {
+    const std::byte* const winners = finder_.find(launch.input(0), launch).indices;
+    const PoolIndex all = each_axis(pooling_, &WindowAxis::windows);
+    PoolIndex strides = dense_strides(all, Order::planar, sizeof(int64_t));
+    strides[kImage] = all[kChannel] * strides[kChannel];
+    parallel_for(launch, workers_, grid_.boxes(), [&](int worker, int64_t begin, int64_t end) {
+      std::byte* const scratch = launch.workspace + finder_.workspace_bytes() + worker * summer_.scratch_bytes();
+      BufferedWriter writer(copy_kernels_, summer_.streams());
+      grid_.for_each(begin, end, [&](const Box& cells) {
+        const Box windows = windows_over(pooling_, cells);
+        summer_.write(launch.input(1), windows, {winners + offset_of(windows, strides), strides}, launch.output(0),
+                      cells, scratch, writer);
+      });
+    });
+  }
+
+  int64_t workspace_bytes() const override {
+    return finder_.workspace_bytes() + workers_ * summer_.scratch_bytes();
+  }
+
+  int threads() const override { return std::max(workers_, finder_.workers()); }
+
+  Tiling tiling() const override {
+    return {{"parts per window", {finder_.parts()}}, figure("chunk", chunk_), {"threads", {threads()}}};
+  }
+
+ private:
+  const CopyKernels& copy_kernels_;
+  Pooling pooling_;
+  SplitFinder finder_;
+  PoolIndex chunk_;
+  Summer summer_;
+  BoxGrid grid_;
+  int workers_;
+};
+
 Search search_of(const MaxPoolGradProblem& problem, Method method, const Target& target) {
   return {problem, problem.x, problem.dx, true, method, target};
 }
@@ -110,6 +159,7 @@ constexpr auto kStrategies = std::to_array<Strategy<MaxPoolGradProblem>>({
     {"pairs", consider_pairs, build_pairs},
     {"channels", consider<Method::channels>, build<Method::channels>},
     {"small_windows", consider<Method::rows>, build<Method::rows>},
+    {"split_windows", SplitFinder::consider<MaxPoolGradProblem>, build_as<SplitMaxPoolGrad, MaxPoolGradProblem>},
     {"big_windows", takes_anything<MaxPoolGradProblem>, build<Method::scan>},
 });
 

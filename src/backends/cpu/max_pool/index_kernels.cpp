@@ -75,7 +75,9 @@ TILEWRIGHT_INLINE void find_places(const Scatter& run, const Index* indices, int
     for (int64_t i = 0; i < count; ++i) {
       const std::uint64_t cell = run.divider(static_cast<std::uint64_t>(int64_t{indices[i]}) -
                                              (run.first_index + run.channels[i] * run.channel_step));
-      *unoptimised(places + i) = (cell < cells ? cell : cells) * run.lanes + run.channels[i];
+      *unoptimised(places + i) = run.planes == 1 ? (cell < cells ? cell : cells) * run.lanes + run.channels[i]
+                                 : cell < cells  ? run.channels[i] * cells + cell
+                                                 : run.planes * cells;
     }
     return;
   }
@@ -90,14 +92,20 @@ TILEWRIGHT_INLINE void find_places(const Scatter& run, const Index* indices, int
     for (int64_t i = 0; i < count - kStep; i += kStep) place_at(i);
     place_at(count - kStep);
   };
-  if (run.lanes == 1) {
-    // A spare sum per lane, so that they do not wait for each other.
-    const auto spare = hn::Iota(Tag<std::uint32_t>(), 0) + splat(cells);
+  // A spare sum per lane, so that they do not wait for each other.
+  const auto spare = hn::Iota(Tag<std::uint32_t>(), 0) + splat(static_cast<std::uint32_t>(run.planes * cells));
+  const auto channels_at = [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+    return bits_as<std::uint32_t>(load_bytes(run.channels + i));
+  };
+  if (run.planes > 1) {
+    place_with([&](auto cell, int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+      return hn::IfThenElse(cell < splat(cells), channels_at(i) * splat(cells) + cell, spare);
+    });
+  } else if (run.lanes == 1) {
     place_with([&](auto cell, int64_t /*i*/) TILEWRIGHT_INLINE_LAMBDA { return hn::Min(cell, spare); });
   } else {
     place_with([&](auto cell, int64_t i) TILEWRIGHT_INLINE_LAMBDA {
-      return hn::Min(cell, splat(cells)) * splat(static_cast<std::uint32_t>(run.lanes)) +
-             bits_as<std::uint32_t>(load_bytes(run.channels + i));
+      return hn::Min(cell, splat(cells)) * splat(static_cast<std::uint32_t>(run.lanes)) + channels_at(i);
     });
   }
 }
@@ -130,7 +138,8 @@ void scatter(const Scatter& given) {
   const Scatter run = given;
   auto* const sums = reinterpret_cast<Sum*>(run.sums);
   auto* const values = reinterpret_cast<Stored*>(run.values);
-  const bool indices_are_places = kSize<Index> == 4 && run.all_inside && run.lanes == 1 && run.first_index == 0;
+  const bool indices_are_places =
+      kSize<Index> == 4 && run.all_inside && run.lanes == 1 && run.planes == 1 && run.first_index == 0;
   alignas(kVectorBytes) std::array<std::uint32_t, Scatter::kBatch> found;
   for (int64_t done = 0; done < run.count; done += run.batch) {
     const int64_t count = run.count - done < run.batch ? run.count - done : run.batch;
@@ -147,8 +156,8 @@ void scatter(const Scatter& given) {
   // They may be the first of the next plane's, whose turn is still to come.
   if (run.all_inside || run.lanes > 1) return;
   constexpr int64_t kSpare = kLanes<std::uint32_t>;
-  run.step == Scatter::Step::round ? std::memset(values + run.cells, 0, kSpare * sizeof(Stored))
-                                   : std::memset(sums + run.cells, 0, kSpare * sizeof(Sum));
+  run.step == Scatter::Step::round ? std::memset(values + run.planes * run.cells, 0, kSpare * sizeof(Stored))
+                                   : std::memset(sums + run.planes * run.cells, 0, kSpare * sizeof(Sum));
 }
 
 template <class Stored>

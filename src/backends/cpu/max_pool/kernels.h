@@ -46,13 +46,14 @@ struct Sink : Winners {
 /// A first pass: from the tensor's `cells` to the winners of `windows`. An axis that a later pass will pool has
 /// windows of one cell here.
 struct FirstPass {
-  std::array<WindowAxis, kPoolAxes> axes;
-  Box windows;
-  Box cells;
-  BoxView x;
-  Order order;             ///< Of the winners.
-  int64_t prefetch_bytes;  ///< How far ahead of its reads to fetch.
-  std::byte* staging;
+  std::array<WindowAxis, kPoolAxes> axes{};
+  Box windows{};
+  Box cells{};
+  BoxView x{};
+  Order order = Order::planar;  ///< Of the winners.
+  bool indexed = true;
+  int64_t prefetch_bytes = 0;  ///< How far ahead of its reads to fetch.
+  std::byte* staging = nullptr;
 };
 
 /// A first pass along the width alone, over runs of adjacent cells: each a row, or several.
@@ -147,6 +148,7 @@ struct Scatter {
   std::byte* values;  ///< For `round`: laid out as the sums are.
   int64_t cells;
   int64_t lanes;
+  int64_t planes;   ///< If several, each of the run's channels has `cells` sums of its own instead.
   bool all_inside;  ///< There are no other winners, and need be no spare sums.
   /// The channels of the run's first `batch` elements, which then repeat.
   const std::uint32_t* channels;

@@ -60,6 +60,9 @@ struct TapList {
   std::array<int64_t, kCapacity> offsets;
   std::array<Index, kCapacity> indices;
   int64_t count = 0;
+  /// The offsets of the taps that no earlier window has.
+  std::array<int64_t, kCapacity> fresh;
+  int64_t fresh_count = 0;
 };
 
 /// Pools the taps of `windows` windows that lie `step` bytes and `index_step` indices apart. They start afresh, or,
@@ -72,6 +75,7 @@ struct TapRun {
   int64_t index_step;
   int64_t channels;
   int64_t first_out;
+  int64_t ahead;  ///< How far ahead of the fresh taps to fetch, or 0.
   Winners carried;
 };
 
@@ -79,8 +83,11 @@ template <class Stored, class Rule>
 [[gnu::noinline]] bool meet_taps(const TapList<typename Rule::Index>& taps, const TapRun& given, Sink out) {
   using Key = typename Rule::Key;
   using Index = typename Rule::Index;
-  const TapRun run = given;
+  TapRun run = given;
+  // Without indices, the channels of adjacent windows are one long row.
+  if (!Rule::kIndexed && run.step == run.channels * kSize<Stored>) run.channels *= std::exchange(run.windows, 1);
   const int64_t count = taps.count;
+  const int64_t fresh_count = run.ahead > 0 ? taps.fresh_count : 0;
   const bool afresh = run.carried.keys == nullptr;
   NanWatch<Rule> watch;
   for (int64_t window = 0; window < run.windows; ++window) {
@@ -95,6 +102,10 @@ template <class Stored, class Rule>
         });
         return keys;
       };
+      for (int64_t tap = 0; n == kBundle && tap < fresh_count; ++tap) {
+        for (int64_t line = 0; line < n * kLanes<Key> * kSize<Stored>; line += kLineBytes)
+          prefetch(first_tap + at(0) * kSize<Stored>, taps.fresh[tap] + run.ahead + line);
+      }
       std::array<Rule, n> best;
       if (afresh) {
         const auto keys = load_tap(0);
@@ -136,6 +147,9 @@ bool pool_channels(const FirstPass& pass, Sink out) {
     return Winners{keys, keys + carry_bytes};
   };
 
+  const auto is_fresh = [](const WindowAxis& axis, Range inside, int64_t offset) TILEWRIGHT_INLINE_LAMBDA {
+    return offset + axis.stride > (inside.count - 1) * axis.dilation;
+  };
   TapList<Index> taps;
   std::array<int64_t, 3> listed{};  // The shape of window that `taps` holds whole, if any.
   bool saw_nan = false;
@@ -155,19 +169,22 @@ bool pool_channels(const FirstPass& pass, Sink out) {
                    width.stride,
                    channels,
                    0,
+                   0,
                    {}};
         int64_t turn = 0;
         if (listed[0] != slices.count || listed[1] != rows.count || listed[2] != columns.count) {
-          taps.count = 0;
+          taps.count = taps.fresh_count = 0;
           for (int64_t d = 0; d < slices.count * depth.dilation; d += depth.dilation) {
             for (int64_t h = 0; h < rows.count * height.dilation; h += height.dilation) {
               for (int64_t w = 0; w < columns.count * width.dilation; w += width.dilation) {
                 if (taps.count == taps.kCapacity) {
                   saw_nan |= meet_taps<Stored, Rule>(taps, run, {carry(turn)});
                   run.carried = carry(turn++);
-                  taps.count = 0;
+                  taps.count = taps.fresh_count = 0;
                 }
                 taps.offsets[taps.count] = d * x.strides[kDepth] + h * x.strides[kHeight] + w * x.strides[kWidth];
+                if (is_fresh(depth, slices, d) && is_fresh(height, rows, h) && is_fresh(width, columns, w))
+                  taps.fresh[taps.fresh_count++] = taps.offsets[taps.count];
                 taps.indices[taps.count++] = static_cast<Index>((d * height.length + h) * width.length + w);
               }
             }
@@ -177,6 +194,7 @@ bool pool_channels(const FirstPass& pass, Sink out) {
         if (turn == 0 && columns.count == width.kernel && column + 1 < whole_end) {
           run.windows = whole_end - column;
           run.step = width.stride * x.strides[kWidth];
+          run.ahead = pass.prefetch_bytes;
         }
         run.first_index = (slices.first * height.length + rows.first) * width.length + columns.first;
         run.first_out = written;

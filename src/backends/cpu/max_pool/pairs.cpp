@@ -20,8 +20,7 @@ class Pairs final : public Kernel {
         grid_(each_axis(problem, &WindowAxis::windows), extent_, Order::planar) {
     const int64_t rows = problem.axes[kDepth].kernel * problem.axes[kHeight].kernel;
     route_ = kernels_for<SpreadKernelTable>(target).find(problem.dtype, 4).route[rows / 2];
-    const int64_t touched = bytes_of(problem, &WindowAxis::length, 2 * size_of(problem.dtype)) +
-                            bytes_of(problem, &WindowAxis::windows, size_of(problem.dtype));
+    const int64_t touched = touched_bytes(problem);
     workers_ = plan_workers(target, grid_.boxes(), touched);
     alignment_ = std::min(target.vector_bytes(), 2 * lanes_of(target) * size_of(problem.dtype));
     const auto is_aligned = [&](int64_t stride) { return stride % alignment_ == 0; };

@@ -5,14 +5,6 @@
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
-/// The greater, or a NaN if either is one.
-template <class V>
-TILEWRIGHT_INLINE V winner_of(V holder, V rival) {
-  if constexpr (std::is_floating_point_v<hn::TFromV<V>>)
-    return hn::IfThenElse(hn::IsNaN(rival), rival, max_or_second(rival, holder));
-  return hn::Max(rival, holder);
-}
-
 template <class Stored>
 struct WindowScan {
   using Key = WideKey<Stored>;
@@ -20,6 +12,8 @@ struct WindowScan {
 
   Key best = kNoKey<std::conditional_t<std::is_integral_v<Stored>, Stored, Key>>;
   int64_t index = -1;
+  /// While this is not empty, the winner is somewhere in it, and `index` is that of its start.
+  std::span<const Stored> piece{};
 
   TILEWRIGHT_INLINE void meet_each(const std::byte* from, int64_t step, int64_t count, int64_t first_index,
                                    int64_t index_step) {
@@ -32,45 +26,61 @@ struct WindowScan {
     }
   }
 
-  /// At least a vector of adjacent cells. Only if their maximum is a new one are they read again for its place.
-  TILEWRIGHT_INLINE void meet_adjacent(const Stored* from, int64_t count, int64_t first_index) {
+  /// At least a vector of adjacent cells. It finds only their maximum: most never hold the winner.
+  TILEWRIGHT_INLINE void meet_adjacent(const Stored* from, int64_t count, int64_t first_index, int64_t ahead) {
     const Tag<Key> tag;
     const int64_t last = count - kStep;
-    Vec<Key> tops = load_keys<Key>(from);
-    Vec<Key> others = load_keys<Key>(from + last);
-    int64_t at = kStep;
-    for (; at + kStep < last; at += 2 * kStep) {
-      tops = winner_of(tops, load_keys<Key>(from + at));
-      others = winner_of(others, load_keys<Key>(from + at + kStep));
+    NanWatch<Best<Key, false, false>> watch;
+    Vec<Key> tops = load_keys<Key>(from + last);
+    watch.see(tops);
+    int64_t at = 0;
+    for (; at + (kBundle - 1) * kStep < last; at += kBundle * kStep) {
+      for (int64_t line = 0; line < kBundle * kStep * kSize<Stored>; line += kLineBytes)
+        prefetch(from + at, ahead + line);
+      const auto pair = [&](int64_t first) TILEWRIGHT_INLINE_LAMBDA {
+        const Vec<Key> a = load_keys<Key>(from + first);
+        const Vec<Key> b = load_keys<Key>(from + first + kStep);
+        watch.see(a, b);
+        return hn::Max(a, b);
+      };
+      tops = hn::Max(tops, hn::Max(pair(at), pair(at + 2 * kStep)));
     }
-    if (at < last) tops = winner_of(tops, load_keys<Key>(from + at));
-    tops = winner_of(tops, others);
-    if constexpr (std::is_floating_point_v<Key>) {
-      if (!hn::AllFalse(tag, hn::IsNaN(tops))) {
-        for (at = count - 1; at > 0 && __builtin_isnan(load_key<Key>(from + at)) == 0;) --at;
-        return take(from, at, first_index);
-      }
+    for (; at < last; at += kStep) {
+      watch.see(load_keys<Key>(from + at));
+      tops = hn::Max(tops, load_keys<Key>(from + at));
+    }
+    if (watch.saw_nan()) {
+      piece = {};
+      return meet_each(reinterpret_cast<const std::byte*>(from), kSize<Stored>, count, first_index, 1);
     }
     if (index >= 0 && hn::AllFalse(tag, tops > splat(best))) return;
-    const Vec<Key> top = hn::MaxOfLanes(tag, tops);
-    for (at = 0; at < last && hn::AllFalse(tag, load_keys<Key>(from + at) == top);) at += kStep;
-    at = at < last ? at : last;
-    // Another thread may have changed the input, and then there is no such lane.
-    const int64_t lane = hn::FindFirstTrue(tag, load_keys<Key>(from + at) == top);
-    take(from, at + (lane < 0 ? 0 : lane), first_index);
+    best = hn::GetLane(hn::MaxOfLanes(tag, tops));
+    index = first_index;
+    piece = {from, static_cast<std::size_t>(count)};
   }
 
-  TILEWRIGHT_INLINE void take(const Stored* from, int64_t at, int64_t first_index) {
-    best = load_key<Key>(from + at);
-    index = first_index + at;
+  /// Finds the winner in its piece.
+  TILEWRIGHT_INLINE void locate() {
+    const Tag<Key> tag;
+    const auto is_best = [&](int64_t at)
+                             TILEWRIGHT_INLINE_LAMBDA { return load_keys<Key>(piece.data() + at) == splat(best); };
+    const int64_t last = std::ssize(piece) - kStep;
+    int64_t at = 0;
+    while (at < last && hn::AllFalse(tag, is_best(at))) at += kStep;
+    at = at < last ? at : last;
+    // Another thread may have changed the input, and then there is no such lane.
+    const int64_t lane = hn::FindFirstTrue(tag, is_best(at));
+    at += lane < 0 ? 0 : lane;
+    best = load_key<Key>(piece.data() + at);
+    index += at;
   }
 };
 
 template <class Stored>
 TILEWRIGHT_INLINE WindowScan<Stored> scan_window(const FirstPass& pass, const std::byte* plane, Range slices,
                                                  Range rows, Range columns) {
-  // A piece is still in the first cache if it must be read again.
-  constexpr int64_t kPiece = 1024;
+  // Longer pieces take longer to find the winner in, and shorter ones to compare with each other.
+  constexpr int64_t kPiece = 512;
   const PoolIndex& strides = pass.x.strides;
   const WindowAxis& width = pass.axes[kWidth];
   const bool adjacent = strides[kWidth] == kSize<Stored> && width.dilation == 1;
@@ -90,10 +100,13 @@ TILEWRIGHT_INLINE WindowScan<Stored> scan_window(const FirstPass& pass, const st
       }
       for (int64_t done = 0, count = 0; done < columns.count; done += count) {
         count = columns.count - done < 2 * kPiece ? columns.count - done : kPiece;
-        scan.meet_adjacent(reinterpret_cast<const Stored*>(from) + done, count, first_index + done);
+        scan.meet_adjacent(reinterpret_cast<const Stored*>(from) + done, count, first_index + done,
+                           pass.prefetch_bytes);
       }
     }
   }
+  // Without indices, only the sign of a zero depends on which cell it is.
+  if (!scan.piece.empty() && (pass.indexed || scan.best == 0)) scan.locate();
   return scan;
 }
 

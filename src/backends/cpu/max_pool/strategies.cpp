@@ -2,6 +2,7 @@
 
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/max_pool/box_sizes.h"
+#include "backends/cpu/max_pool/split_finder.h"
 #include "backends/cpu/parallel.h"
 
 namespace tilewright::cpu {
@@ -126,6 +127,40 @@ class MaxPool final : public Kernel {
   bool direct_;  ///< The outputs hold winners as the kernels make them.
 };
 
+class SplitMaxPool final : public Kernel {
+ public:
+  SplitMaxPool(const MaxPoolProblem& problem, const Target& target)
+      : problem_(problem), finder_(problem, problem.x, target) {
+    if (problem.index_dtype)
+      map_indices_ =
+          kernels_for<IndexKernelTable>(target).map_indices(sizeof(int64_t), size_of(*problem.index_dtype));
+  }
+
+  void run(const Launch& launch) const override {
+    const auto [values, indices] = finder_.find(launch.input(0), launch);
+    const int64_t size = size_of(problem_.dtype);
+    const IndexSteps steps = problem_.steps;
+    for (int64_t i = 0; i < bytes_of(problem_, &WindowAxis::windows, 1); ++i) {
+      const PoolIndex window = unravel(i, each_axis(problem_, &WindowAxis::windows));
+      std::memcpy(launch.output(0) + dot(window, problem_.y), values + i * size, size);
+      if (map_indices_ == nullptr) continue;
+      map_indices_(indices + i * sizeof(int64_t), launch.output(1) + dot(window, problem_.indices), 1,
+                   {dot(window, {steps.image, steps.channel}), 0, steps.cell});
+    }
+  }
+
+  int64_t workspace_bytes() const override { return finder_.workspace_bytes(); }
+
+  int threads() const override { return finder_.workers(); }
+
+  Tiling tiling() const override { return {{"parts per window", {finder_.parts()}}, {"threads", {threads()}}}; }
+
+ private:
+  MaxPoolProblem problem_;
+  SplitFinder finder_;
+  IndexKernelTable::MapIndices map_indices_ = nullptr;
+};
+
 Search search_of(const MaxPoolProblem& problem, Method method, const Target& target) {
   return {problem, problem.x, problem.y, problem.index_dtype.has_value(), method, target};
 }
@@ -143,6 +178,7 @@ std::unique_ptr<Kernel> build(const MaxPoolProblem& problem, const Target& targe
 constexpr auto kStrategies = std::to_array<Strategy<MaxPoolProblem>>({
     {"channels", consider<Method::channels>, build<Method::channels>},
     {"small_windows", consider<Method::rows>, build<Method::rows>},
+    {"split_windows", SplitFinder::consider<MaxPoolProblem>, build_as<SplitMaxPool, MaxPoolProblem>},
     {"big_windows", takes_anything<MaxPoolProblem>, build<Method::scan>},
 });
 

@@ -10,6 +10,10 @@ namespace {
 
 int64_t wide_bytes(DType dtype) { return dtype == DType::f64 ? 8 : 4; }
 
+int64_t windows_per_plane(const Pooling& pooling) {
+  return pooling.axes[kDepth].windows * pooling.axes[kHeight].windows * pooling.axes[kWidth].windows;
+}
+
 bool is_compensated(const Pooling& pooling) {
   // Each plain addition may lose half an ulp, and this many keep the promised accuracy.
   constexpr int64_t kMostPlainTerms = 64;
@@ -34,9 +38,9 @@ bool gathering_pays(const Pooling& pooling) {
 /// Whether it is quicker to round the winners' sums one by one than every cell's in vectors.
 bool is_sparse(const Pooling& pooling) {
   constexpr int64_t kCellsPerWindow = 32;
-  const int64_t windows =
-      pooling.axes[kDepth].windows * pooling.axes[kHeight].windows * pooling.axes[kWidth].windows;
-  return sum_bytes(pooling) != size_of(pooling.dtype) && pooling.plane_cells() / kCellsPerWindow >= windows;
+
+  return sum_bytes(pooling) != size_of(pooling.dtype) &&
+         pooling.plane_cells() / kCellsPerWindow >= windows_per_plane(pooling);
 }
 
 }  // namespace
@@ -73,6 +77,11 @@ Summer::Summer(const Pooling& pooling, const PoolIndex& grad, const PoolIndex& d
     gather_ = kernels_for<SpreadKernelTable>(target).find(pooling.dtype, indices.bytes).gather;
   }
   run_.channel_step = order == Order::planar ? 0 : indices.steps.channel;
+  run_.planes = 1;
+  if (const int64_t windows = windows_per_plane(pooling);
+      order == Order::planar && 2 * windows <= Scatter::kBatch) {
+    for (int64_t i = 0; i < round_down(Scatter::kBatch, windows); ++i) planes_.push_back(i / windows);
+  }
   run_.divider = ExactDivider(indices.steps.cell);
   run_.prefetch = 1024;
   const int64_t last_channels = (pooling.axes[kChannel].length - 1) % full_channels_ + 1;
@@ -154,12 +163,7 @@ void Summer::scatter(Scatter run, const BoxView& grad, const Box& windows, const
   run.channels = table.data();
   run.batch = std::ssize(table);
 
-  const PoolIndex extent = extent_of(windows);
-  // A planar run stays within its plane.
-  const std::size_t inner = std::min({axes_in_a_run(extent, grad.strides, order_, size),
-                                      axes_in_a_run(extent, indices.strides, order_, indices_.bytes),
-                                      BoxAxes{}.size() - (planar ? 1 : 0)});
-  for_each_run(extent, order_, inner, [&](const PoolIndex& at, int64_t count) {
+  const auto scatter_run = [&](const PoolIndex& at, int64_t count) {
     run.grad = grad.corner + dot(at, grad.strides);
     run.indices = indices.corner + dot(at, indices.strides);
     run.count = count;
@@ -167,7 +171,22 @@ void Summer::scatter(Scatter run, const BoxView& grad, const Box& windows, const
     run.values = values + at[kChannel] * run.cells * size;
     run.first_index = first_index + at[kChannel] * steps.channel;
     kernels_.scatter(run);
-  });
+  };
+  const PoolIndex extent = extent_of(windows);
+  const std::size_t inner = std::min(axes_in_a_run(extent, grad.strides, order_, size),
+                                     axes_in_a_run(extent, indices.strides, order_, indices_.bytes));
+  const int64_t plane_windows = extent[kDepth] * extent[kHeight] * extent[kWidth];
+  if (inner < BoxAxes{}.size() || planes_.empty() || plane_windows != windows_per_plane(pooling_)) {
+    // A planar run stays within its plane.
+    return for_each_run(extent, order_, std::min(inner, BoxAxes{}.size() - (planar ? 1 : 0)), scatter_run);
+  }
+  run.channels = planes_.data();
+  run.channel_step = steps.channel;
+  const int64_t most = std::ssize(planes_) / plane_windows;
+  for (int64_t plane = 0; plane < channels; plane += most) {
+    run.planes = std::min(most, channels - plane);
+    scatter_run({0, plane}, run.planes * plane_windows);
+  }
 }
 
 }  // namespace tilewright::cpu

@@ -60,6 +60,8 @@ class Summer {
 
   /// Scatter::channels, for a full chunk and for the last.
   std::array<std::vector<std::uint32_t>, 2> channels_;
+  /// The same for a run of several small planes, if they are small.
+  std::vector<std::uint32_t> planes_;
 };
 
 }  // namespace tilewright::cpu

@@ -124,9 +124,10 @@ void move_cells(const std::byte* in, int64_t in_step, std::byte* out, int64_t ou
     case 2: return move_words<2>(in, in_step, out, out_step, count);
     case 4: return move_words<4>(in, in_step, out, out_step, count);
     case 8: return move_words<8>(in, in_step, out, out_step, count);
-    default:
-      for (int64_t i = 0; i < count; ++i) copy_bytes(in + i * in_step, out + i * out_step, cell_bytes);
+    default: break;
   }
+  RunWriter writer(streaming);
+  for (int64_t i = 0; i < count; ++i) writer.write(in + i * in_step, out + i * out_step, cell_bytes);
 }
 
 template <class Stored>
