@@ -25,6 +25,12 @@ _SHOWN = [
     "broadcast/grouped-query",
     "broadcast/grey-to-rgb",
     "cast/f32-to-bf16",
+    "pad/reflect",
+    "pad/reflect-small-planes",
+    "pad_grad/planes-14x14",
+    "max_pool/yolo-sppf",
+    "max_pool_values/squeezenet-one-image",
+    "max_pool_grad/k2",
     "softmax/attention",
     "softmax/attention-bf16",
     "softmax/vocabulary",
@@ -48,7 +54,8 @@ def _row(case: Case, threads: int) -> tuple[list[str], CaseResult]:
     entries = hold_contest(task, {OURS: forms}, threads, Schedule(rounds=3, turn_seconds=0.02))
     result = CaseResult(case.id, case.op, strategy, entries)
     function: Any = operator_named(case.op)
-    error = _error(*(function(*task.inputs, **case.args, backend=backend) for backend in ("cpu", "reference")))
+    results = [function(*task.inputs, **task.case.args, backend=backend) for backend in ("cpu", "reference")]
+    error = _error(*(arrays[0] if isinstance(arrays, tuple) else arrays for arrays in results))
     tensor = f"{case.dtype} {'x'.join(map(str, case.shape))}"
     return [
         case.id,
@@ -76,7 +83,7 @@ def main() -> int:
     header = ["Case", "Input", "Strategy", "Microseconds", "Of ceiling", "Error"]
     print("\n\n" + table(header, [row for row, _ in measured], "<<<>>>"))
     print(
-        "\nCeiling: a loop that only reads and writes as many bytes; softmax has arithmetic to do besides.\n"
+        "\nCeiling: a loop that only reads and writes as many bytes; pooling and softmax have arithmetic to do besides.\n"
         "Error: the largest difference from the reference back end, over the largest output."
     )
     if warning := crowding.warning(threads):

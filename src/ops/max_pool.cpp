@@ -173,9 +173,10 @@ Operation<MaxPoolProblem> ops::max_pool(OutputStrides strides, const TensorDesc&
   check_indices(kOp, kIndexType, options.index_dtype, options.index_base);
   Geometry geometry(kOp, "x has shape ", x.shape, x.dtype, options);
   if (options.return_indices) geometry.add_indices(kIndexType, options.index_dtype, options.index_base);
-  if (!dense_size(geometry.pooled_shape(), sizeof(int64_t))) {
-    fail(kOp, "padding is ", to_string(options.padding.margins()), ", but a result of shape ",
-         geometry.pooled_shape(), " would be too large");
+  if (!dense_size(geometry.pooled_shape(),
+                  std::max(size_of(x.dtype), options.return_indices ? size_of(options.index_dtype) : 0))) {
+    fail(kOp, "x has shape ", x.shape, " and padding is ", to_string(options.padding.margins()),
+         ", but a result of shape ", geometry.pooled_shape(), " would exceed 2^60 bytes");
   }
 
   TensorDesc y = dense_in_order_of(x, geometry.pooled_shape());

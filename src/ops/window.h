@@ -38,6 +38,9 @@ struct WindowAxis {
     return {first, end > first ? ceil_div(end - first, dilation) : 0};
   }
 
+  /// At most this many of a window's taps are inside the axis.
+  constexpr int64_t most_taps() const { return std::min(kernel, ceil_div(length, dilation)); }
+
   /// The end of those of these windows that stop inside the axis.
   constexpr int64_t end_of_whole(Range some) const {
     const int64_t room = length + before - span();

@@ -39,6 +39,34 @@ TEST(Allocation, ARunWithAWorkspaceMakesNone) {
   }
 }
 
+TEST(Allocation, PaddingAndPoolingMakeNoneByAnyStrategy) {
+  const Tensor x({DType::f32, {2, 3, 20, 40}});
+  const Tensor grad({DType::f32, {2, 3, 10, 20}});
+  const Tensor indices({DType::i64, grad.desc().shape});
+  const auto expect_none = [](const Planner& planner, std::initializer_list<TensorView> inputs) {
+    Tensor out(planner({}).outputs()[0]);
+    StrategySweep(Coverage::those_that_apply).run(planner, out.desc().strides, [&](const Plan& plan) {
+      std::vector<std::byte> workspace(plan.workspace_bytes());
+      const std::int64_t before = allocations;
+      plan.run(inputs, {out.view()}, {workspace});
+      EXPECT_EQ(allocations, before);
+    });
+  };
+  const Margins pads{{0, 0}, {0, 0}, {1, 2}, {3, 1}};
+  expect_none([&](const PlanOptions& how) { return plan_pad(x.desc(), {pads, PadMode::reflect}, how); },
+              {x.view()});
+  expect_none([&](const PlanOptions& how) { return plan_pad_grad(x.desc(), {pads, PadMode::edge}, how); },
+              {x.view()});
+  expect_none([&](const PlanOptions& how) { return plan_max_pool(x.desc(), {{3}}, how); }, {x.view()});
+  expect_none([&](const PlanOptions& how) { return plan_max_pool_grad(x.desc(), grad.desc(), {{2}}, how); },
+              {x.view(), grad.view()});
+  expect_none(
+      [&](const PlanOptions& how) {
+        return plan_max_pool_grad_with_argmax(grad.desc(), indices.desc(), {x.desc().shape, {2}}, how);
+      },
+      {grad.view(), indices.view()});
+}
+
 TEST(Allocation, FailureIsAnErrorWhereverItHappens) {
   int refused = 0;
   for (std::int64_t nth = 0; nth < 120; ++nth) {

@@ -1,6 +1,7 @@
 // More than 2^31 elements, which takes over 4 GiB.
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <vector>
 
 #include "support/plans.h"
@@ -40,6 +41,46 @@ TEST(SlowHuge, TransposeCastAndBroadcast) {
   EXPECT_EQ(mismatches(y, kColumns, [](std::int64_t i, std::int64_t j) { return pattern(i, j) != 0 ? 1 : 0; }), 0);
   broadcast_to({x.data(), {DType::u8, {kColumns}}}, {y.data(), matrix}, {matrix.shape});
   EXPECT_EQ(mismatches(y, kColumns, [](std::int64_t, std::int64_t j) { return pattern(0, j); }), 0);
+}
+
+TEST(SlowHuge, PadAndPool) {
+  std::vector<std::uint8_t> x(kRows * kColumns);
+  for (std::int64_t row = 0; row < kRows; ++row) {
+    for (std::int64_t column = 0; column < kColumns; ++column)
+      x[row * kColumns + column] = pattern(row, column) / 2;
+  }
+  const std::int64_t peak = std::ssize(x) - 5;
+  x[peak] = 255;
+  {
+    std::vector<std::uint8_t> y((kRows + 1) * (kColumns + 1));
+    pad({x.data(), {DType::u8, {kRows, kColumns}}}, {y.data(), {DType::u8, {kRows + 1, kColumns + 1}}},
+        {{{1, 0}}, PadMode::reflect});
+    EXPECT_EQ(
+        mismatches(y, kColumns + 1,
+                   [&](std::int64_t i, std::int64_t j) { return x[std::abs(i - 1) * kColumns + std::abs(j - 1)]; }),
+        0);
+  }
+  const TensorView plane{x.data(), {DType::u8, {1, 1, kRows, kColumns}}};
+  for (const std::int64_t rows : {kRows, std::int64_t{1}}) {
+    const Dims pooled{1, 1, kRows / rows, 1};
+    std::vector<std::uint8_t> y(kRows / rows);
+    std::vector<std::int64_t> indices(y.size());
+    max_pool(plane, {y.data(), {DType::u8, pooled}}, {indices.data(), {DType::i64, pooled}}, {{rows, kColumns}});
+    EXPECT_EQ(y.back(), 255);
+    EXPECT_EQ(indices.back(), peak);
+  }
+}
+
+TEST(SlowHuge, PoolingGradientOverOnePlane) {
+  constexpr std::uint16_t kOne = 0x3F80;
+  constexpr std::int64_t kCells = (std::int64_t{1} << 31) + 1000;
+  constexpr std::int64_t kWinner = kCells - 7;
+  std::vector<std::uint16_t> dx(kCells, kOne);
+  const Dims one{1, 1, 1};
+  max_pool_grad_with_argmax({&kOne, {DType::bf16, one}}, {&kWinner, {DType::i64, one}},
+                            {dx.data(), {DType::bf16, {1, 1, kCells}}}, {{1, 1, kCells}, {kCells}});
+  EXPECT_EQ(dx[kWinner], kOne);
+  EXPECT_EQ(std::count(dx.begin(), dx.end(), 0), kCells - 1);
 }
 
 TEST(SlowHuge, SoftmaxOverOneLine) {

@@ -27,11 +27,40 @@ struct Case {
   }
 };
 
+void add_shape(Case& made, Random& random, std::int64_t channels, const Dims& lengths, bool channels_last) {
+  MaxPoolOptions& options = made.options;
+  options.layout = channels_last ? Layout::channels_last : Layout::channels_first;
+  options.index_dtype = random.one_in(2) ? DType::i32 : DType::i64;
+  options.index_base = static_cast<IndexBase>(random.pick({0, 0, 1, 2}));
+  made.shape = {random.between(1, 2)};
+  if (options.layout == Layout::channels_first) made.shape.push_back(channels);
+  for (const std::int64_t length : lengths) made.shape.push_back(length);
+  if (options.layout == Layout::channels_last) made.shape.push_back(channels);
+}
+
+/// The windows that models have, which have kernels of their own, on rows and channels that fill the widest
+/// vectors.
+Case usual_case(Random& random) {
+  const bool many_channels = random.one_in(3);
+  Dims lengths;
+  for (std::int64_t outer = random.pick({0, 1, 1, 1, 2}); outer > 0; --outer)
+    lengths.push_back(random.between(3, 7));
+  lengths.push_back(many_channels ? random.between(3, 8)
+                                  : random.pick<std::int64_t>({32, 64, 96, random.between(3, 100)}));
+  const std::int64_t kernel = random.between(2, 3);
+  Case made{{}, {.kernel = {kernel}, .stride = {random.pick({1, 2, 2, 2, 3})}}};
+  made.options.padding = random.pick<Padding>({0, kernel - 2, Padding::same()});
+  add_shape(made, random, many_channels ? random.pick({16, 32, 64, 77}) : random.between(1, 3), lengths,
+            many_channels != random.one_in(8));
+  return made;
+}
+
 Case random_case(Random& random) {
+  if (random.one_in(2)) return usual_case(random);
   const std::int64_t spatial = random.pick({1, 2, 2, 2, 3});
   const std::int64_t channels = random.pick({1, 2, 3, 8, 19, 33, 70, 300});
   Dims lengths = random.shape(spatial, random.pick({2000, 12000}) / channels);
-  Case made{{random.between(1, 2)}, {.dilation = {}}};
+  Case made{{}, {.dilation = {}}};
   MaxPoolOptions& options = made.options;
   Margins margins;
   std::int64_t taps = 1;
@@ -53,17 +82,13 @@ Case random_case(Random& random) {
   }
   options.padding = random.one_in(8) ? Padding::same() : Padding(margins);
   options.ceil_mode = random.one_in(3);
-  options.layout = random.one_in(3) ? Layout::channels_last : Layout::channels_first;
-  options.index_dtype = random.one_in(2) ? DType::i32 : DType::i64;
-  options.index_base = static_cast<IndexBase>(random.pick({0, 0, 1, 2}));
-  if (options.layout == Layout::channels_first) made.shape.push_back(channels);
-  for (const std::int64_t length : lengths) made.shape.push_back(length);
-  if (options.layout == Layout::channels_last) made.shape.push_back(channels);
+  add_shape(made, random, channels, lengths, random.one_in(3));
   return made;
 }
 
 Tensor random_tensor(Random& random, DType dtype, const Dims& shape, Role role) {
-  return Tensor({dtype, shape, random_strides(random, shape, role)}, random.one_in(2) ? 0 : random.between(1, 9));
+  return Tensor({dtype, shape, random.one_in(3) ? Dims{} : random_strides(random, shape, role)},
+                random.one_in(2) ? 0 : random.between(1, 9));
 }
 
 /// With many ties, or with few, and now and then the values that padding and comparisons get wrong.
@@ -87,7 +112,7 @@ Tensor random_input(Random& random, DType dtype, const Dims& shape) {
 
 TEST(CpuMaxPool, EveryStrategyMatchesTheReference) {
   StrategySweep sweep;
-  for_random_cases(400, [&](Random& random) {
+  for_random_cases(700, [&](Random& random) {
     auto [shape, options] = random_case(random);
     options.return_indices = !random.one_in(3);
     const DType dtype =
@@ -189,7 +214,7 @@ void expect_accurate_gradient(StrategySweep& sweep, Random& random, const Tensor
 
 void sweep_gradient(bool from_indices) {
   StrategySweep sweep;
-  for_random_cases(250, [&](Random& random) {
+  for_random_cases(500, [&](Random& random) {
     const Case call = random_case(random);
     const DType dtype = random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
     expect_accurate_gradient(sweep, random, random_input(random, dtype, call.shape), call, from_indices);
@@ -199,6 +224,56 @@ void sweep_gradient(bool from_indices) {
 TEST(CpuMaxPoolGrad, EveryStrategyIsWithinThePromisedError) { sweep_gradient(false); }
 
 TEST(CpuMaxPoolGradWithArgmax, EveryStrategyIsWithinThePromisedError) { sweep_gradient(true); }
+
+TEST(CpuMaxPoolGradWithArgmax, TheErrorOfALongSumDoesNotStallEither) {
+  constexpr std::int64_t kWindows = 1 << 20;
+  const std::int64_t winner = 0;
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Tensor term(dtype, {1}, {0.1});
+    Tensor dx({dtype, {1, 1, 1}});
+    max_pool_grad_with_argmax({term.view().data(), {dtype, {1, 1, kWindows}, {0, 0, 0}}},
+                              {&winner, {DType::i64, {1, 1, kWindows}, {0, 0, 0}}}, dx.view(),
+                              {{1, 1, 1}, {kWindows}, {1}, kWindows - 1});
+    const double exact = kWindows * term.values()[0];
+    expect_accurate(dx.values(), {exact}, exact, dtype);
+  }
+}
+
+TEST(CpuMaxPool, NoticesANanThatOnlyAWidelyDilatedTapReads) {
+  Values values(300, 0);
+  values[150] = std::numeric_limits<double>::quiet_NaN();
+  const Tensor x(DType::f32, {1, 1, 300}, values);
+  Tensor y({DType::f32, {1, 1, 100}});
+  plan_max_pool(x.desc(), {{3}, {1}, 0, {100}}, {.strategy = "small_windows"}).run({x.view()}, {y.view()});
+  EXPECT_TRUE(std::isnan(y.values()[50]));
+}
+
+TEST(CpuMaxPool, PoolsLargeOverlappingWindowsAnAxisAtATimeInAnyLayout) {
+  const TensorDesc x(DType::f32, {1, 1024, 1024, 3});
+  const Plan plan =
+      plan_max_pool(x, {.kernel = {601}, .stride = {1}, .padding = 300, .layout = Layout::channels_last});
+  EXPECT_NE(plan.strategy(), "big_windows");
+}
+
+TEST(CpuMaxPoolGrad, TakesFewerChannelsWhereTheHaloIsLarge) {
+  const TensorDesc x(DType::f32, {1, 128, 128, 128, 64});
+  const Plan plan = plan_max_pool_grad(
+      x, x, {.kernel = {3}, .stride = {1}, .padding = 1, .layout = Layout::channels_last},
+      {.target = Target{"one core", instruction_sets().back(), 1, 32 << 10, 512 << 10, 32 << 20}});
+  EXPECT_LT(plan.workspace_bytes(), 4 << 20);
+}
+
+TEST(CpuMaxPoolGrad, RefusesAWorkspaceWhoseSizeWouldOverflow) {
+  constexpr std::int64_t kRows = 1 << 25;
+  constexpr std::int64_t kWide = std::int64_t{1} << 38;
+  const Dims repeated{0, 0, 0, 0};
+  EXPECT_TRUE(fails_with(
+      [&] {
+        plan_max_pool_grad({DType::f32, {1, 1, kRows, 32}, repeated}, {DType::f32, {1, 1, 4, kWide - 31}, repeated},
+                           {{kRows - 3, kWide}, {1}, {{0, 0}, {kWide - 32, kWide - 32}}});
+      },
+      {"max_pool_grad", "kernel is"}, ErrorCode::unsupported));
+}
 
 TEST(CpuMaxPoolGrad, LongSumsDoNotStall) {
   // Every window holds the one cell, which a plain f32 sum leaves 0.04% too high.

@@ -105,6 +105,21 @@ TEST(CpuPadGrad, EveryStrategyIsWithinThePromisedError) {
   });
 }
 
+TEST(CpuPadGrad, SkipsTheReadersOfAnEmptyGradient) {
+  constexpr std::int64_t kLong = std::int64_t{1} << 40;
+  Tensor dx({DType::f32, {2, 2, 6}});
+  pad_grad({nullptr, {DType::f32, {kLong, 0, 8}}}, dx.view(), {{{kLong - 2, 0}, {-2, 0}, {1, 1}}, PadMode::edge});
+  EXPECT_EQ(dx.values(), Values(24, 0));
+}
+
+TEST(CpuPadGrad, TheErrorOfALongSumDoesNotStallEither) {
+  constexpr std::int64_t kTerms = 1 << 20;
+  const float term = 0.1F;
+  Tensor dx({DType::f32, {1, 2}});
+  pad_grad({&term, {DType::f32, {kTerms, 2}, {0, 0}}}, dx.view(), {{{kTerms - 1, 0}, {0, 0}}, PadMode::edge});
+  expect_accurate(dx.values(), Values(2, kTerms * double{term}), kTerms * term, DType::f32);
+}
+
 TEST(CpuPadGrad, LongSumsDoNotStall) {
   StrategySweep sweep(Coverage::those_that_apply);
   constexpr std::int64_t kPad = 60000;

@@ -52,8 +52,9 @@ PoolIndex choose_windows(const Search& search, const Target& target) {
     const BoxedTensor x = search.input(extent);
     return search.scratch(extent).bytes + std::min(cells_in(x.extent), kMaxBytes / 8) * x.element_bytes / 8;
   });
-  const int64_t small = 2 * target.l1_bytes;
-  // Short rows and few channels cost more than the second cache does.
+  // Starting a box costs more than its winners' leaving the first cache does.
+  const int64_t small = std::min(4 * target.l1_bytes, target.l2_bytes / 4);
+  // Rows and channels are cut only for the second cache, or to give every thread a task.
   const int64_t share =
       pooling.axes[kImage].length >= 2 * target.cores ? kMaxBytes : box.bytes() / (2 * target.cores);
   const int64_t large = std::clamp(share, small, std::max(small, target.l2_bytes / 2));
@@ -68,6 +69,7 @@ PoolIndex choose_windows(const Search& search, const Target& target) {
   const int64_t channel_unit = by_channels ? std::max(kChannelUnit, search.lanes()) : planar ? 1 : kChannelUnit;
 
   if (planar) box.cut(kChannel, channel_unit, small, channel_unit);
+  // Six halos long, a box repeats about a sixth of its work.
   for (const PoolAxis axis : {kDepth, kHeight}) box.cut(axis, least(axis, 6), small);
   if (search.method() == Method::rows) {
     box.cut(kWidth, 4 * search.lanes(), large, search.lanes());
@@ -76,18 +78,20 @@ PoolIndex choose_windows(const Search& search, const Target& target) {
   }
   box.cut(kChannel, planar ? channel_unit : 4 * channel_unit, large, channel_unit);
   for (const PoolAxis axis : {kDepth, kHeight}) box.cut(axis, least(axis, 1), 2 * target.l2_bytes);
+  box.cut(kChannel, by_channels ? channel_unit : 1, 2 * target.l2_bytes, by_channels ? channel_unit : 1);
   return box.extent();
 }
 
 PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, int64_t sum_bytes,
-                       const Target& target) {
+                       const Target& target, int64_t most_channels) {
   const PoolIndex lengths = each_axis(pooling, &WindowAxis::length);
   Cutter box(lengths, [&](const PoolIndex& extent) { return cells_in(extent) * sum_bytes; });
-  const int64_t small = target.l1_bytes;
+  const int64_t small = 2 * target.l1_bytes;
   const int64_t large = std::max(small, target.l2_bytes / 4);
   const int64_t channel_unit = order == Order::planar && memory_order == Order::planar ? 1 : kChannelUnit;
 
-  if (order == Order::channels_last) box.cut(kChannel, Scatter::kBatch, 0, kChannelUnit);
+  box.cut(kChannel, order == Order::channels_last ? std::min(most_channels, Scatter::kBatch) : most_channels, 0,
+          channel_unit);
   if (memory_order == Order::planar) box.cut(kChannel, channel_unit, small, channel_unit);
   for (const PoolAxis axis : {kDepth, kHeight, kWidth}) {
     // A window that reaches over several chunks is looked at for each.
@@ -113,29 +117,44 @@ PoolIndex most_windows_over(const Pooling& pooling, const PoolIndex& cells) {
   return windows;
 }
 
-PoolIndex choose_tile(const Search& search, const PoolIndex& chunk, const Target& target) {
-  // The windows that reach out of a tile are searched for its neighbour too.
-  const auto grown = [&](int64_t spans) {
-    PoolIndex tile = chunk;
+GradientBoxes choose_gradient_boxes(const Search& search, int64_t sum_bytes, const Target& target) {
+  const Pooling& pooling = search.pooling();
+  // The windows that reach out of a tile are searched for its neighbour too, so a tile is several spans long.
+  const auto grown = [&](const PoolIndex& chunk, int64_t spans) {
+    GradientBoxes boxes{chunk, chunk};
     for (const PoolAxis axis : {kDepth, kHeight, kWidth}) {
-      const WindowAxis& along = search.pooling().axes[axis];
+      const WindowAxis& along = pooling.axes[axis];
       const bool aligned =
           along.span() <= along.stride && along.before % along.stride == 0 && chunk[axis] % along.stride == 0;
       const int64_t wanted = aligned ? 1 : std::min(along.span(), along.length) * spans;
-      tile[axis] = std::min(round_up(wanted, chunk[axis]), along.length);
+      boxes.tile[axis] = std::min(round_up(wanted, chunk[axis]), along.length);
     }
-    return tile;
+    return boxes;
   };
-  const auto bytes = [&](const PoolIndex& tile) {
-    const PoolIndex windows = most_windows_over(search.pooling(), tile);
+  const auto bytes = [&](const GradientBoxes& boxes) {
+    const PoolIndex windows = most_windows_over(pooling, boxes.tile);
+    const PoolIndex cells = search.input(windows).extent;
+    double winners = 1;
+    for (std::size_t axis = 0; axis < kPoolAxes; ++axis)
+      winners *= static_cast<double>(std::max(windows[axis], search.is_separable() ? cells[axis] : 0));
     // Such a workspace could never be had, and its size might overflow.
-    constexpr int64_t kMostWinners = int64_t{1} << 40;
-    if (cells_in(windows) > kMostWinners) unsupported("max_pool_grad", "more than 2^40 windows overlap");
+    if (winners > 0x1p44) {
+      unsupported(
+          "max_pool_grad", "kernel is ",
+          Dims{pooling.axes[kDepth].kernel, pooling.axes[kHeight].kernel, pooling.axes[kWidth].kernel},
+          " in depth, height and width, but the windows that overlap a tile must have fewer than 2^44 winners");
+    }
     return search.scratch(windows).bytes;
   };
-  int64_t spans = 4;
-  while (bytes(grown(spans)) > target.l2_bytes && spans > 1) spans /= 2;
-  return grown(spans);
+  for (int64_t channels = kLargestBox[kChannel];; channels /= 2) {
+    const PoolIndex chunk =
+        choose_chunk(pooling, search.order(), search.memory_order(), sum_bytes, target, channels);
+    for (const int64_t spans : {4, 2}) {
+      if (bytes(grown(chunk, spans)) <= target.l2_bytes) return grown(chunk, spans);
+    }
+    channels = std::min(channels, chunk[kChannel]);
+    if (channels < 2 * kChannelUnit || bytes(grown(chunk, 1)) <= 2 * target.l2_bytes) return grown(chunk, 1);
+  }
 }
 
 }  // namespace tilewright::cpu

@@ -11,10 +11,14 @@ PoolIndex choose_windows(const Search& search, const Target& target);
 /// The cells of a gradient that are summed at once. They follow each other in the plane, so that one comparison
 /// says whether an index is among them. The number of cores plays no part, as an index may be anywhere.
 PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, int64_t sum_bytes,
-                       const Target& target);
+                       const Target& target, int64_t most_channels = kMaxBytes);
 
-/// The cells whose winners are found at once: whole chunks.
-PoolIndex choose_tile(const Search& search, const PoolIndex& chunk, const Target& target);
+struct GradientBoxes {
+  PoolIndex chunk;
+  PoolIndex tile;  ///< The cells whose winners are found at once: whole chunks.
+};
+
+GradientBoxes choose_gradient_boxes(const Search& search, int64_t sum_bytes, const Target& target);
 
 PoolIndex most_windows_over(const Pooling& pooling, const PoolIndex& cells);
 

@@ -78,8 +78,8 @@ BoxView BoxReader::read(const std::byte* tensor, const Box& box, std::byte* buff
 BoxWriter::BoxWriter(const BoxedTensor& tensor, bool may_stream, const Target& target)
     : tensor_(tensor),
       inner_(axes_in_a_run(tensor.extent, tensor.strides, tensor.order, tensor.element_bytes)),
-      piece_(target.l1_bytes / 16 / tensor.element_bytes) {
-  piece_ = std::clamp<int64_t>(piece_, 1, BufferedWriter::kCapacity / tensor.element_bytes);
+      piece_(std::clamp<int64_t>(target.l1_bytes / 16, kLineBytes, BufferedWriter::kCapacity) /
+             tensor.element_bytes) {
   const BoxAxes axes = axes_of(tensor.order);
   int64_t run_bytes = tensor.element_bytes;
   for (std::size_t place = axes.size() - inner_; place < axes.size(); ++place)

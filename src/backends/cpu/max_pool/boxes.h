@@ -111,6 +111,11 @@ class BoxGrid {
   TileGrid grid_;
 };
 
+/// The size of a buffer, with room for a vector to overrun it.
+constexpr int64_t padded_buffer(int64_t bytes) { return bytes == 0 ? 0 : round_up(bytes, kLineBytes) + kLineBytes; }
+
+inline int64_t float_lanes(const Target& target) { return target.vector_bytes() / 4; }
+
 /// A tensor, and the largest box of it that a kernel takes.
 struct BoxedTensor {
   PoolIndex lengths;
@@ -120,8 +125,7 @@ struct BoxedTensor {
   Order order;
 
   bool has_adjacent_cells() const { return axes_in_a_run(extent, strides, order, element_bytes) > 0; }
-  /// For a box as a dense buffer, with room for a vector to overrun it.
-  int64_t buffer_bytes() const { return round_up(cells_in(extent) * element_bytes, kLineBytes) + kLineBytes; }
+  int64_t buffer_bytes() const { return padded_buffer(cells_in(extent) * element_bytes); }
 };
 
 class BoxReader {

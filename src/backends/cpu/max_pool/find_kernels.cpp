@@ -23,7 +23,7 @@ void keys_to_values(const std::byte* __restrict keys, std::byte* __restrict valu
 
 template <class Stored, class Rule>
 Passes passes_of() {
-  Passes passes{nullptr, pool_channels<Stored, Rule>, pool_winners<Rule>};
+  Passes passes{nullptr, pool_taps<Stored, Rule>, pool_winners<Rule>};
   if constexpr (std::is_same_v<typename Rule::Key, WideKey<Stored>>) passes.rows = pool_rows<Stored, Rule>;
   return passes;
 }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/max_pool/channel_walk.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -22,8 +23,7 @@ bool is_pooled(const WindowAxis& axis) { return axis.kernel > 1 || axis.stride >
 
 double real(int64_t count) { return static_cast<double>(count); }
 
-/// The taps of a window that can be inside the axis.
-double taps_of(const WindowAxis& axis) { return real(std::min(axis.kernel, ceil_div(axis.length, axis.dilation))); }
+double taps_of(const WindowAxis& axis) { return real(axis.most_taps()); }
 
 /// Per lane of a row of the first pass's winners.
 double cost_of_later_passes(const Pooling& pooling) {
@@ -34,8 +34,6 @@ double cost_of_later_passes(const Pooling& pooling) {
   };
   return real(height.windows) * (real(depth.length) * pass(height) + real(depth.windows) * pass(depth));
 }
-
-int64_t padded_buffer(int64_t bytes) { return bytes == 0 ? 0 : round_up(bytes, kLineBytes) + kLineBytes; }
 
 }  // namespace
 
@@ -51,8 +49,7 @@ Search::Search(const Pooling& pooling, const PoolIndex& x, const PoolIndex& resu
       indexed_(indexed),
       kernels_(kernels_for<FindKernelTable>(target).find(
           pooling.dtype, indexed,
-          method == Method::channels &&
-              (pooling.axes[kChannel].length > target.vector_bytes() / 4 || joins_windows()))),
+          method == Method::channels && (pooling.axes[kChannel].length > float_lanes(target) || joins_windows()))),
       lanes_(target.vector_bytes() / kernels_.key_bytes),
       staging_bytes_(target.l1_bytes / 4) {
   separable_ =
@@ -64,7 +61,10 @@ std::string_view Search::obstacle() const {
   constexpr int64_t kLongestSpan = int64_t{1} << 24;
   if (method_ == Method::scan) return {};
   if (std::ranges::any_of(pooling_.axes, &WindowAxis::may_miss)) return "a window may miss the input";
-  if (pooling_.plane_cells() > std::numeric_limits<std::int32_t>::max() - kLongestSpan)
+  // Without indices only a row's columns are counted, and a plane need only keep the sizes from overflowing.
+  constexpr int64_t kLargestPlane = int64_t{1} << 34;
+  const int64_t counted = indexed_ ? pooling_.plane_cells() : pooling_.axes[kWidth].length;
+  if (counted > std::numeric_limits<std::int32_t>::max() - kLongestSpan || pooling_.plane_cells() > kLargestPlane)
     return "a plane's indices need 64 bits";
   if (method_ == Method::rows &&
       std::max(pooling_.axes[kWidth].span(), pooling_.axes[kWidth].stride) > kLongestSpan)
@@ -153,10 +153,10 @@ Search::Scratch Search::scratch(const PoolIndex& windows) const {
   Scratch layout{};
   const auto take = [&](int64_t bytes) { return std::exchange(layout.bytes, layout.bytes + padded_buffer(bytes)); };
   take(gathers(windows) ? x.buffer_bytes() : 0);
-  const int64_t staged_keys = method_ == Method::rows       ? staged_rows(windows) * x.extent[kWidth] + 2 * margin()
-                              : method_ == Method::channels ? 4 * (windows[kChannel] + lanes_)
-                                                            : 0;
-  layout.staging = take(staged_keys * kernels_.key_bytes);
+  if (method_ == Method::rows)
+    layout.staging = take((staged_rows(windows) * x.extent[kWidth] + 2 * margin()) * kernels_.key_bytes);
+  if (method_ == Method::channels)
+    layout.staging = take(channel_staging_bytes(windows[kChannel], kernels_.key_bytes));
   for (std::size_t buffer = 0; buffer < winners.size(); ++buffer) {
     layout.keys[buffer] = take(winners[buffer] * kernels_.key_bytes);
     layout.indices[buffer] = take(winners[buffer] * index_bytes());
@@ -171,7 +171,8 @@ Finder::Finder(const Search& search, const PoolIndex& most_windows, const Target
   first_pass_.axes = search.pooling().axes;
   first_pass_.indexed = search.is_indexed();
   first_pass_.order = search.order();
-  first_pass_.prefetch_bytes = search.method() == Method::channels ? 4096 : 8192;
+  // The channels kernel reads several rows at once, and the others one.
+  first_pass_.prefetch_bytes = (search.method() == Method::channels ? 1 : 2) * kPrefetchBytes;
 
   if (search.method() == Method::rows) {
     rows_.emplace(
@@ -211,9 +212,12 @@ Winners Finder::find(const std::byte* x, const Box& windows, std::byte* scratch,
   pass.staging = scratch + scratch_.staging;
   const FindKernels& kernels = search_.kernels();
   const auto first_pass = [&](const Passes& passes) {
-    if (rows_) return rows_->pool(passes, pass, buffer(0));
-    return (search_.method() == Method::channels ? passes.channels : kernels.scan)(pass, buffer(0));
+    return rows_ ? rows_->pool(passes, pass, buffer(0)) : pool_channels(passes, kernels.key_bytes, pass, buffer(0));
   };
+  if (search_.method() == Method::scan) {
+    kernels.scan(pass, buffer(0));
+    return buffer(0);
+  }
   const bool has_nan = first_pass(kernels.quick);
   if (has_nan) first_pass(kernels.minding_nan);
 
@@ -239,7 +243,10 @@ Verdict consider_search(const Search& search, const Target& target, MostWindows 
     constexpr int64_t kBytesPerWinner = 64;
     const PoolIndex windows = most_windows(candidate, target);
     const int64_t bytes = candidate.scratch(windows).bytes;
-    return bytes > kPlentyOfBytes && bytes / kBytesPerWinner > cells_in(windows)
+    const bool wasteful = bytes > kPlentyOfBytes && bytes / kBytesPerWinner > cells_in(windows);
+    // Windows that overlap much need their halo whatever it takes, as scanning each could take hours.
+    constexpr double kBearableSlowdown = 16;
+    return wasteful && search.with(Method::scan, target).cost() < kBearableSlowdown * candidate.cost()
                ? "a window's cells would not fit a buffer"
                : "";
   };

@@ -9,19 +9,20 @@
 namespace tilewright::cpu {
 namespace {
 
-PoolIndex chunk_of(const Search& search, const Target& target) {
-  return choose_chunk(search.pooling(), search.order(), search.memory_order(), sum_bytes(search.pooling()), target);
+GradientBoxes boxes_of(const Search& search, const Target& target) {
+  return choose_gradient_boxes(search, sum_bytes(search.pooling()), target);
 }
 
 /// A task is a tile of the input's gradient: it finds the winners of the windows over the tile, and then sums its
 /// chunks while those are in cache.
 class MaxPoolGrad final : public Kernel {
  public:
-  MaxPoolGrad(const MaxPoolGradProblem& problem, const Search& search, const Target& target)
+  MaxPoolGrad(const MaxPoolGradProblem& problem, const Search& search, const GradientBoxes& boxes,
+              const Target& target)
       : copy_kernels_(kernels_for<CopyKernels>(target)),
         touched_(touched_bytes(problem)),
-        chunk_(chunk_of(search, target)),
-        tile_(choose_tile(search, chunk_, target)),
+        chunk_(boxes.chunk),
+        tile_(boxes.tile),
         finder_(search, most_windows_over(problem, tile_), target),
         summer_(problem, problem.grad, problem.dx,
                 {search.index_bytes(), {}, std::ranges::none_of(problem.axes, &WindowAxis::may_miss)}, chunk_,
@@ -144,15 +145,16 @@ Search search_of(const MaxPoolGradProblem& problem, Method method, const Target&
 
 template <Method method>
 Verdict consider(const MaxPoolGradProblem& problem, const Target& target) {
-  return consider_search(
-      search_of(problem, method, target), target, [](const Search& search, const Target& machine) {
-        return most_windows_over(search.pooling(), choose_tile(search, chunk_of(search, machine), machine));
-      });
+  return consider_search(search_of(problem, method, target), target,
+                         [](const Search& search, const Target& machine) {
+                           return most_windows_over(search.pooling(), boxes_of(search, machine).tile);
+                         });
 }
 
 template <Method method>
 std::unique_ptr<Kernel> build(const MaxPoolGradProblem& problem, const Target& target) {
-  return std::make_unique<MaxPoolGrad>(problem, search_of(problem, method, target), target);
+  const Search search = search_of(problem, method, target);
+  return std::make_unique<MaxPoolGrad>(problem, search, boxes_of(search, target), target);
 }
 
 constexpr auto kStrategies = std::to_array<Strategy<MaxPoolGradProblem>>({

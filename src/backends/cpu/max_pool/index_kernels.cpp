@@ -1,4 +1,4 @@
-// Kernels that read winners' indices. The compiler vectorises their plain loops.
+// Kernels that read winners' indices: to count them from another base, and to scatter gradients.
 
 #include "backends/cpu/max_pool/kernels.h"
 #include "backends/cpu/simd/loops.h"
@@ -26,29 +26,33 @@ IndexKernelTable::MapIndices find_map(int64_t in_bytes, int64_t out_bytes) {
   return out_bytes == 4 ? map_indices<int64_t, std::int32_t> : map_indices<int64_t, int64_t>;
 }
 
+/// A sum that does not stall, in twice the size of a T.
 template <class T>
-struct Compensated {
-  T rounded;
-  T error;
+struct LongSum;
 
-  TILEWRIGHT_INLINE void operator+=(T term) {
-    const T sum = rounded + term;
-    const T added = sum - rounded;
-    error += (rounded - (sum - added)) + (term - added);
-    rounded = sum;
-  }
+template <>
+struct LongSum<float> {
+  double sum;
+
+  TILEWRIGHT_INLINE void operator+=(float term) { sum += term; }
+  TILEWRIGHT_INLINE explicit operator float() const { return static_cast<float>(sum); }
 };
 
-template <class T>
-TILEWRIGHT_INLINE T total_of(T sum) {
-  return sum;
-}
+template <>
+struct LongSum<double> {
+  double rounded;
+  double error;
 
-/// An infinite sum makes the error NaN, and must stay infinite.
-template <class T>
-TILEWRIGHT_INLINE T total_of(Compensated<T> sum) {
-  return sum.rounded + (__builtin_isnan(sum.error) != 0 ? 0 : sum.error);
-}
+  TILEWRIGHT_INLINE void operator+=(double term) {
+    const double sum = rounded + term;
+    const double added = sum - rounded;
+    const double lost = error + ((rounded - (sum - added)) + (term - added));
+    // An infinite sum makes the error NaN, and must stay infinite.
+    rounded = sum + (__builtin_isnan(lost) != 0 ? 0 : lost);
+    error = lost - (rounded - sum);
+  }
+  TILEWRIGHT_INLINE explicit operator double() const { return rounded; }
+};
 
 /// The cells of a vector of winners, counted from the first sum's. One that is not among the sums lies beyond them.
 template <class Index>
@@ -83,9 +87,9 @@ TILEWRIGHT_INLINE void find_places(const Scatter& run, const Index* indices, int
   }
   const auto place_with = [&](auto place) TILEWRIGHT_INLINE_LAMBDA {
     const auto place_at = [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
-      // Indices of this size come from memory, not from a search.
+      // Indices of this size are mostly the caller's, and not in cache.
       for (int64_t line = 0; kSize<Index> == 8 && line < kStep * kSize<Index>; line += kLineBytes)
-        prefetch(indices + i, run.prefetch * kSize<Index> + line);
+        prefetch(indices + i, kPrefetchWindows * kSize<Index> + line);
       store_bytes(place(cells_of(indices + i, run.first_index), i), places + i);
     };
 #pragma GCC unroll 4
@@ -112,8 +116,7 @@ TILEWRIGHT_INLINE void find_places(const Scatter& run, const Index* indices, int
 
 /// The additions are scalar, in the windows' order.
 template <class Stored, class Sum>
-TILEWRIGHT_INLINE void add_terms(Sum* sums, const std::uint32_t* places, const Stored* grad, int64_t count,
-                                 int64_t ahead) {
+TILEWRIGHT_INLINE void add_terms(Sum* sums, const std::uint32_t* places, const Stored* grad, int64_t count) {
   using T = Wide<Stored>;
   constexpr int64_t kUnrolled = 16;
   std::array<T, Scatter::kBatch> widened;
@@ -126,7 +129,7 @@ TILEWRIGHT_INLINE void add_terms(Sum* sums, const std::uint32_t* places, const S
   }
   int64_t i = 0;
   for (; i + kUnrolled <= count; i += kUnrolled) {
-    prefetch(grad + i, ahead * kSize<Stored>);
+    prefetch(grad + i, kPrefetchWindows * kSize<Stored>);
 #pragma GCC unroll 16
     for (int64_t j = 0; j < kUnrolled; ++j) sums[places[i + j]] += terms[i + j];
   }
@@ -148,10 +151,10 @@ void scatter(const Scatter& given) {
         indices_are_places ? reinterpret_cast<const std::uint32_t*>(indices) : found.data();
     if (!indices_are_places) find_places(run, indices, count, found.data());
     if (run.step == Scatter::Step::add)
-      add_terms(sums, places, reinterpret_cast<const Stored*>(run.grad) + done, count, run.prefetch);
+      add_terms(sums, places, reinterpret_cast<const Stored*>(run.grad) + done, count);
     for (int64_t i = 0; run.step == Scatter::Step::clear && i < count; ++i) sums[places[i]] = {};
     for (int64_t i = 0; run.step == Scatter::Step::round && i < count; ++i)
-      store(splat(total_of(sums[places[i]])), values + places[i], Part{1});
+      store(splat(static_cast<Wide<Stored>>(sums[places[i]])), values + places[i], Part{1});
   }
   // They may be the first of the next plane's, whose turn is still to come.
   if (run.all_inside || run.lanes > 1) return;
@@ -176,13 +179,13 @@ void sums_to_values(const std::byte* sums, std::byte* values, int64_t count) {
 }
 
 template <class Stored>
-void compensated_sums_to_values(const std::byte* sums, std::byte* values, int64_t count) {
+void long_sums_to_values(const std::byte* sums, std::byte* values, int64_t count) {
   using T = Wide<Stored>;
   std::array<T, Scatter::kBatch> totals;
   for (int64_t done = 0; done < count; done += Scatter::kBatch) {
     const int64_t batch = count - done < Scatter::kBatch ? count - done : Scatter::kBatch;
     for (int64_t i = 0; i < batch; ++i)
-      totals[i] = total_of(reinterpret_cast<const Compensated<T>*>(sums)[done + i]);
+      totals[i] = static_cast<T>(reinterpret_cast<const LongSum<T>*>(sums)[done + i]);
     sums_to_values<Stored>(reinterpret_cast<const std::byte*>(totals.data()), values + done * kSize<Stored>, batch);
   }
 }
@@ -192,10 +195,9 @@ auto find_scatter(int64_t index_bytes) {
   return index_bytes == 4 ? scatter<Stored, std::int32_t, Sum> : scatter<Stored, int64_t, Sum>;
 }
 
-SumKernels find_sum(DType dtype, int64_t index_bytes, bool compensated) {
+SumKernels find_sum(DType dtype, int64_t index_bytes, bool long_sums) {
   return with_float_type(dtype, [&]<class Stored>(Stored) -> SumKernels {
-    if (compensated)
-      return {find_scatter<Stored, Compensated<Wide<Stored>>>(index_bytes), compensated_sums_to_values<Stored>};
+    if (long_sums) return {find_scatter<Stored, LongSum<Wide<Stored>>>(index_bytes), long_sums_to_values<Stored>};
     return {find_scatter<Stored, Wide<Stored>>(index_bytes), sums_to_values<Stored>};
   });
 }

@@ -25,6 +25,10 @@ constexpr int64_t dot(const PoolIndex& at, const PoolIndex& strides) {
   return sum;
 }
 
+// How far ahead of its reads a kernel fetches. Half or twice as far made little difference.
+inline constexpr int64_t kPrefetchBytes = 4096;
+inline constexpr int64_t kPrefetchWindows = 1024;
+
 struct BoxView {
   const std::byte* corner;
   PoolIndex strides;                      ///< In bytes.
@@ -80,6 +84,32 @@ struct RowPass {
   int64_t prefetch_bytes;
 };
 
+/// Some of a window's taps, counted from its first inside the tensor.
+struct TapList {
+  // A 3 x 3 x 3 window fits. With more at once, the lines of a long window would evict each other.
+  static constexpr int64_t kCapacity = 27;
+
+  std::array<int64_t, kCapacity> offsets;
+  std::array<int64_t, kCapacity> indices;
+  int64_t count = 0;
+  /// The offsets of those that no earlier window has.
+  std::array<int64_t, kCapacity> fresh;
+  int64_t fresh_count = 0;
+};
+
+/// Windows in a row that have the same taps, over adjacent channels.
+struct TapRun {
+  const std::byte* first_tap = nullptr;
+  int64_t channels = 0;
+  int64_t windows = 1;
+  int64_t step = 0;  ///< In bytes.
+  int64_t first_index = 0;
+  int64_t index_step = 0;
+  int64_t first_out = 0;  ///< The winners' place in the sink.
+  int64_t ahead = 0;      ///< How far ahead of the fresh taps to fetch, if at all.
+  Winners carried{};      ///< Of a lone window's earlier taps, if it has any.
+};
+
 /// A later pass pools the middle axis of winners shaped (outer, cells, inner).
 struct LaterPass {
   WindowAxis axis;
@@ -89,14 +119,12 @@ struct LaterPass {
   int64_t inner;
 };
 
-/// Returns whether it met a NaN that it does not mind. Its winners are then wrong.
-using FirstKernel = bool (*)(const FirstPass&, Sink out);
-
+/// The first two return whether they met a NaN that they do not mind. Their winners are then wrong.
 struct Passes {
   /// A window per lane.
   bool (*rows)(const RowPass&, Winners out);
   /// A channel per lane. With fewer channels than lanes it reads whole vectors all the same.
-  FirstKernel channels;
+  bool (*channels)(const TapList&, const TapRun&, const Sink& out);
   void (*later)(const LaterPass&, Winners in, Sink out);
 };
 
@@ -105,7 +133,7 @@ struct FindKernels {
   Passes quick;
   Passes minding_nan;
   /// A window at a time. It takes any strides, windows and values, and its indices have 64 bits.
-  FirstKernel scan;
+  void (*scan)(const FirstPass&, Winners out);
   void (*keys_to_values)(const std::byte* keys, std::byte* values, int64_t count);
 };
 
@@ -156,17 +184,16 @@ struct Scatter {
   int64_t first_index;  ///< Of the first sum.
   int64_t channel_step;
   ExactDivider divider;  ///< By the step from one cell's index to the next.
-  int64_t prefetch;      ///< How many elements ahead to fetch.
 };
 
 struct SumKernels {
   void (*scatter)(const Scatter&);
-  /// A sum is one wide number, or if compensated two. Zeros clear it.
+  /// A sum has the size of a wide number, and a long one twice that. Zeros clear it.
   void (*sums_to_values)(const std::byte* sums, std::byte* values, int64_t count);
 };
 
 /// Each of `cells` looks at the windows over it, a channel per lane, and adds up those that it won. All three
-/// tensors have at least a vector of adjacent channels.
+/// tensors have at least a vector of adjacent channels. (Along rows, this was no faster than scattering.)
 struct Gather {
   /// Over one cell. With more, looking at each window once for every cell is slower than scattering it.
   static constexpr int64_t kMostWindows = 8;
@@ -193,7 +220,6 @@ struct PairRows {
   int64_t dx_step;
   int64_t grad_step;
   int64_t windows;
-  int64_t prefetch_bytes;
   bool stream;
 };
 
@@ -222,7 +248,7 @@ struct IndexKernelTable {
   using MapIndices = void (*)(const std::byte* in, std::byte* out, int64_t count, IndexMap map);
 
   MapIndices (*map_indices)(int64_t in_bytes, int64_t out_bytes);
-  SumKernels (*sum)(DType dtype, int64_t index_bytes, bool compensated);
+  SumKernels (*sum)(DType dtype, int64_t index_bytes, bool long_sums);
 
   template <InstructionSet>
   static const IndexKernelTable& compiled();

@@ -100,6 +100,13 @@ class NanWatch {
   hn::Mask<Tag<Key>> seen_ = hn::FirstN(Tag<Key>(), 0);
 };
 
+template <class Index>
+TILEWRIGHT_INLINE Vec<Index> multiples_of(int64_t step) {
+  std::array<Index, kLanes<Index>> lanes;
+  for (int64_t lane = 0; lane < kLanes<Index>; ++lane) lanes[lane] = static_cast<Index>(lane * step);
+  return load_keys<Index>(lanes.data());
+}
+
 /// Several vectors are pooled together, to share a loop's overhead and to hide its latency.
 inline constexpr int kBundle = 4;
 

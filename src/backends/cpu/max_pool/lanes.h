@@ -51,36 +51,9 @@ TILEWRIGHT_INLINE void write_bundle(const std::array<Rule, n>& best, Sink sink, 
   write_with([](auto vector, std::byte* to) TILEWRIGHT_INLINE_LAMBDA { store_bytes(vector, to); });
 }
 
-/// Some of a window's taps, from its first inside the tensor.
-template <class Index>
-struct TapList {
-  // A 3 x 3 x 3 window fits. With more at once, the lines of a long window would evict each other.
-  static constexpr int64_t kCapacity = 27;
-
-  std::array<int64_t, kCapacity> offsets;
-  std::array<Index, kCapacity> indices;
-  int64_t count = 0;
-  /// The offsets of the taps that no earlier window has.
-  std::array<int64_t, kCapacity> fresh;
-  int64_t fresh_count = 0;
-};
-
-/// Pools the taps of `windows` windows that lie `step` bytes and `index_step` indices apart. They start afresh, or,
-/// if there is only one, from the `carried` winners. Adds `first_index` to the indices that result.
-struct TapRun {
-  const std::byte* first_tap;
-  int64_t windows;
-  int64_t step;
-  int64_t first_index;
-  int64_t index_step;
-  int64_t channels;
-  int64_t first_out;
-  int64_t ahead;  ///< How far ahead of the fresh taps to fetch, or 0.
-  Winners carried;
-};
-
 template <class Stored, class Rule>
-[[gnu::noinline]] bool meet_taps(const TapList<typename Rule::Index>& taps, const TapRun& given, Sink out) {
+bool pool_taps(const TapList& taps, const TapRun& given, const Sink& sink) {
+  const Sink out = sink;
   using Key = typename Rule::Key;
   using Index = typename Rule::Index;
   TapRun run = given;
@@ -115,7 +88,9 @@ template <class Stored, class Rule>
       }
       for (int64_t tap = afresh ? 1 : 0; tap < count; ++tap) {
         const auto keys = load_tap(tap);
-        unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA { best[i].meet(keys[i], splat(taps.indices[tap])); });
+        unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
+          best[i].meet(keys[i], splat(static_cast<Index>(taps.indices[tap])));
+        });
       }
       unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
         best[i].index = best[i].index + splat(static_cast<Index>(run.first_index + window * run.index_step));
@@ -124,87 +99,6 @@ template <class Stored, class Rule>
     });
   }
   return watch.saw_nan();
-}
-
-template <class Stored, class Rule>
-bool pool_channels(const FirstPass& pass, Sink out) {
-  using Key = typename Rule::Key;
-  using Index = typename Rule::Index;
-  const WindowAxis depth = pass.axes[kDepth];
-  const WindowAxis height = pass.axes[kHeight];
-  const WindowAxis width = pass.axes[kWidth];
-  const Box windows = pass.windows;
-  const Box cells = pass.cells;
-  const BoxView x = pass.x;
-  const int64_t channels = windows[kChannel].count;
-
-  const int64_t whole_end = width.end_of_whole(windows[kWidth]);
-  // A window with too many taps for one list carries its winners from list to list in these, by turns: the last
-  // vector steps back over some that must not meet a tap twice.
-  const int64_t carry_bytes = (channels + kLanes<Key>)*kSize<Key>;
-  const auto carry = [&](int64_t turn) TILEWRIGHT_INLINE_LAMBDA {
-    std::byte* const keys = pass.staging + turn % 2 * 2 * carry_bytes;
-    return Winners{keys, keys + carry_bytes};
-  };
-
-  const auto is_fresh = [](const WindowAxis& axis, Range inside, int64_t offset) TILEWRIGHT_INLINE_LAMBDA {
-    return offset + axis.stride > (inside.count - 1) * axis.dilation;
-  };
-  TapList<Index> taps;
-  std::array<int64_t, 3> listed{};  // The shape of window that `taps` holds whole, if any.
-  bool saw_nan = false;
-  int64_t written = 0;
-  for (int64_t slice = windows[kDepth].first; slice < windows[kDepth].end(); ++slice) {
-    const Range slices = depth.taps(slice);
-    for (int64_t row = windows[kHeight].first; row < windows[kHeight].end() && !saw_nan; ++row) {
-      const Range rows = height.taps(row);
-      const std::byte* const line = x.corner + (slices.first - cells[kDepth].first) * x.strides[kDepth] +
-                                    (rows.first - cells[kHeight].first) * x.strides[kHeight];
-      for (int64_t column = windows[kWidth].first; column < windows[kWidth].end();) {
-        const Range columns = width.taps(column);
-        TapRun run{line + (columns.first - cells[kWidth].first) * x.strides[kWidth],
-                   1,
-                   0,
-                   0,
-                   width.stride,
-                   channels,
-                   0,
-                   0,
-                   {}};
-        int64_t turn = 0;
-        if (listed[0] != slices.count || listed[1] != rows.count || listed[2] != columns.count) {
-          taps.count = taps.fresh_count = 0;
-          for (int64_t d = 0; d < slices.count * depth.dilation; d += depth.dilation) {
-            for (int64_t h = 0; h < rows.count * height.dilation; h += height.dilation) {
-              for (int64_t w = 0; w < columns.count * width.dilation; w += width.dilation) {
-                if (taps.count == taps.kCapacity) {
-                  saw_nan |= meet_taps<Stored, Rule>(taps, run, {carry(turn)});
-                  run.carried = carry(turn++);
-                  taps.count = taps.fresh_count = 0;
-                }
-                taps.offsets[taps.count] = d * x.strides[kDepth] + h * x.strides[kHeight] + w * x.strides[kWidth];
-                if (is_fresh(depth, slices, d) && is_fresh(height, rows, h) && is_fresh(width, columns, w))
-                  taps.fresh[taps.fresh_count++] = taps.offsets[taps.count];
-                taps.indices[taps.count++] = static_cast<Index>((d * height.length + h) * width.length + w);
-              }
-            }
-          }
-          listed = {turn == 0 ? slices.count : 0, rows.count, columns.count};
-        }
-        if (turn == 0 && columns.count == width.kernel && column + 1 < whole_end) {
-          run.windows = whole_end - column;
-          run.step = width.stride * x.strides[kWidth];
-          run.ahead = pass.prefetch_bytes;
-        }
-        run.first_index = (slices.first * height.length + rows.first) * width.length + columns.first;
-        run.first_out = written;
-        saw_nan |= meet_taps<Stored, Rule>(taps, run, out);
-        written += run.windows * channels;
-        column += run.windows;
-      }
-    }
-  }
-  return saw_nan;
 }
 
 template <class Rule>

@@ -9,8 +9,6 @@
 namespace tilewright::cpu {
 namespace {
 
-int64_t lanes_of(const Target& target) { return target.vector_bytes() / 4; }
-
 /// A task is some whole rows of windows in one slice, or in several planes that have one.
 class Pairs final : public Kernel {
  public:
@@ -22,11 +20,10 @@ class Pairs final : public Kernel {
     route_ = kernels_for<SpreadKernelTable>(target).find(problem.dtype, 4).route[rows / 2];
     const int64_t touched = touched_bytes(problem);
     workers_ = plan_workers(target, grid_.boxes(), touched);
-    alignment_ = std::min(target.vector_bytes(), 2 * lanes_of(target) * size_of(problem.dtype));
+    alignment_ = std::min(target.vector_bytes(), 2 * float_lanes(target) * size_of(problem.dtype));
     const auto is_aligned = [&](int64_t stride) { return stride % alignment_ == 0; };
-    stream_ = should_stream(target, touched) && problem.axes[kWidth].length % (2 * lanes_of(target)) == 0 &&
+    stream_ = should_stream(target, touched) && problem.axes[kWidth].length % (2 * float_lanes(target)) == 0 &&
               std::all_of(problem.dx.begin(), problem.dx.begin() + kWidth, is_aligned);
-    ahead_ = 4096;
   }
 
   void run(const Launch& launch) const override {
@@ -74,7 +71,6 @@ class Pairs final : public Kernel {
                   height.kernel * problem_.dx[kHeight],
                   problem_.grad[kHeight],
                   width.windows,
-                  ahead_,
                   stream};
     for (int64_t row = 0; row < depth.kernel * height.kernel; ++row) {
       const PoolIndex at{0, 0, row / height.kernel, row % height.kernel, 0};
@@ -102,7 +98,7 @@ class Pairs final : public Kernel {
   BoxGrid grid_;
   void (*route_)(const PairRows&);
   int64_t alignment_;
-  int64_t ahead_;
+
   int workers_;
   bool stream_;
 };
@@ -119,7 +115,7 @@ Verdict consider_pairs(const MaxPoolGradProblem& problem, const Target& target) 
     return Verdict::cannot("the windows are not pairs that tile the input");
   if (problem.dtype == DType::f64) return Verdict::cannot("the type is float64");
   const int64_t size = size_of(problem.dtype);
-  if (width.windows < lanes_of(target) || problem.x[kWidth] != size || problem.grad[kWidth] != size ||
+  if (width.windows < float_lanes(target) || problem.x[kWidth] != size || problem.grad[kWidth] != size ||
       problem.dx[kWidth] != size) {
     return Verdict::cannot("the rows are not whole vectors of adjacent cells");
   }

@@ -8,7 +8,7 @@
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
 // A kind of windows loads the taps of `n` vectors of them. It calls visit(tap, is_first, keys) for each tap in
-// turn, where keys(i) gives vector i's, and shows the watch every cell. Its lanes are right after `ordered`.
+// turn, where keys(i) gives vector i's, and shows the watch every cell.
 
 /// Stride 1.
 template <class Source>
@@ -19,8 +19,6 @@ struct AdjacentWindows {
   int64_t kernel;
   int64_t dilation;
 
-  static TILEWRIGHT_INLINE auto ordered(auto vector) { return vector; }
-
   template <int n>
   TILEWRIGHT_INLINE void each(const Source* start, auto& watch, auto visit) const {
     const auto keys_at = [](const Source* from) TILEWRIGHT_INLINE_LAMBDA {
@@ -28,6 +26,13 @@ struct AdjacentWindows {
     };
     visit(0, std::true_type(), keys_at(start));
     for (int64_t tap = 1; tap < kernel; ++tap) visit(tap, std::false_type(), keys_at(start + tap * dilation));
+    if (dilation > kLanes<Key>) {
+      for (int64_t tap = 0; tap < kernel; ++tap) {
+        unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA { watch.see(keys_at(start + tap * dilation)(i)); });
+      }
+      return;
+    }
+    // Close taps share their cells, so each is watched once.
     const int64_t last = (kernel - 1) * dilation + (n - 1) * kLanes<Key>;
     unrolled<n / 2>([&](int i)
                         TILEWRIGHT_INLINE_LAMBDA { watch.see(keys_at(start)(2 * i), keys_at(start)(2 * i + 1)); });
@@ -57,13 +62,14 @@ struct AlternateWindows {
   static constexpr int64_t stride = 2;
   static constexpr int64_t dilation = 1;
 
-  static TILEWRIGHT_INLINE auto ordered(auto vector) {
-    return kSize<Source> == 2 ? vector : in_order_after_split(vector);
-  }
-
   static TILEWRIGHT_INLINE EvenAndOdd<Vec<Key>> pairs_at(const Source* from) {
     if constexpr (kSize<Source> == 2) {
       return split_words(bits_as<std::uint32_t>(load_bytes(from)));
+    } else if constexpr (kIsa == InstructionSet::avx2) {
+      // Loading the halves crosswise leaves the lanes in order.
+      constexpr int64_t kHalf = kLanes<Key> / 2;
+      return split_pairs(bits_as<Key>(gather_blocks(from, 2 * kHalf)),
+                         bits_as<Key>(gather_blocks(from + kHalf, 2 * kHalf)));
     } else {
       return split_pairs(load_keys<Key>(from), load_keys<Key>(from + kLanes<Key>));
     }
@@ -93,8 +99,6 @@ struct SpacedWindows {
   int64_t stride;
   int64_t kernel;
   int64_t dilation;  ///< 1, unless last_taps is 0.
-
-  static TILEWRIGHT_INLINE auto ordered(auto vector) { return vector; }
 
   template <int n>
   TILEWRIGHT_INLINE void each(const Source* start, auto& watch, auto visit) const {
@@ -165,9 +169,7 @@ TILEWRIGHT_INLINE bool pool_runs_with(const Runs<Source> runs, const Kind kind, 
   using Index = typename Rule::Index;
   constexpr int64_t kStep = kLanes<Key>;
   const auto index = [](int64_t value) TILEWRIGHT_INLINE_LAMBDA { return splat(static_cast<Index>(value)); };
-  std::array<Index, kStep> lane_starts;
-  for (int64_t lane = 0; lane < kStep; ++lane) lane_starts[lane] = static_cast<Index>(lane * kind.stride);
-  const Vec<Index> first_indices = load_keys<Index>(lane_starts.data()) + index(runs.first_index);
+  const Vec<Index> first_indices = multiples_of<Index>(kind.stride) + index(runs.first_index);
   // Counting columns from the least index makes one comparison do for both ends of a row.
   const Vec<Index> row_end = index(kLowest<Index> + runs.cells);
   const Vec<Index> first_column = index(runs.first_column) ^ splat(kLowest<Index>);
@@ -199,14 +201,14 @@ TILEWRIGHT_INLINE bool pool_runs_with(const Runs<Source> runs, const Kind kind, 
           unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA { meet(i, keys(i)); });
         } else {
           unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
-            const auto hits = Kind::ordered(columns(i)) + (first_column + offset) < row_end;
+            const auto hits = columns(i) + (first_column + offset) < row_end;
             meet(i, hn::IfThenElse(hn::RebindMask(Tag<Key>(), hits), keys(i), splat(kNoKey<Key>)));
           });
         }
         offset = offset + index(kind.dilation);
       });
       unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
-        Vec<Index> won = Kind::ordered(best[i].index);
+        Vec<Index> won = best[i].index;
         if (Rule::kIndexed && inside.first > 0) {
           // If no cell beat the padding, the first cell wins.
           const Vec<Index> padding = index(-runs.first_column) - columns(i);
@@ -214,7 +216,7 @@ TILEWRIGHT_INLINE bool pool_runs_with(const Runs<Source> runs, const Kind kind, 
             won = won + hn::IfThenElseZero(won < padding, index(kind.dilation));
           won = hn::Max(won, padding);
         }
-        Rule{Kind::ordered(best[i].key), won + indices}.write(out, window + i * kStep);
+        Rule{best[i].key, won + indices}.write(out, window + i * kStep);
         indices = indices + index(kStep * kind.stride);
       });
       window += n * kStep;
@@ -248,11 +250,11 @@ TILEWRIGHT_INLINE bool pool_unpadded(const WindowAxis& axis, const Runs<Source>&
 }
 
 template <class Rule, class Source>
-bool pool_runs(const WindowAxis& axis, const Runs<Source>& runs, Winners out) {
+[[gnu::noinline]] bool pool_runs(const WindowAxis& axis, const Runs<Source>& runs, Winners out) {
   if (axis.stride == 1) return pool_runs_of<Rule>(runs, AdjacentWindows<Source>{axis.kernel, axis.dilation}, out);
   const auto [first, taps] = runs.inside;
   // Loops with fewer questions, for the keys that models have.
-  if constexpr (!Rule::kMindsNan && kSize<typename Rule::Key> == 4) {
+  if constexpr (!Rule::kMindsNan && std::is_same_v<typename Rule::Key, float>) {
     if (axis.stride == 2 && axis.dilation == 1 && axis.kernel == 2) {
       const AlternateWindows<Source, 2> kind;
       return taps == 2 ? pool_runs_of<Rule, kAllTaps>(runs, kind, out) : pool_runs_of<Rule>(runs, kind, out);
@@ -263,9 +265,7 @@ bool pool_runs(const WindowAxis& axis, const Runs<Source>& runs, Winners out) {
              : first == 1 && taps == 2 ? pool_runs_of<Rule, Range{1, 2}>(runs, kind, out)
                                        : pool_runs_of<Rule>(runs, kind, out);
     }
-    if constexpr (Rule::kNeedsWatch) {
-      if (axis.dilation == 1 && taps == axis.kernel) return pool_unpadded<Rule>(axis, runs, out);
-    }
+    if (axis.dilation == 1 && taps == axis.kernel) return pool_unpadded<Rule>(axis, runs, out);
   }
   return pool_runs_of<Rule>(runs, SpacedWindows<Source, 0>{axis.stride, axis.kernel, axis.dilation}, out);
 }

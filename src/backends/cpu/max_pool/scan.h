@@ -112,7 +112,7 @@ TILEWRIGHT_INLINE WindowScan<Stored> scan_window(const FirstPass& pass, const st
 
 /// Here the view's corner is cell 0 of the box's first plane, as a window may have no cell at all.
 template <class Stored>
-bool scan_windows(const FirstPass& given, Sink out) {
+void scan_windows(const FirstPass& given, Winners out) {
   const FirstPass pass = given;
   const Box& windows = pass.windows;
   const int64_t channels = windows[kChannel].count;
@@ -133,7 +133,6 @@ bool scan_windows(const FirstPass& given, Sink out) {
       }
     }
   }
-  return false;
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

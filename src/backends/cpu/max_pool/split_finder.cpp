@@ -10,10 +10,8 @@ namespace {
 
 constexpr int64_t kIndexBytes = sizeof(int64_t);
 
-int64_t most_taps(const WindowAxis& axis) { return std::min(axis.kernel, ceil_div(axis.length, axis.dilation)); }
-
 int64_t window_bytes(const Pooling& pooling) {
-  return most_taps(pooling.axes[kDepth]) * most_taps(pooling.axes[kHeight]) * most_taps(pooling.axes[kWidth]) *
+  return pooling.axes[kDepth].most_taps() * pooling.axes[kHeight].most_taps() * pooling.axes[kWidth].most_taps() *
          size_of(pooling.dtype);
 }
 
@@ -39,12 +37,12 @@ SplitFinder::SplitFinder(const Pooling& pooling, const PoolIndex& x, const Targe
     : pooling_(pooling),
       x_(x),
       kernels_(kernels_for<FindKernelTable>(target).find(pooling.dtype, true, false)),
-      cut_(most_taps(pooling.axes[kDepth]) > 1    ? kDepth
-           : most_taps(pooling.axes[kHeight]) > 1 ? kHeight
-                                                  : kWidth),
+      cut_(pooling.axes[kDepth].most_taps() > 1    ? kDepth
+           : pooling.axes[kHeight].most_taps() > 1 ? kHeight
+                                                   : kWidth),
       windows_(bytes_of(pooling, &WindowAxis::windows, 1)),
       parts_(std::clamp<int64_t>(window_bytes(pooling) / target.l1_bytes, 1,
-                                 std::min<int64_t>(most_taps(pooling.axes[cut_]), 8 * target.cores))),
+                                 std::min<int64_t>(pooling.axes[cut_].most_taps(), 8 * target.cores))),
       slots_bytes_(round_up(windows_ * parts_ * kIndexBytes, kLineBytes)),
       workers_(plan_workers(target, windows_ * parts_,
                             bounded_product(windows_, window_bytes(pooling)).value_or(kMaxBytes))) {}
@@ -53,7 +51,7 @@ void SplitFinder::scan(const std::array<WindowAxis, kPoolAxes>& axes, const BoxV
                        std::byte* index) const {
   constexpr Range kOne{0, 1};
   alignas(kIndexBytes) std::array<std::byte, kIndexBytes> key;
-  kernels_.scan({.axes = axes, .windows = {kOne, kOne, kOne, kOne, kOne}, .x = plane}, {{key.data(), index}});
+  kernels_.scan({.axes = axes, .windows = {kOne, kOne, kOne, kOne, kOne}, .x = plane}, {key.data(), index});
   kernels_.keys_to_values(key.data(), value, 1);
 }
 

@@ -38,44 +38,66 @@ TILEWRIGHT_INLINE void store_sums(const std::array<Vec<float>, n>& sums, Stored*
   stream ? store_with(true) : store_with(false);
 }
 
+/// The windows over each cell in turn, counted from the first of some.
+class WindowsOver {
+ public:
+  TILEWRIGHT_INLINE WindowsOver(const WindowAxis& axis, Range some)
+      : stride_(axis.stride),
+        count_(some.count),
+        next_start_(axis.start(some.first)),
+        first_end_(next_start_ + axis.span()) {}
+
+  TILEWRIGHT_INLINE void move_to(int64_t cell) {
+    for (; end < count_ && next_start_ <= cell; next_start_ += stride_) ++end;
+    for (; first < end && first_end_ <= cell; first_end_ += stride_) ++first;
+  }
+
+  int64_t first = 0;
+  int64_t end = 0;
+
+ private:
+  int64_t stride_;
+  int64_t count_;
+  int64_t next_start_;
+  int64_t first_end_;
+};
+
 /// A row of windows that reaches over the row of cells at hand.
 struct WindowRow {
   const std::byte* grad;
   const std::byte* indices;
 };
 
+template <class Index>
+TILEWRIGHT_INLINE Vec<Index> index_of(int64_t value) {
+  return splat(static_cast<Index>(value));
+}
+
 template <class Stored, class Index>
-void gather_row(const Gather& given, std::span<const WindowRow> rows, int64_t first_index, std::byte* dx) {
+[[gnu::noinline]] void gather_pixels(const Gather& given, std::span<const WindowRow> rows, int64_t first_index,
+                                     std::byte* dx) {
   constexpr int kParts = kSize<Index> / 4;
-  const WindowAxis width = given.axes[kWidth];
   const Range cells = given.cells[kWidth];
-  const Range windows = given.windows[kWidth];
   const int64_t channels = given.cells[kChannel].count;
   const int64_t grad_step = given.grad.strides[kWidth];
   const int64_t index_step = given.indices.strides[kWidth];
   const int64_t dx_step = given.dx_strides[kWidth];
   const IndexSteps steps = given.steps;
   const bool stream = given.stream;
-  const auto index = [](int64_t value) TILEWRIGHT_INLINE_LAMBDA { return splat(static_cast<Index>(value)); };
-  std::array<Index, kLanes<Index>> lanes;
-  for (int64_t lane = 0; lane < kLanes<Index>; ++lane) lanes[lane] = static_cast<Index>(lane * steps.channel);
-
-  // The windows over the cell, counted from the box's first.
-  int64_t first = 0;
-  int64_t end = 0;
+  const Vec<Index> lanes = multiples_of<Index>(steps.channel);
+  WindowsOver over(given.axes[kWidth], given.windows[kWidth]);
   for (int64_t cell = cells.first; cell < cells.end(); ++cell, dx += dx_step, first_index += steps.cell) {
-    while (end < windows.count && width.start(windows.first + end) <= cell) ++end;
-    while (first < end && width.start(windows.first + first) + width.span() <= cell) ++first;
+    over.move_to(cell);
     const auto sum = [&]<int n>(int64_t channel) TILEWRIGHT_INLINE_LAMBDA {
       std::array<Vec<Index>, n * kParts> wanted;
-      wanted[0] = load_keys<Index>(lanes.data()) + index(first_index + channel * steps.channel);
+      wanted[0] = lanes + index_of<Index>(first_index + channel * steps.channel);
       unrolled<n * kParts - 1>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
-        wanted[i + 1] = wanted[i] + index(kLanes<Index> * steps.channel);
+        wanted[i + 1] = wanted[i] + index_of<Index>(kLanes<Index> * steps.channel);
       });
       std::array<Vec<float>, n> sums;
       unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = splat(0.0F); });
       for (const WindowRow& row : rows) {
-        for (int64_t window = first; window < end; ++window) {
+        for (int64_t window = over.first; window < over.end; ++window) {
           const auto* const grad = reinterpret_cast<const Stored*>(row.grad + window * grad_step) + channel;
           const auto* const indices = reinterpret_cast<const Index*>(row.indices + window * index_step) + channel;
           unrolled<n>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
@@ -97,27 +119,27 @@ void gather_row(const Gather& given, std::span<const WindowRow> rows, int64_t fi
 template <class Stored, class Index>
 void gather(const Gather& task) {
   const Box& cells = task.cells;
-  const WindowAxis& height = task.axes[kHeight];
+  const int64_t first_index = cells[kImage].first * task.steps.image + cells[kChannel].first * task.steps.channel;
+  WindowsOver slices(task.axes[kDepth], task.windows[kDepth]);
   for (int64_t slice = 0; slice < cells[kDepth].count; ++slice) {
-    const Range slices = task.axes[kDepth].windows_over({cells[kDepth].first + slice, 1});
+    slices.move_to(cells[kDepth].first + slice);
+    WindowsOver over(task.axes[kHeight], task.windows[kHeight]);
     for (int64_t row = 0; row < cells[kHeight].count; ++row) {
-      const Range over = height.windows_over({cells[kHeight].first + row, 1});
+      over.move_to(cells[kHeight].first + row);
       std::array<WindowRow, Gather::kMostWindows> rows;
       std::size_t count = 0;
-      for (int64_t d = slices.first; d < slices.end(); ++d) {
-        for (int64_t h = over.first; h < over.end(); ++h) {
-          const PoolIndex at{0, 0, d - task.windows[kDepth].first, h - task.windows[kHeight].first, 0};
-          rows[count++] = {task.grad.corner + dot(at, task.grad.strides),
-                           task.indices.corner + dot(at, task.indices.strides)};
+      for (int64_t d = slices.first; d < slices.end; ++d) {
+        for (int64_t h = over.first; h < over.end; ++h) {
+          rows[count++] = {task.grad.corner + dot({0, 0, d, h}, task.grad.strides),
+                           task.indices.corner + dot({0, 0, d, h}, task.indices.strides)};
         }
       }
       const int64_t first_cell =
-          ((cells[kDepth].first + slice) * height.length + cells[kHeight].first + row) * task.axes[kWidth].length +
+          ((cells[kDepth].first + slice) * task.axes[kHeight].length + cells[kHeight].first + row) *
+              task.axes[kWidth].length +
           cells[kWidth].first;
-      gather_row<Stored, Index>(task, {rows.data(), count},
-                                cells[kImage].first * task.steps.image +
-                                    cells[kChannel].first * task.steps.channel + first_cell * task.steps.cell,
-                                task.dx + slice * task.dx_strides[kDepth] + row * task.dx_strides[kHeight]);
+      gather_pixels<Stored, Index>(task, {rows.data(), count}, first_index + first_cell * task.steps.cell,
+                                   task.dx + dot({0, 0, slice, row}, task.dx_strides));
     }
   }
 }
@@ -174,7 +196,7 @@ void route_rows(const PairRows& given) {
         unrolled<rows>([&](int row) TILEWRIGHT_INLINE_LAMBDA {
           if (stream)
             prefetch(x[row / 2 * 2],
-                     task.prefetch_bytes + (rows > 1 ? 2 * next + row % 2 * kStep : next) * 2 * kSize<Stored>);
+                     kPrefetchBytes + (rows > 1 ? 2 * next + row % 2 * kStep : next) * 2 * kSize<Stored>);
         });
         route_pairs<Stored, rows>(x, grad, dx, window, stream);
       }

@@ -29,7 +29,7 @@ class MaxPool final : public Kernel {
       map_indices_ = kernels_for<IndexKernelTable>(target).map_indices(search.index_bytes(), index_bytes_);
     }
     const bool counts_cells = problem.steps.image == 0 && problem.steps.channel == 0 && problem.steps.cell == 1;
-    direct_ = 1 && search.kernels().key_bytes == size_of(problem.dtype) && values_->is_dense() &&
+    direct_ = search.kernels().key_bytes == size_of(problem.dtype) && values_->is_dense() &&
               (!indices_ || (indices_->is_dense() && counts_cells && index_bytes_ >= search.index_bytes()));
     worker_bytes_ =
         finder_.scratch_bytes() + std::max(values_->buffer_bytes(), indices_ ? indices_->buffer_bytes() : 0);

@@ -14,7 +14,7 @@ int64_t windows_per_plane(const Pooling& pooling) {
   return pooling.axes[kDepth].windows * pooling.axes[kHeight].windows * pooling.axes[kWidth].windows;
 }
 
-bool is_compensated(const Pooling& pooling) {
+bool needs_long_sums(const Pooling& pooling) {
   // Each plain addition may lose half an ulp, and this many keep the promised accuracy.
   constexpr int64_t kMostPlainTerms = 64;
   int64_t terms = 1;
@@ -45,7 +45,7 @@ bool is_sparse(const Pooling& pooling) {
 
 }  // namespace
 
-int64_t sum_bytes(const Pooling& pooling) { return wide_bytes(pooling.dtype) * (is_compensated(pooling) ? 2 : 1); }
+int64_t sum_bytes(const Pooling& pooling) { return wide_bytes(pooling.dtype) * (needs_long_sums(pooling) ? 2 : 1); }
 
 Box windows_over(const Pooling& pooling, const Box& cells) {
   Box windows = cells;
@@ -65,15 +65,14 @@ Summer::Summer(const Pooling& pooling, const PoolIndex& grad, const PoolIndex& d
       values_bytes_(
           is_sparse(pooling) ? round_up((cells_in(chunk) + spare_sums_) * size_of(pooling.dtype), kLineBytes) : 0),
       full_channels_(chunk[kChannel]),
-      kernels_(kernels_for<IndexKernelTable>(target).sum(pooling.dtype, indices.bytes, is_compensated(pooling))),
+      lanes_(float_lanes(target)),
+      kernels_(kernels_for<IndexKernelTable>(target).sum(pooling.dtype, indices.bytes, needs_long_sums(pooling))),
       grad_({each_axis(pooling, &WindowAxis::windows), grad, size_of(pooling.dtype),
              most_windows_over(pooling, chunk), order},
             target),
       dx_({each_axis(pooling, &WindowAxis::length), dx, size_of(pooling.dtype), chunk, order}, stream, target) {
-  lanes_ = target.vector_bytes() / 4;
   const int64_t size = size_of(pooling.dtype);
-  if (1 && order == Order::channels_last && grad[kChannel] == size && dx[kChannel] == size &&
-      gathering_pays(pooling)) {
+  if (order == Order::channels_last && grad[kChannel] == size && dx[kChannel] == size && gathering_pays(pooling)) {
     gather_ = kernels_for<SpreadKernelTable>(target).find(pooling.dtype, indices.bytes).gather;
   }
   run_.channel_step = order == Order::planar ? 0 : indices.steps.channel;
@@ -83,7 +82,7 @@ Summer::Summer(const Pooling& pooling, const PoolIndex& grad, const PoolIndex& d
     for (int64_t i = 0; i < round_down(Scatter::kBatch, windows); ++i) planes_.push_back(i / windows);
   }
   run_.divider = ExactDivider(indices.steps.cell);
-  run_.prefetch = 1024;
+
   const int64_t last_channels = (pooling.axes[kChannel].length - 1) % full_channels_ + 1;
   for (const int64_t channels : {full_channels_, last_channels}) {
     const int64_t lanes = order == Order::planar ? 1 : channels;
@@ -139,7 +138,7 @@ void Summer::gather(const std::byte* grad, const Box& windows, const BoxView& in
   std::byte* const corner = dx_.corner(dx, cells);
   const int64_t vector_bytes = lanes_ * 4;
   const bool stream = dx_.streams() && dx_.is_dense() && bytes_to_line_start(corner) % vector_bytes == 0 &&
-                      cells[kChannel].count * size_of(pooling_.dtype) % vector_bytes == 0;
+                      cells[kChannel].count % (2 * lanes_) == 0;
   gather_({pooling_.axes, cells, windows, grad_.read(grad, windows, nullptr), indices, indices_.steps, corner,
            dx_.strides(), stream});
 }

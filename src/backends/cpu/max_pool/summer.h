@@ -8,7 +8,7 @@
 
 namespace tilewright::cpu {
 
-/// The bytes of one sum: twice a wide number's if a cell can win so many windows that they must be compensated.
+/// The bytes of one sum: twice a wide number's if a cell can win so many windows that a plain sum would stall.
 int64_t sum_bytes(const Pooling& pooling);
 
 /// The windows that reach over any of these cells.

@@ -135,17 +135,20 @@ class PadGrad final : public Kernel {
     return count;
   }
 
-  /// Cells of the last axis: a copy if each has one reader, and otherwise compensated sums.
-  void write_cells(const Walk& walk, std::byte* out, int64_t count) const {
+  /// Cells of the last axis: a copy if each has one reader, and otherwise compensated sums. Inlined, its buffers
+  /// would be on the stack twice.
+  [[gnu::noinline]] void write_cells(const Walk& walk, std::byte* out, int64_t count) const {
     const std::size_t last = layout_.axes.size() - 1;
     const Offsets stride = layout_.axes[last].stride;
     const int64_t cell_bytes = layout_.cell_bytes;
     const auto [stretch, cell] = walk.at[last];
+    const std::span places(walk.at.data(), last + 1);
     const auto for_each_row = [&](const auto& visit) {
+      // If an inner axis has no reader, the outer ones' may be too many to walk through.
+      if (std::ranges::any_of(places, [](Walk::Place place) { return place.stretch->terms() == 0; })) return;
       for_each_source(walk, 0, last, layout_.origin[kIn], visit);
     };
-    if (std::all_of(walk.at.begin(), walk.at.begin() + last + 1,
-                    [](Walk::Place place) { return place.stretch->terms() == 1; })) {
+    if (std::ranges::all_of(places, [](Walk::Place place) { return place.stretch->terms() == 1; })) {
       return for_each_row([&](int64_t row) {
         stretch->for_each_reader(cell, [&](int64_t position, int64_t direction) {
           move_cells_(walk.in + row + position * stride[kIn], direction * stride[kIn], out, stride[kOut], count,

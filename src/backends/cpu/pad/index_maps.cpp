@@ -28,7 +28,7 @@ Stretch stretch_from(PadMode mode, const PadAxis& axis, int64_t cell) {
     if (own < axis.padded()) cells = std::min(cells, own < 0 ? -own : axis.padded() - own);
     return stretch;
   }
-  const int64_t period = mode == PadMode::circular ? n : mode == PadMode::symmetric ? 2 * n : 2 * n - 2;
+  const int64_t period = period_of(mode, n);
   stretch.readers[0] = periodic_readers(axis, cell, period, 1, cells);
   if (mode == PadMode::symmetric) stretch.readers[1] = periodic_readers(axis, -1 - cell, period, -1, cells);
   if (mode == PadMode::reflect && !at_end) stretch.readers[1] = periodic_readers(axis, -cell, period, -1, cells);

@@ -23,6 +23,11 @@ inline int64_t wrapped(int64_t value, int64_t period) {
   return value < 0 ? value + period : value >= period ? value - period : value;
 }
 
+/// Of the three modes that repeat, on an axis of more than one cell.
+inline int64_t period_of(PadMode mode, int64_t length) {
+  return mode == PadMode::circular ? length : mode == PadMode::symmetric ? 2 * length : 2 * length - 2;
+}
+
 inline PadRun run_from(PadMode mode, const PadAxis& axis, int64_t position) {
   const int64_t i = position - axis.before;
   const int64_t n = axis.length;
@@ -30,7 +35,7 @@ inline PadRun run_from(PadMode mode, const PadAxis& axis, int64_t position) {
   const int64_t outside = i < 0 ? -i : axis.padded();
   if (mode == PadMode::constant) return {.count = outside, .constant = true};
   if (mode == PadMode::edge || n == 1) return {outside, i < 0 ? 0 : n - 1, 0};
-  const int64_t period = mode == PadMode::circular ? n : mode == PadMode::symmetric ? 2 * n : 2 * n - 2;
+  const int64_t period = period_of(mode, n);
   const int64_t phase = wrapped(i, period);
   if (phase < n) return {n - phase, phase, 1};
   return {period - phase, period - phase - (mode == PadMode::symmetric ? 1 : 0), -1};

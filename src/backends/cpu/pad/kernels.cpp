@@ -27,32 +27,34 @@ class RunWriter {
   /// Everything before `to` is final.
   TILEWRIGHT_INLINE void write(const std::byte* from, std::byte* to, int64_t bytes) {
     if (bytes < kStreamedRunBytes) return copy_bytes(from, to, bytes);
+    // A row's patches read and write its end first.
+    const int64_t ahead = kAhead + (bytes < kAhead ? bytes : kAhead);
     copy_line(from, to);
     if (streaming_ == nullptr) {
       for (int64_t line = bytes_to_line_start(to); line < bytes - kLineBytes; line += kLineBytes) {
-        prefetch(from, kAhead + line);
-        prefetch(to, kAhead + line);
+        prefetch(from, ahead + line);
+        prefetch(to, ahead + line);
         copy_line(from + line, to + line);
       }
     } else {
-      stream_lines(from, to, bytes);
+      stream_lines(from, to, bytes, ahead);
     }
     copy_line(from + bytes - kLineBytes, to + bytes - kLineBytes);
   }
 
  private:
   /// Streams what is buffered up to the run's first whole line, and then the whole lines.
-  TILEWRIGHT_INLINE void stream_lines(const std::byte* from, std::byte* to, int64_t bytes) {
+  TILEWRIGHT_INLINE void stream_lines(const std::byte* from, std::byte* to, int64_t bytes, int64_t ahead) {
     const int64_t head = bytes_to_line_start(to);
     const int64_t lines_end = head + ((bytes - head) & -kLineBytes);
     const int64_t buffered = to + head - next_.buffer;
     std::byte* const out = next_.out + buffered - head;
 
-    prefetch(from, kAhead - kLineBytes);
-    prefetch(from, kAhead + lines_end);
+    prefetch(from, ahead);
+    prefetch(from, ahead + lines_end);
     copy_by_lines<true>(next_.buffer, next_.out, buffered);
     for (int64_t line = head; line < lines_end; line += kLineBytes) {
-      prefetch(from, kAhead + line);
+      prefetch(from, ahead + line);
       for (int64_t i = 0; i < kLineBytes; i += kVectorBytes)
         stream_bytes(load_bytes(from + line + i), out + line + i);
     }
@@ -212,6 +214,7 @@ struct Fold {
   static TILEWRIGHT_INLINE void add_to(std::byte* sums, int64_t index, Vec<T> term) {
     CompensatedSum<T> sum = load_sum(sums, index);
     sum.add(term);
+    sum.settle();
     T* const at = reinterpret_cast<T*>(sums) + 2 * index;
     store(sum.rounded, at);
     store(sum.error, at + kLanes<T>);

@@ -93,7 +93,7 @@ PadTiles::PadTiles(const PadLayout& layout, const Target& target, std::optional<
   const int64_t read_slice = layout.bytes_from(cut_ + 1, kIn);
   const bool reads_a_run =
       layout.axes[cut_].stride[kIn] == read_slice && read_slice <= 2 * BufferedWriter::kCapacity;
-  read_bytes_ = reads_a_run ? grid_.tile()[cut_] * read_slice * 1 : 0;
+  read_bytes_ = reads_a_run ? grid_.tile()[cut_] * read_slice : 0;
 
   const int64_t touched = layout.bytes_from(0, kOut) + layout.bytes_from(0, kIn);
   workers_ = plan_workers(target, grid_.tiles(), touched);

@@ -99,7 +99,8 @@ TILEWRIGHT_INLINE V log_of_positive(V x) {
   return hn::IfThenElse(x > splat<T>(0), hn::Log(Tag<T>(), x), splat(kNan<T>));
 }
 
-/// A sum that keeps what each addition rounds away, so that it never stalls.
+/// A sum that keeps what each addition rounds away. That error is a plain sum itself, so beyond some 2^16 terms it
+/// must be settled now and then.
 template <class T>
 struct CompensatedSum {
   Vec<T> rounded = splat<T>(0);
@@ -109,6 +110,13 @@ struct CompensatedSum {
     const Vec<T> sum = rounded + term;
     const Vec<T> added = sum - rounded;
     error = error + ((rounded - (sum - added)) + (term - added));
+    rounded = sum;
+  }
+
+  /// Moves what it can of the error into the sum.
+  TILEWRIGHT_INLINE void settle() {
+    const Vec<T> sum = total();
+    error = error - (sum - rounded);
     rounded = sum;
   }
 
