@@ -1,7 +1,7 @@
 // How large pooling's boxes are: small enough for the caches, and large enough for their halos not to matter.
 #pragma once
 
-#include "backends/cpu/max_pool/finder.h"
+#include "backends/cpu/max_pool/search.h"
 
 namespace tilewright::cpu {
 

@@ -1,5 +1,6 @@
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/max_pool/box_sizes.h"
+#include "backends/cpu/max_pool/finder.h"
 #include "backends/cpu/max_pool/pairs.h"
 #include "backends/cpu/max_pool/split_finder.h"
 #include "backends/cpu/max_pool/summer.h"

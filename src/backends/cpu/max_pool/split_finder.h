@@ -1,7 +1,8 @@
 // For windows so few and so large that each must be shared between threads.
 #pragma once
 
-#include "backends/cpu/max_pool/finder.h"
+#include "backends/cpu/max_pool/boxes.h"
+#include "plan/strategy.h"
 
 namespace tilewright::cpu {
 

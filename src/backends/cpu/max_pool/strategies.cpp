@@ -2,6 +2,7 @@
 
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/max_pool/box_sizes.h"
+#include "backends/cpu/max_pool/finder.h"
 #include "backends/cpu/max_pool/split_finder.h"
 #include "backends/cpu/parallel.h"
 

@@ -38,7 +38,6 @@ bool gathering_pays(const Pooling& pooling) {
 /// Whether it is quicker to round the winners' sums one by one than every cell's in vectors.
 bool is_sparse(const Pooling& pooling) {
   constexpr int64_t kCellsPerWindow = 32;
-
   return sum_bytes(pooling) != size_of(pooling.dtype) &&
          pooling.plane_cells() / kCellsPerWindow >= windows_per_plane(pooling);
 }

@@ -158,7 +158,6 @@ FoldPattern make_fold_pattern(const PadLayout& layout, const PadBlock& block, in
   const int64_t total = std::ssize(elements);
 
   FoldPattern pattern;
-
   for (int64_t out = 0; out < total;) {
     int64_t length = 0;
     while (out + length < total && elements[out + length].size() == 1 &&

@@ -34,7 +34,6 @@ PadLayout::PadLayout(const PadShape& shape, int64_t element_bytes, std::size_t p
       origin(shape.origin),
       padded(padded_operand),
       cell_bytes(element_bytes),
-
       tile_bytes(std::clamp(target.l1_bytes / 4, 2 * kShortBlockBytes, BufferedWriter::kCapacity)) {
   const PadAxis last = axes.back();
   if (axes.size() > 1 && last.is_plain() && last.stride == Offsets{element_bytes, element_bytes} &&
