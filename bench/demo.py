@@ -83,7 +83,7 @@ def main() -> int:
     header = ["Case", "Input", "Strategy", "Microseconds", "Of ceiling", "Error"]
     print("\n\n" + table(header, [row for row, _ in measured], "<<<>>>"))
     print(
-        "\nCeiling: a loop that only reads and writes as many bytes; pooling and softmax have arithmetic to do besides.\n"
+        "\nCeiling: a loop that only reads and writes as many bytes; some operators have arithmetic too.\n"
         "Error: the largest difference from the reference back end, over the largest output."
     )
     if warning := crowding.warning(threads):

@@ -81,7 +81,7 @@ void expect_accurate_gradient(StrategySweep& sweep, const Tensor& grad, const Pa
   const std::array inputs{grad.view()};
   sweep.run([&](const PlanOptions& how) { return plan_pad_grad(grad.desc(), options, how); }, blank.desc().strides,
             [&](const Plan& plan) {
-              Tensor dx = blank;
+              Tensor dx = blank;  // NOLINT(performance-unnecessary-copy-initialization): written through its view.
               run_exactly(plan, inputs, dx.view());
               expect_accurate(dx.values(), expected, scale, dx.desc().dtype);
               EXPECT_TRUE(gaps_are_untouched(dx));

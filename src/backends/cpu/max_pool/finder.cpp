@@ -4,6 +4,20 @@
 
 namespace tilewright::cpu {
 
+namespace {
+
+int64_t prefetch_distance(const Search& search, const BoxedTensor& x, const Target& target) {
+  if (search.method() != Method::channels) return 2 * kPrefetchBytes;
+  // That kernel reads several rows at once, so what it needs next is a row of windows on, if the cache can hold
+  // that.
+  const WindowAxis& height = search.pooling().axes[kHeight];
+  const int64_t next_row = height.windows > 1 ? bounded_product(height.stride, x.strides[kHeight]).value_or(0) : 0;
+  return next_row > kPrefetchBytes && next_row <= target.l2_bytes / 8 && !search.is_separable() ? next_row
+                                                                                                : kPrefetchBytes;
+}
+
+}  // namespace
+
 Finder::Finder(const Search& search, const PoolIndex& most_windows, const Target& target)
     : search_(search),
       reader_(search.input(most_windows), search.gathers(most_windows), target),
@@ -11,8 +25,7 @@ Finder::Finder(const Search& search, const PoolIndex& most_windows, const Target
   first_pass_.axes = search.pooling().axes;
   first_pass_.indexed = search.is_indexed();
   first_pass_.order = search.order();
-  // The channels kernel reads several rows at once, and the others one.
-  first_pass_.prefetch_bytes = (search.method() == Method::channels ? 1 : 2) * kPrefetchBytes;
+  first_pass_.prefetch_bytes = prefetch_distance(search, search.input(most_windows), target);
   if (search.method() == Method::rows) {
     rows_.emplace(
         search.pooling().axes[kWidth],

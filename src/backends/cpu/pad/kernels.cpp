@@ -1,5 +1,7 @@
 #include "backends/cpu/pad/kernels.h"
 
+#include <utility>
+
 #include "backends/cpu/simd/math.h"
 
 namespace tilewright::cpu {
@@ -66,6 +68,57 @@ class RunWriter {
   Unwritten next_;
 };
 
+/// The blocks of a pattern: where they are, and where they go.
+struct Blocks {
+  const std::byte* in;
+  int64_t in_step;
+  std::byte* out;
+  int64_t out_step;
+  int64_t count;
+};
+
+/// Streams rows that are one long run and whatever patch(from, to) writes. A row's ends are put in the buffer a
+/// turn early: loading them at once would wait for the stores, and so for all the streaming stores before them.
+TILEWRIGHT_INLINE void stream_rows(const Blocks rows, const PlainRun run, Unwritten& streaming, auto patch) {
+  const int64_t ahead = kAhead + (run.bytes < kAhead ? run.bytes : kAhead);
+  const auto buffer_ends = [&](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
+    patch(from, to);
+    copy_line(from + run.in, to + run.out);
+    copy_line(from + run.in + run.bytes - kLineBytes, to + run.out + run.bytes - kLineBytes);
+  };
+  const auto stream_line = [](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
+    for (int64_t i = 0; i < kLineBytes; i += kVectorBytes) stream_bytes(load_bytes(from + i), to + i);
+  };
+  const std::byte* from = rows.in;
+  std::byte* to = rows.out;
+  auto [buffer, out] = streaming;
+  buffer_ends(from, to);
+  const int64_t head = bytes_to_line_start(out);
+  copy_few<kLineBytes / 2>(buffer, out, head);
+  buffer += head;
+  out += head;
+  for (int64_t left = rows.count; left > 0; --left) {
+    const std::byte* source = from + run.in;
+    const std::byte* const first = to + run.out;
+    if (left > 1) buffer_ends(from += rows.in_step, to += rows.out_step);
+    prefetch(source, ahead - kLineBytes);
+    prefetch(source, ahead);
+    for (; buffer < first; buffer += kLineBytes, out += kLineBytes) stream_line(buffer, out);
+    const std::byte* const last = source + run.bytes - kLineBytes;
+    for (source += buffer - first; source <= last; source += kLineBytes, buffer += kLineBytes, out += kLineBytes) {
+      prefetch(source, ahead);
+      stream_line(source, out);
+    }
+    prefetch(source, ahead);
+    prefetch(source, ahead + kLineBytes);
+  }
+  streaming = {buffer, out};
+}
+
+TILEWRIGHT_INLINE bool streams_rows(std::span<const PlainRun> runs, const Unwritten* streaming) {
+  return streaming != nullptr && runs.size() == 1 && runs[0].bytes >= kStreamedRunBytes;
+}
+
 template <bool moves_words, bool has_constant>
 void pad_blocks_with(const PadPattern& pattern, const std::byte* in, int64_t in_step, std::byte* out,
                      int64_t out_step, int64_t count, Unwritten* streaming) {
@@ -73,6 +126,28 @@ void pad_blocks_with(const PadPattern& pattern, const std::byte* in, int64_t in_
   const std::span patches(pattern.patches);
   const std::span runs(pattern.runs);
   const std::uint8_t* const first_vector = pattern.vectors.data();
+  const auto write_patch = [&](const std::byte* from, std::byte* to, PadPattern::Patch patch,
+                               const std::uint8_t* vectors) TILEWRIGHT_INLINE_LAMBDA {
+    Bytes<kBytes> bytes = load_bytes<kBytes>(from + patch.in);
+    if constexpr (moves_words) {
+      const auto picks = hn::IndicesFromVec(Tag<std::int32_t>(), bits_as<std::int32_t>(load_bytes(vectors)));
+      bytes = bits_as<std::uint8_t>(hn::TableLookupLanes(bits_as<std::int32_t>(bytes), picks));
+    } else {
+      bytes = hn::TableLookupBytes(bytes, load_bytes<kBytes>(vectors));
+    }
+    if constexpr (has_constant)
+      bytes = (bytes & load_bytes<kBytes>(vectors + kBytes)) | load_bytes<kBytes>(vectors + 2 * kBytes);
+    store_bytes(bytes, to + patch.out);
+  };
+  constexpr int64_t kPatchBytes = has_constant ? 3 * kBytes : kBytes;
+  if (streams_rows(runs, streaming) && count > 0) {
+    return stream_rows({in, in_step, out, out_step, count}, runs[0], *streaming,
+                       [&](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
+                         const std::uint8_t* vectors = first_vector;
+                         for (const PadPattern::Patch patch : patches)
+                           write_patch(from, to, patch, std::exchange(vectors, vectors + kPatchBytes));
+                       });
+  }
   RunWriter writer(streaming);
   for (int64_t block = 0; block < count; ++block) {
     const std::byte* const from = in + block * in_step;
@@ -81,17 +156,7 @@ void pad_blocks_with(const PadPattern& pattern, const std::byte* in, int64_t in_
     for (const PadPattern::Patch patch : patches) {
       prefetch(from, patch.in + kAhead);
       prefetch(to, patch.out + kAhead);
-      Bytes<kBytes> bytes = load_bytes<kBytes>(from + patch.in);
-      if constexpr (moves_words) {
-        const auto picks = hn::IndicesFromVec(Tag<std::int32_t>(), bits_as<std::int32_t>(load_bytes(vectors)));
-        bytes = bits_as<std::uint8_t>(hn::TableLookupLanes(bits_as<std::int32_t>(bytes), picks));
-      } else {
-        bytes = hn::TableLookupBytes(bytes, load_bytes<kBytes>(vectors));
-      }
-      if constexpr (has_constant)
-        bytes = (bytes & load_bytes<kBytes>(vectors + kBytes)) | load_bytes<kBytes>(vectors + 2 * kBytes);
-      store_bytes(bytes, to + patch.out);
-      vectors += has_constant ? 3 * kBytes : kBytes;
+      write_patch(from, to, patch, std::exchange(vectors, vectors + kPatchBytes));
     }
     for (const PlainRun run : runs) writer.write(from + run.in, to + run.out, run.bytes);
   }
@@ -175,11 +240,16 @@ struct Fold {
     const std::span runs(pattern.runs);
     if (sources.size() == 1) {
       const FoldSource source = sources[0];
+      const auto patch = [&](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
+        write_patches(pattern, to, [&](auto term) TILEWRIGHT_INLINE_LAMBDA { return term(from); });
+      };
+      if (streams_rows(runs, streaming) && count > 0)
+        return stream_rows({source.block, source.step, out, out_step, count}, runs[0], *streaming, patch);
       RunWriter writer(streaming);
       for (int64_t block = 0; block < count; ++block) {
         const std::byte* const from = source.block + block * source.step;
         std::byte* const to = out + block * out_step;
-        write_patches(pattern, to, [&](auto term) TILEWRIGHT_INLINE_LAMBDA { return term(from); });
+        patch(from, to);
         for (const PlainRun run : runs) writer.write(from + run.in, to + run.out, run.bytes);
       }
       return;
