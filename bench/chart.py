@@ -6,7 +6,7 @@ from html import escape
 from bench.report import percent, times
 from bench.results import Run
 
-_WIDTH, _BARS_LEFT, _BARS_WIDTH = 860, 240, 400
+_WIDTH, _BARS_LEFT, _BARS_WIDTH = 900, 280, 400
 _TOP, _ROW, _BOTTOM = 64, 22, 34
 _FASTER, _SLOWER, _INK, _FAINT, _GRID = "#2f6fb0", "#c8552d", "#1f2328", "#656d76", "#d8dee4"
 
