@@ -1,5 +1,5 @@
 // The table of operators, for programs that learn an operator's name and options only at run time: the command
-// line, the Python binding and the benchmark. Later operators will add kinds of option and optional inputs:
+// line, the Python binding and the benchmark. Later operators will add kinds of option:
 // a program that walks the table must pass over what it does not know.
 #pragma once
 
@@ -17,11 +17,12 @@
 namespace tilewright {
 
 /// Which alternative of OptionValue an option takes. Both grow at the end.
-enum class OptionKind : std::uint8_t { integer = 1, integers, word, dtype, flag, scalar, margins, padding };
+enum class OptionKind : std::uint8_t { integer = 1, integers, word, dtype, flag, scalar, margins, padding, tensor };
 
-/// std::monostate leaves an option out.
-using OptionValue =
-    std::variant<std::monostate, std::int64_t, Dims, std::string, DType, bool, Scalar, Margins, Padding>;
+/// std::monostate leaves an option out. An optional input is an option whose value is its description: the plan
+/// then takes it after the required inputs, in the order of the options.
+using OptionValue = std::variant<std::monostate, std::int64_t, Dims, std::string, DType, bool, Scalar, Margins,
+                                 Padding, TensorDesc>;
 
 struct OptionInfo {
   std::string_view name;
@@ -35,7 +36,7 @@ struct Operator {
 
   std::string_view name;
   std::string_view summary;
-  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> inputs;   ///< The required ones.
   std::vector<std::string_view> outputs;  ///< All that it can have: a plan has the first, or the first few.
   std::vector<OptionInfo> options;        ///< In the order of the Python signature.
   Planner planner = nullptr;              ///< Trusts its arguments' number and kinds: call plan().

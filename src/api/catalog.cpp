@@ -55,6 +55,26 @@ IndexBase index_base_option(std::string_view op, Values values, std::size_t inde
   return choice<IndexBase>(op, "index_base", {"plane", "image", "batch"}, values, index);
 }
 
+Layout layout_option(std::string_view op, Values values, std::size_t index) {
+  return choice<Layout>(op, "layout", {"channels_first", "channels_last"}, values, index);
+}
+
+double real_or(std::string_view op, std::string_view name, Values values, std::size_t index, double otherwise) {
+  const Scalar scalar = given<Scalar>(values, index).value_or(otherwise);
+  return std::visit(
+      [&]<class T>(const T& value) -> double {
+        if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(value);
+        fail(op, name, " is ", to_string(scalar), ", but must be a real number");
+      },
+      scalar.value());
+}
+
+/// From an activation's name, and the slope after it.
+Activation activation_option(std::string_view op, Values values, std::size_t index) {
+  return {choice<Activation::Kind>(op, "activation", {"none", "relu", "silu"}, values, index),
+          real_or(op, "slope", values, index + 1, 1)};
+}
+
 /// The options that all of pooling has, from `first` on.
 template <class Options>
 Options window_options(std::string_view op, Values values, std::size_t first) {
@@ -66,7 +86,7 @@ Options window_options(std::string_view op, Values values, std::size_t first) {
           .padding = given<Padding>(values, first + 2).value_or(Padding{}),
           .dilation = given<Dims>(values, first + 3).value_or(Dims{1}),
           .ceil_mode = given<bool>(values, first + 4).value_or(false),
-          .layout = choice<Layout>(op, "layout", {"channels_first", "channels_last"}, values, first + 5)};
+          .layout = layout_option(op, values, first + 5)};
 }
 
 constexpr OptionInfo kPads{"pads", OptionKind::margins, "Cells before and after each axis; negative crops", true};
@@ -88,6 +108,15 @@ constexpr OptionInfo kTargetShape{"shape", OptionKind::integers, "The result's s
 constexpr OptionInfo kFormat{"format", OptionKind::word, "NC1HWC0, NDC1HWC0, FRACTAL_NZ, FRACTAL_Z or FRACTAL_Z_3D",
                              true};
 constexpr OptionInfo kGroups{"groups", OptionKind::integer, "The groups of a filter (default: 1)"};
+
+constexpr OptionInfo kChannelGroups{"groups", OptionKind::integer, "How many groups the channels make", true};
+constexpr OptionInfo kWeight{"weight", OptionKind::tensor, "A factor for each channel (default: 1)"};
+constexpr OptionInfo kBias{"bias", OptionKind::tensor, "An addend for each channel (default: 0)"};
+constexpr OptionInfo kActivation{"activation", OptionKind::word, "none (default), relu or silu"};
+constexpr OptionInfo kSlope{"slope", OptionKind::scalar, "silu is x * sigmoid(slope * x) (default: 1)"};
+constexpr OptionInfo kP{"p", OptionKind::scalar, "The norm's exponent: any number, inf or -inf (default: 2)"};
+constexpr OptionInfo kAxes{"axes", OptionKind::integers, "The axes to reduce (default: all)"};
+constexpr OptionInfo kKeepDims{"keepdims", OptionKind::flag, "Keep the reduced axes, with length 1 (default: no)"};
 
 std::vector<Operator> list_operators() {
   return {
@@ -238,6 +267,76 @@ std::vector<Operator> list_operators() {
          options.index_base = index_base_option("max_pool_grad_with_argmax", v, 7);
          return plan_max_pool_grad_with_argmax(in[0], in[1], options, how);
        }},
+      {"group_norm",
+       "Normalise groups of channels",
+       {"x"},
+       {"out", "mean", "rstd"},
+       {kChannelGroups,
+        kWeight,
+        kBias,
+        {"eps", OptionKind::scalar, "What is added to the variance (default: 1e-5)"},
+        kActivation,
+        kSlope,
+        kLayout,
+        {"return_stats", OptionKind::flag, "Give the mean and rstd as further results (default: no)"}},
+       [](Descs in, Values v, const PlanOptions& how) {
+         constexpr std::string_view kOp = "group_norm";
+         return plan_group_norm(
+             in[0], given<TensorDesc>(v, 1), given<TensorDesc>(v, 2),
+             {std::get<std::int64_t>(v[0]), real_or(kOp, "eps", v, 3, GroupNormOptions{}.eps),
+              activation_option(kOp, v, 4), layout_option(kOp, v, 6), given<bool>(v, 7).value_or(false)},
+             how);
+       }},
+      {"group_norm_grad",
+       "The gradients of group_norm, from its input and statistics",
+       {"x", "grad", "mean", "rstd"},
+       {"dx", "dweight", "dbias"},
+       {kChannelGroups, kWeight, kBias, kActivation, kSlope, kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         constexpr std::string_view kOp = "group_norm_grad";
+         return plan_group_norm_grad(
+             in[0], in[1], in[2], in[3], given<TensorDesc>(v, 1), given<TensorDesc>(v, 2),
+             {std::get<std::int64_t>(v[0]), activation_option(kOp, v, 3), layout_option(kOp, v, 5)}, how);
+       }},
+      {"lp_norm",
+       "A vector norm over any axes",
+       {"x"},
+       {"out"},
+       {kP, kAxes, kKeepDims, {"floor", OptionKind::scalar, "The least result (default: 0)"}, kResultType},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_lp_norm(
+             in[0],
+             {real_or("lp_norm", "p", v, 0, 2), given<Dims>(v, 1).value_or(Dims{}),
+              given<bool>(v, 2).value_or(false), real_or("lp_norm", "floor", v, 3, 0), given<DType>(v, 4)},
+             how);
+       }},
+      {"lp_norm_grad",
+       "The gradient of lp_norm, from its input and result",
+       {"x", "norm", "grad"},
+       {"out"},
+       {kP, kAxes},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_lp_norm_grad(in[0], in[1], in[2],
+                                  {real_or("lp_norm_grad", "p", v, 0, 2), given<Dims>(v, 1).value_or(Dims{})}, how);
+       }},
+      {"sum",
+       "The sum over any axes",
+       {"x"},
+       {"out"},
+       {kAxes, kKeepDims, kResultType},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_sum(
+             in[0], {given<Dims>(v, 0).value_or(Dims{}), given<bool>(v, 1).value_or(false), given<DType>(v, 2)},
+             how);
+       }},
+      {"activate",
+       "Apply relu or silu to each element",
+       {"x"},
+       {"out"},
+       {{"activation", OptionKind::word, "relu, silu or none", true}, kSlope},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_activate(in[0], {activation_option("activate", v, 0)}, how);
+       }},
   };
 }
 
@@ -251,6 +350,7 @@ std::string_view describe(OptionKind kind) {
     case OptionKind::scalar: return "a Scalar";
     case OptionKind::margins: return "a list of margins";
     case OptionKind::padding: return "a Padding";
+    case OptionKind::tensor: return "a TensorDesc";
   }
   return "left out";
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/layout.h"
+
 namespace tilewright {
 
 int64_t volume(std::span<const Axis> axes) {
@@ -11,18 +13,32 @@ int64_t volume(std::span<const Axis> axes) {
   return cells;
 }
 
-Axes simplified(Axes axes) {
-  std::erase_if(axes, [](const Axis& axis) { return axis.length == 1; });
-  std::ranges::stable_sort(axes, std::greater{}, [](const Axis& axis) { return std::abs(axis.stride[kOut]); });
-  Axes merged;
+Axes axes_of(std::initializer_list<TensorDesc> operands) {
+  Axes axes;
+  for (const int64_t length : operands.begin()->shape) axes.push_back({length, {}});
+  for (std::size_t operand = 0; operand < operands.size(); ++operand) {
+    const Dims strides = byte_strides(operands.begin()[operand]);
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) axes[axis].stride[operand] = strides[axis];
+  }
+  return axes;
+}
+
+Axes merged(const Axes& axes) {
+  Axes fewest;
   for (const Axis& axis : axes) {
-    if (!merged.empty() && merged.back().stride == advanced({}, axis.stride, axis.length)) {
-      merged.back() = {merged.back().length * axis.length, axis.stride};
+    if (axis.length == 1) continue;
+    if (!fewest.empty() && fewest.back().stride == advanced({}, axis.stride, axis.length)) {
+      fewest.back() = {fewest.back().length * axis.length, axis.stride};
     } else {
-      merged.push_back(axis);
+      fewest.push_back(axis);
     }
   }
-  return merged;
+  return fewest;
+}
+
+Axes simplified(Axes axes, std::size_t operand) {
+  std::ranges::stable_sort(axes, std::greater{}, [&](const Axis& axis) { return std::abs(axis.stride[operand]); });
+  return merged(axes);
 }
 
 int64_t make_dense(std::span<Axis> axes, std::size_t operand, int64_t element_bytes) {

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <array>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/integers.h"
+#include "tilewright/tensor.h"
 
 namespace tilewright {
 
@@ -37,9 +39,15 @@ constexpr Offsets advanced(Offsets offsets, const Offsets& stride, int64_t steps
 
 int64_t volume(std::span<const Axis> axes);
 
-/// The same cells in the fewest axes: those of length 1 dropped, the rest in the output's memory order, and
-/// neighbours merged where every operand allows it.
-Axes simplified(Axes axes);
+/// The axes of checked tensors of one shape, which are the operands in their order.
+Axes axes_of(std::initializer_list<TensorDesc> operands);
+
+/// The same cells in the same order, in the fewest axes: those of length 1 dropped, and neighbours merged where
+/// every operand allows it.
+Axes merged(const Axes& axes);
+
+/// The axes in one operand's memory order, and merged.
+Axes simplified(Axes axes, std::size_t operand = kOut);
 
 /// Gives one operand the strides of a dense buffer that holds the axes in their order. Returns its size.
 int64_t make_dense(std::span<Axis> axes, std::size_t operand, int64_t element_bytes);

@@ -7,6 +7,9 @@ namespace tilewright {
 /// The types that arithmetic takes: not the 8-bit floats.
 constexpr bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
 
+/// The type that sums of a float type are kept in.
+constexpr DType sum_dtype(DType dtype) { return dtype == DType::f64 ? DType::f64 : DType::f32; }
+
 constexpr bool is_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::u64; }
 
 constexpr bool is_signed_integer(DType dtype) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "tilewright/error.h"
+#include "tilewright/scalar.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright {
@@ -14,6 +15,7 @@ inline void append_text(std::string& text, std::string_view part) { text += part
 inline void append_text(std::string& text, DType part) { text += name_of(part); }
 inline void append_text(std::string& text, const Dims& part) { text += to_string(part); }
 inline void append_text(std::string& text, const TensorDesc& part) { text += to_string(part); }
+inline void append_text(std::string& text, double part) { text += to_string(Scalar(part)); }
 void append_text(std::string& text, std::integral auto part) { text += std::to_string(part); }
 
 template <class... Parts>

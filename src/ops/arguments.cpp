@@ -21,6 +21,21 @@ void check_float(std::string_view op, std::string_view name, DType dtype) {
   }
 }
 
+void check_dtype(std::string_view op, std::string_view name, DType dtype, DType allowed, DType also_allowed) {
+  if (dtype != allowed && dtype != also_allowed) {
+    fail(op, name, " has dtype ", dtype, ", but must be ", allowed,
+         also_allowed != allowed ? concat(" or ", also_allowed) : "");
+  }
+}
+
+void check_like(std::string_view op, std::string_view name, const TensorDesc& desc, std::string_view model_name,
+                const TensorDesc& model) {
+  if (desc.dtype != model.dtype || desc.shape != model.shape) {
+    fail(op, name, " is ", desc.dtype, " ", desc.shape, ", but must have the dtype and shape of ", model_name, ": ",
+         model.dtype, " ", model.shape);
+  }
+}
+
 DType checked_result_dtype(std::string_view op, DType input, std::optional<DType> requested) {
   const DType result = requested.value_or(input);
   const bool may_widen = size_of(input) == 2;

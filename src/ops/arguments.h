@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/dtype_kinds.h"
 #include "core/fail.h"
 #include "core/integers.h"
 #include "tilewright/tensor.h"
@@ -18,6 +19,13 @@ std::size_t checked_axis(std::string_view op, std::string_view name, int64_t axi
 
 /// Throws unless the type is f16, bf16, f32 or f64.
 void check_float(std::string_view op, std::string_view name, DType dtype);
+
+/// Throws unless the type is one of the two, which may be the same.
+void check_dtype(std::string_view op, std::string_view name, DType dtype, DType allowed, DType also_allowed);
+
+/// Throws unless the tensor has the type and the shape of the model.
+void check_like(std::string_view op, std::string_view name, const TensorDesc& desc, std::string_view model_name,
+                const TensorDesc& model);
 
 /// Throws unless the value is one of the enumerators from the first to `last`.
 template <class Enum>

@@ -22,7 +22,7 @@ Operation<SoftmaxProblem> along_axis(Signature signature, SoftmaxKind kind, int6
   std::array<Dims, kMaxOperands> strides{byte_strides(signature.add_output("out", dense_in_order_of(first, dtype))),
                                          byte_strides(first), Dims::filled(first.rank(), 0)};
   if (inputs.size() > 1) strides[kIn2] = byte_strides(inputs[1]);
-  signature.allow_in_place();
+  signature.allow_in_place(inputs.size());
 
   SoftmaxProblem problem{kind, first.dtype, dtype, masked, {}, {}};
   for (std::size_t i = 0; i < first.rank(); ++i) {
@@ -59,10 +59,7 @@ Operation<SoftmaxProblem> ops::softmax_grad(OutputStrides strides, SoftmaxKind k
   signature.add_input("y", y);
   signature.add_input("grad", grad);
   check_float(op, "y", y.dtype);
-  if (grad.dtype != y.dtype || grad.shape != y.shape) {
-    fail(op, "grad is ", grad.dtype, " ", grad.shape, ", but must have the dtype and shape of y: ", y.dtype, " ",
-         y.shape);
-  }
+  check_like(op, "grad", grad, "y", y);
   return along_axis(std::move(signature), kind, axis, y.dtype, Masked::nan);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "core/integers.h"
+#include "tilewright/activation.h"
 #include "tilewright/plan.h"
 #include "tilewright/scalar.h"
 #include "tilewright/window.h"
@@ -32,6 +34,7 @@ class PlanKey {
     if (value) add(*value);
   }
 
+  void add(double value) { add(std::bit_cast<int64_t>(value)); }
   void add(const Dims& dims);
   void add(std::string_view text);
   void add(const TensorDesc& desc);
@@ -40,6 +43,7 @@ class PlanKey {
   void add(const Margins& margins);
   void add(const Padding& padding);
   void add(const Scalar& scalar);
+  void add(const Activation& activation) { add_all(activation.kind, activation.slope); }
 
   /// An operator's struct of options. Its file in src/api defines add_options.
   template <class Options>

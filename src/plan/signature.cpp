@@ -99,10 +99,11 @@ void Signature::check(std::span<const TensorView> inputs, std::span<const Tensor
     const Addresses written(outputs[out].data(), outputs_.facts[out].range);
     for (std::size_t in = 0; in < inputs.size(); ++in) {
       if (!written.meets({inputs[in].data(), inputs_.facts[in].range})) continue;
-      if (in_place_ && inputs[in].data() == outputs[out].data() && inputs[in].desc() == outputs[out].desc())
+      const bool in_place = out == 0 && in < in_place_inputs_;
+      if (in_place && inputs[in].data() == outputs[out].data() && inputs[in].desc() == outputs[out].desc())
         continue;
       fail(op_, name, " overlaps ", inputs_.facts[in].name, ", but must be ",
-           in_place_ ? "either that very view or " : "", "memory of its own");
+           in_place ? "either that very view or " : "", "memory of its own");
     }
     for (std::size_t other = 0; other < out; ++other) {
       if (written.meets({outputs[other].data(), outputs_.facts[other].range})) {

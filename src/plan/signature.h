@@ -31,8 +31,8 @@ class Signature {
   /// Adds an output as inferred, but with the caller's strides if there are any. Returns it so.
   TensorDesc add_output(std::string_view name, TensorDesc desc);
 
-  /// Lets an output be the very same view as an input.
-  void allow_in_place() { in_place_ = true; }
+  /// Lets the first output be the very same view as one of the first few inputs.
+  void allow_in_place(std::size_t inputs) { in_place_inputs_ = inputs; }
 
   /// Ends the description: the caller's strides are no longer referred to.
   void finish();
@@ -55,7 +55,7 @@ class Signature {
   std::span<const Dims> output_strides_;
   Operands inputs_;
   Operands outputs_;
-  bool in_place_ = false;
+  std::size_t in_place_inputs_ = 0;
 };
 
 /// What src/ops makes of an operator's arguments. The problem means nothing unless the signature has work.

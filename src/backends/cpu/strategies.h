@@ -4,14 +4,19 @@
 
 namespace tilewright {
 
+struct ActivateProblem;
 struct ArgmaxGradProblem;
 struct CastProblem;
 struct CopyProblem;
+struct GroupNormGradProblem;
+struct GroupNormProblem;
+struct LpNormGradProblem;
 struct MaxPoolGradProblem;
 struct MaxPoolProblem;
 struct PackedProblem;
 struct PadGradProblem;
 struct PadProblem;
+struct ReduceProblem;
 struct SoftmaxProblem;
 
 namespace cpu {
@@ -21,11 +26,19 @@ template <class Problem>
 Strategies<Problem> strategies();
 
 template <>
+Strategies<ActivateProblem> strategies();
+template <>
 Strategies<ArgmaxGradProblem> strategies();
 template <>
 Strategies<CastProblem> strategies();
 template <>
 Strategies<CopyProblem> strategies();
+template <>
+Strategies<GroupNormGradProblem> strategies();
+template <>
+Strategies<GroupNormProblem> strategies();
+template <>
+Strategies<LpNormGradProblem> strategies();
 template <>
 Strategies<MaxPoolGradProblem> strategies();
 template <>
@@ -36,6 +49,8 @@ template <>
 Strategies<PadGradProblem> strategies();
 template <>
 Strategies<PadProblem> strategies();
+template <>
+Strategies<ReduceProblem> strategies();
 template <>
 Strategies<SoftmaxProblem> strategies();
 

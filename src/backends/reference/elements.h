@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "tilewright/dtype.h"
+#include "core/strided.h"
 
 namespace tilewright::reference {
 
@@ -17,5 +17,13 @@ Number read_element(DType dtype, const std::byte* element);
 
 /// Integers are truncated and clamped, with 0 for NaN.
 void write_element(DType dtype, std::byte* element, Number value);
+
+inline long double read_entry(const Strided& list, const std::byte* tensor, int64_t index) {
+  return read_element(list.dtype(), tensor + list.offset(index)).real;
+}
+
+inline void write_entry(const Strided& list, std::byte* tensor, int64_t index, long double value) {
+  write_element(list.dtype(), tensor + list.offset(index), {value});
+}
 
 }  // namespace tilewright::reference

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/reference/arithmetic.h"
 #include "backends/reference/elements.h"
 #include "backends/reference/strategies.h"
 
@@ -21,12 +22,9 @@ class Line {
 
   template <class Term>
   long double sum(Term term) const {
-    // Pairwise, as even a long double would lose an f64's last bits over millions of terms.
-    const auto range = [&](const auto& self, int64_t begin, int64_t end) -> long double {
-      const int64_t middle = begin + (end - begin) / 2;
-      return end - begin == 1 ? term(begin) : self(self, begin, middle) + self(self, middle, end);
-    };
-    return range(range, 0, problem_.axis.length);
+    Sum sum;
+    for (int64_t i = 0; i < problem_.axis.length; ++i) sum.add(term(i));
+    return sum.total();
   }
 
   template <class Result>

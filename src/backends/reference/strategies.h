@@ -10,26 +10,36 @@
 
 namespace tilewright {
 
+struct ActivateProblem;
 struct ArgmaxGradProblem;
 struct CastProblem;
 struct CopyProblem;
+struct GroupNormGradProblem;
+struct GroupNormProblem;
+struct LpNormGradProblem;
 struct MaxPoolGradProblem;
 struct MaxPoolProblem;
 struct PackedProblem;
 struct PadGradProblem;
 struct PadProblem;
+struct ReduceProblem;
 struct SoftmaxProblem;
 
 namespace reference {
 
+void evaluate(const ActivateProblem& problem, const Launch& launch);
 void evaluate(const ArgmaxGradProblem& problem, const Launch& launch);
 void evaluate(const CastProblem& problem, const Launch& launch);
 void evaluate(const CopyProblem& problem, const Launch& launch);
+void evaluate(const GroupNormGradProblem& problem, const Launch& launch);
+void evaluate(const GroupNormProblem& problem, const Launch& launch);
+void evaluate(const LpNormGradProblem& problem, const Launch& launch);
 void evaluate(const MaxPoolGradProblem& problem, const Launch& launch);
 void evaluate(const MaxPoolProblem& problem, const Launch& launch);
 void evaluate(const PackedProblem& problem, const Launch& launch);
 void evaluate(const PadGradProblem& problem, const Launch& launch);
 void evaluate(const PadProblem& problem, const Launch& launch);
+void evaluate(const ReduceProblem& problem, const Launch& launch);
 void evaluate(const SoftmaxProblem& problem, const Launch& launch);
 
 template <class Problem>

@@ -1,0 +1,91 @@
+#include "ops/group_norm.h"
+
+#include <vector>
+
+#include "api/make_plan.h"
+
+namespace tilewright {
+
+// Binding every member makes a new one a compile error here, not a stale plan.
+
+template <>
+void PlanKey::add_options(const GroupNormOptions& options) {
+  const auto& [groups, eps, activation, layout, return_stats] = options;
+  add_all(groups, eps, activation, layout, return_stats);
+}
+
+template <>
+void PlanKey::add_options(const GroupNormGradOptions& options) {
+  const auto& [groups, activation, layout] = options;
+  add_all(groups, activation, layout);
+}
+
+namespace {
+
+using OptionalView = std::optional<TensorView>;
+
+std::optional<TensorDesc> desc_of(const OptionalView& view) {
+  return view ? std::optional(view->desc()) : std::nullopt;
+}
+
+/// Runs plan_for(how) on the inputs and on those parameters that there are.
+template <class PlanFor>
+void run_once(std::initializer_list<TensorView> required, const OptionalView& weight, const OptionalView& bias,
+              std::initializer_list<TensorView> outputs, const RunContext& context, PlanFor plan_for) try {
+  std::vector<TensorView> inputs;
+  inputs.reserve(required.size() + 2);
+  inputs.assign(required);
+  if (weight) inputs.push_back(*weight);
+  if (bias) inputs.push_back(*bias);
+  PlanOptions how = one_shot(*outputs.begin(), context);
+  for (const TensorView& output : std::span(outputs).subspan(1))
+    how.output_strides.push_back(output.desc().strides);
+  plan_for(how).run(inputs, std::span(outputs), context);
+} catch (const std::bad_alloc&) {
+  throw_out_of_memory();
+}
+
+}  // namespace
+
+Plan plan_group_norm(const TensorDesc& x, const std::optional<TensorDesc>& weight,
+                     const std::optional<TensorDesc>& bias, const GroupNormOptions& options,
+                     const PlanOptions& how) {
+  return make_plan(ops::group_norm, how, x, weight, bias, options);
+}
+
+void group_norm(const TensorView& x, const OptionalView& weight, const OptionalView& bias, const TensorView& y,
+                const GroupNormOptions& options, const RunContext& context) {
+  if (options.return_stats) fail("group_norm", "return_stats is true, but there are no tensors for the statistics");
+  run_once({x}, weight, bias, {y}, context, [&](const PlanOptions& how) {
+    return plan_group_norm(x.desc(), desc_of(weight), desc_of(bias), options, how);
+  });
+}
+
+void group_norm(const TensorView& x, const OptionalView& weight, const OptionalView& bias, const TensorView& y,
+                const TensorView& mean, const TensorView& rstd, const GroupNormOptions& options,
+                const RunContext& context) {
+  GroupNormOptions with_stats = options;
+  with_stats.return_stats = true;
+  run_once({x}, weight, bias, {y, mean, rstd}, context, [&](const PlanOptions& how) {
+    return plan_group_norm(x.desc(), desc_of(weight), desc_of(bias), with_stats, how);
+  });
+}
+
+Plan plan_group_norm_grad(const TensorDesc& x, const TensorDesc& grad, const TensorDesc& mean,
+                          const TensorDesc& rstd, const std::optional<TensorDesc>& weight,
+                          const std::optional<TensorDesc>& bias, const GroupNormGradOptions& options,
+                          const PlanOptions& how) {
+  return make_plan(ops::group_norm_grad, how, x, grad, mean, rstd, weight, bias, options);
+}
+
+void group_norm_grad(const TensorView& x, const TensorView& grad, const TensorView& mean, const TensorView& rstd,
+                     const OptionalView& weight, const OptionalView& bias, const TensorView& dx,
+                     const TensorView& dweight, const TensorView& dbias, const GroupNormGradOptions& options,
+                     const RunContext& context) {
+  run_once({x, grad, mean, rstd}, weight, bias, {dx, dweight, dbias}, context, [&](const PlanOptions& how) {
+    return plan_group_norm_grad(x.desc(), grad.desc(), mean.desc(), rstd.desc(), desc_of(weight), desc_of(bias),
+                                options, how);
+  });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,118 @@
+#include "ops/group_norm.h"
+
+#include <cmath>
+
+#include "backends/reference/arithmetic.h"
+#include "backends/reference/elements.h"
+#include "backends/reference/strategies.h"
+
+namespace tilewright::reference {
+namespace {
+
+/// The tensors' elements, by group and channel. Groups are counted through all the images.
+struct Elements {
+  const Groups& problem;
+  const Launch& launch;
+
+  int64_t groups() const { return problem.images.length * problem.groups.length; }
+  long double x(const Offsets& at) const { return read_element(problem.dtype, launch.input(0) + at[kIn]).real; }
+  long double grad(const Offsets& at) const { return read_element(problem.dtype, launch.input(1) + at[kIn2]).real; }
+  long double weight(int64_t channel) const { return parameter(problem.weight, channel, 1); }
+  long double bias(int64_t channel) const { return parameter(problem.bias, channel, 0); }
+  void write(const Offsets& at, long double value) const {
+    write_element(problem.dtype, launch.output(0) + at[kOut], {value});
+  }
+
+  long double parameter(const std::optional<Groups::Parameter>& given, int64_t channel,
+                        long double otherwise) const {
+    return given ? read_entry(given->values, launch.input(given->input), channel) : otherwise;
+  }
+
+  /// Calls visit(offsets) for each position.
+  template <class Visit>
+  void each_of_channel(int64_t image, int64_t channel, Visit visit) const {
+    const Offsets start = advanced(advanced({}, problem.images.stride, image), problem.channels.stride, channel);
+    for_each_cell(problem.positions, visit, start);
+  }
+
+  /// Calls visit(channel, offsets) for each element.
+  template <class Visit>
+  void each_of_group(int64_t group, Visit visit) const {
+    const int64_t first = group % problem.groups.length * problem.channels.length;
+    for (int64_t channel = first; channel < first + problem.channels.length && problem.size() > 0; ++channel) {
+      each_of_channel(group / problem.groups.length, channel, [&](const Offsets& at) { visit(channel, at); });
+    }
+  }
+
+  template <class Term>
+  long double average(int64_t group, Term term) const {
+    Sum sum;
+    each_of_group(group, [&](int64_t channel, const Offsets& at) { sum.add(term(channel, at)); });
+    return sum.total() / static_cast<long double>(problem.size());
+  }
+};
+
+}  // namespace
+
+void evaluate(const GroupNormProblem& problem, const Launch& launch) {
+  const Elements elements{problem, launch};
+  for (int64_t group = 0; group < elements.groups(); ++group) {
+    const long double rough = elements.average(group, [&](int64_t, const Offsets& at) { return elements.x(at); });
+    // What the mean lost in rounding matters to f64 data that is nearly constant.
+    const long double rest =
+        elements.average(group, [&](int64_t, const Offsets& at) { return elements.x(at) - rough; });
+    const auto centred = [&](const Offsets& at) { return elements.x(at) - rough - rest; };
+    const long double variance =
+        elements.average(group, [&](int64_t, const Offsets& at) { return centred(at) * centred(at); });
+    const long double rstd = 1 / std::sqrt(variance + problem.eps);
+    elements.each_of_group(group, [&](int64_t channel, const Offsets& at) {
+      const long double y = centred(at) * rstd * elements.weight(channel) + elements.bias(channel);
+      elements.write(at, activated(problem.activation, y));
+    });
+    if (problem.mean && problem.rstd) {
+      write_entry(*problem.mean, launch.output(1), group, problem.size() > 0 ? rough : 0);
+      write_entry(*problem.rstd, launch.output(2), group, rstd);
+    }
+  }
+}
+
+void evaluate(const GroupNormGradProblem& problem, const Launch& launch) {
+  const Elements elements{problem, launch};
+  const auto rstd = [&](int64_t group) { return read_entry(problem.rstd, launch.input(3), group); };
+  const auto normalised = [&](int64_t group, const Offsets& at) {
+    return (elements.x(at) - read_entry(problem.mean, launch.input(2), group)) * rstd(group);
+  };
+  const auto grad = [&](int64_t group, int64_t channel, const Offsets& at) {
+    const long double y = normalised(group, at) * elements.weight(channel) + elements.bias(channel);
+    return through_activation(problem.activation, y, elements.grad(at));
+  };
+
+  // These come first, as dx may overwrite an input.
+  for (int64_t channel = 0; channel < problem.all_channels(); ++channel) {
+    Sum dweight;
+    Sum dbias;
+    for (int64_t image = 0; image < problem.images.length && problem.size() > 0; ++image) {
+      const int64_t group = image * problem.groups.length + channel / problem.channels.length;
+      elements.each_of_channel(image, channel, [&](const Offsets& at) {
+        dweight.add(grad(group, channel, at) * normalised(group, at));
+        dbias.add(grad(group, channel, at));
+      });
+    }
+    write_entry(problem.dweight, launch.output(1), channel, dweight.total());
+    write_entry(problem.dbias, launch.output(2), channel, dbias.total());
+  }
+
+  for (int64_t group = 0; problem.size() > 0 && group < elements.groups(); ++group) {
+    const auto weighted = [&](int64_t channel, const Offsets& at) {
+      return grad(group, channel, at) * elements.weight(channel);
+    };
+    const long double offset = elements.average(group, weighted);
+    const long double slope = elements.average(
+        group, [&](int64_t channel, const Offsets& at) { return weighted(channel, at) * normalised(group, at); });
+    elements.each_of_group(group, [&](int64_t channel, const Offsets& at) {
+      elements.write(at, rstd(group) * (weighted(channel, at) - offset - normalised(group, at) * slope));
+    });
+  }
+}
+
+}  // namespace tilewright::reference

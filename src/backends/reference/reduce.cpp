@@ -1,0 +1,80 @@
+#include "ops/reduce.h"
+
+#include <cmath>
+#include <limits>
+
+#include "backends/reference/arithmetic.h"
+#include "backends/reference/elements.h"
+#include "backends/reference/strategies.h"
+
+namespace tilewright::reference {
+namespace {
+
+struct Line {
+  DType dtype;
+  const std::byte* tensor;
+  const Axes& axes;
+  Offsets start;
+
+  /// Calls visit(x, offsets) for each element.
+  template <class Visit>
+  void each(Visit visit) const {
+    if (volume(axes) == 0) return;
+    for_each_cell(axes, [&](const Offsets& at) { visit(read_element(dtype, tensor + at[kIn]).real, at); }, start);
+  }
+
+  template <class Term>
+  long double sum(Term term) const {
+    Sum sum;
+    each([&](long double x, const Offsets&) { sum.add(term(x)); });
+    return sum.total();
+  }
+};
+
+long double norm_of(const Line& line, double p) {
+  if (p == 0) return line.sum([](long double x) { return x != 0 ? 1 : 0; });
+  long double extreme = p > 0 ? 0 : std::numeric_limits<long double>::infinity();
+  line.each([&](long double x, const Offsets&) {
+    if (std::isnan(x) || (p > 0 ? std::abs(x) > extreme : std::abs(x) < extreme)) extreme = std::abs(x);
+  });
+  if (std::isinf(p) || extreme == 0 || !std::isfinite(extreme)) return extreme;
+  const long double sum = line.sum([&](long double x) { return std::pow(std::abs(x) / extreme, p); });
+  return extreme * std::pow(sum, 1.0L / p);
+}
+
+/// The norm's derivative by one element. `ties` counts those that equal the norm.
+long double derivative(long double x, long double norm, double p, long double ties) {
+  if (std::isnan(x)) return x;
+  const long double sign = x > 0 ? 1 : x < 0 ? -1 : 0;
+  if (p == 1) return sign;
+  if (std::isinf(p)) return std::abs(x) == norm ? sign / ties : 0;
+  if (std::isnan(norm)) return norm;
+  return x == 0 || norm == 0 ? 0 : sign * std::pow(std::abs(x / norm), p - 1.0L);
+}
+
+}  // namespace
+
+void evaluate(const ReduceProblem& problem, const Launch& launch) {
+  for_each_cell(problem.kept, [&](const Offsets& start) {
+    const Line line{problem.input, launch.input(0) + problem.origin, problem.reduced, start};
+    long double result = problem.p ? norm_of(line, *problem.p) : line.sum(std::identity{});
+    if (problem.p && result < problem.floor) result = problem.floor;
+    write_element(problem.output, launch.output(0) + start[kOut], {result});
+  });
+}
+
+void evaluate(const LpNormGradProblem& problem, const Launch& launch) {
+  int64_t index = 0;
+  for_each_cell(problem.kept, [&](const Offsets& start) {
+    const Line line{problem.dtype, launch.input(0), problem.reduced, start};
+    const long double norm = std::abs(read_entry(problem.norm, launch.input(1), index));
+    const long double grad = read_entry(problem.grad, launch.input(2), index++);
+    const long double ties = line.sum([&](long double x) { return std::abs(x) == norm ? 1 : 0; });
+    line.each([&](long double x, const Offsets& at) {
+      const long double dx = problem.p == 0 ? 0 : grad * derivative(x, norm, problem.p, ties);
+      write_element(problem.dtype, launch.output(0) + at[kOut], {dx});
+    });
+  });
+}
+
+}  // namespace tilewright::reference

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "core/axes.h"
+#include "ops/arguments.h"
+#include "plan/signature.h"
+#include "tilewright/activation.h"
+
+namespace tilewright {
+
+struct ActivateProblem {
+  DType dtype = DType::f32;
+  Activation activation;
+  Axes axes;  ///< Simplified.
+};
+
+std::string to_string(const Activation& activation);
+std::string to_string(const ActivateProblem& problem);
+
+namespace ops {
+
+void check_activation(std::string_view op, const Activation& activation);
+
+Operation<ActivateProblem> activate(OutputStrides strides, const TensorDesc& x, const Activation& activation);
+
+}  // namespace ops
+}  // namespace tilewright
