@@ -58,23 +58,33 @@ void add_explain_flags(CLI::App& app) {
   add_json_flag(app);
 }
 
-// A line for each of the operator's options whose spelling its type's name does not give away.
-std::string spellings_of(const Operator& op) {
-  std::string text;
-  for (const OptionInfo& option : op.options) {
-    if (option.kind == OptionKind::margins) {
-      text += "MARGINS: 1 for every end, 1:2 for before and after every axis, or a pair per axis: 0:0,1:2.\n";
-    } else if (option.kind == OptionKind::padding) {
-      text += "PADDING: same, valid, 1 for every side, or per spatial axis a number or before:after: 1,0:1.\n";
-    } else if (option.kind == OptionKind::scalar) {
-      text += "SCALAR: as in 7, -0.5, nan, -inf, 1+2j or true; or an element's memory in hex: bytes:00ff.\n";
-    }
-  }
-  return text;
+// What the help calls an option's value. `explain` reads no files, so there an optional input is given by its
+// shape.
+std::string type_of(const OptionInfo& option, Command command) {
+  if (option.kind == OptionKind::tensor) return command == Command::run ? "FILE" : "SHAPE";
+  // Only a fill value is an element, of any type.
+  if (option.kind == OptionKind::scalar && option.name != "value") return "NUMBER";
+  return upper_case(name_of(option.kind));
 }
 
-void add_operator(CLI::App& parent, const Operator& op) {
+// A line for each type whose spelling its name does not give away.
+std::string spelling_of(std::string_view type) {
+  if (type == "MARGINS") {
+    return "MARGINS: 1 for every end, 1:2 for before and after every axis, or a pair per axis: 0:0,1:2.\n";
+  }
+  if (type == "PADDING") {
+    return "PADDING: same, valid, 1 for every side, or per spatial axis a number or before:after: 1,0:1.\n";
+  }
+  if (type == "SCALAR") {
+    return "SCALAR: as in 7, -0.5, nan, -inf, 1+2j or true; or an element's memory in hex: bytes:00ff.\n";
+  }
+  return "";
+}
+
+void add_operator(CLI::App& parent, Command command, const Operator& op) {
   CLI::App& app = *parent.add_subcommand(std::string(op.name), std::string(op.summary))->group("Operators");
+  std::vector<std::string_view> inputs = op.inputs;
+  std::string spellings;
   for (const OptionInfo& option : op.options) {
     if (option.kind == OptionKind::flag) {
       app.add_flag(flag_of(option))
@@ -83,10 +93,12 @@ void add_operator(CLI::App& parent, const Operator& op) {
           ->disable_flag_override();
       continue;
     }
-    add_text(app, flag_of(option), upper_case(name_of(option.kind)), std::string(option.help), "Operator options")
-        ->required(option.required);
+    const std::string type = type_of(option, command);
+    add_text(app, flag_of(option), type, std::string(option.help), "Operator options")->required(option.required);
+    spellings += spelling_of(type);
+    if (option.kind == OptionKind::tensor) inputs.push_back(option.name);
   }
-  if (parent.get_name() == "run") {
+  if (command == Command::run) {
     add_run_flags(app, op);
   } else {
     add_explain_flags(app);
@@ -94,7 +106,7 @@ void add_operator(CLI::App& parent, const Operator& op) {
   add_text(app, "--backend", "NAME", "One of those that `tilewright info` lists", "Planning");
   add_text(app, "--strategy", "NAME", "Force one of those that `tilewright explain` lists", "Planning");
   add_text(app, "--threads", "INTEGER", "The most threads to use", "Planning");
-  app.footer(spellings_of(op) + "NAME= gives a value to one input (" + join(op.inputs) +
+  app.footer(spellings + "NAME= gives a value to one input (" + join(inputs) +
              "); without it, the value is for all the rest.");
 }
 
@@ -107,14 +119,33 @@ int parse_threads(const std::string& text) {
   return static_cast<int>(threads);
 }
 
-Request read_operator_flags(const CLI::App& app) {
+// `text` is the input's file, or else its shape.
+void add_optional_input(const OptionInfo& option, const std::string& text, Request& request) {
+  request.input_names.push_back(option.name);
+  InputFlags& flags = request.inputs.emplace_back();
+  if (request.command == Command::run) {
+    request.input_paths.push_back(text);
+  } else {
+    flags.shape = about<UsageError>(flag_of(option), [&] { return parse_shape(text); });
+  }
+}
+
+Request read_operator_flags(const CLI::App& app, Command command) {
   Request request;
+  request.command = command;
   request.op = &find_operator(app.get_name());
+  request.input_names = request.op->inputs;
+  request.inputs.resize(request.input_names.size());
+  if (command == Command::run) {
+    for (const std::string_view input : request.input_names) {
+      request.input_paths.push_back(app.get_option(upper_case(input))->results().front());
+    }
+  }
   for (const OptionInfo& option : request.op->options) {
     const auto text = value_of(app, flag_of(option));
     request.options.push_back(text ? parse_option(option, *text) : OptionValue{});
+    if (text && option.kind == OptionKind::tensor) add_optional_input(option, *text, request);
   }
-  request.inputs.resize(request.op->inputs.size());
   parse_input_shapes(app.get_option("--input-shape")->results(), request);
   parse_input_dtypes(app.get_option("--input-dtype")->results(), request);
   if (const auto backend = value_of(app, "--backend")) request.how.backend = parse_backend(*backend);
@@ -124,11 +155,7 @@ Request read_operator_flags(const CLI::App& app) {
 }
 
 Request read_run_flags(const CLI::App& app) {
-  Request request = read_operator_flags(app);
-  request.command = Command::run;
-  for (const std::string_view input : request.op->inputs) {
-    request.input_paths.push_back(app.get_option(upper_case(input))->results().front());
-  }
+  Request request = read_operator_flags(app, Command::run);
   request.output_paths = app.get_option("--output")->results();
   // With several, it takes the plan to tell how many there are.
   if (request.op->outputs.size() == 1) check_output_count(request, 1);
@@ -141,8 +168,7 @@ Request read_run_flags(const CLI::App& app) {
 }
 
 Request read_explain_flags(const CLI::App& app) {
-  Request request = read_operator_flags(app);
-  request.command = Command::explain;
+  Request request = read_operator_flags(app, Command::explain);
   request.json = app.count("--json") > 0;
   parse_input_strides(app.get_option("--input-strides")->results(), request);
   if (const auto target = value_of(app, "--target")) request.how.target = named_target(*target);
@@ -175,8 +201,8 @@ std::optional<Request> parse_command_line(int argc, const char* const* argv) {
   CLI::App& info = *app.add_subcommand("info", "Describe this build and this machine");
   add_json_flag(info);
   for (const Operator& op : operators()) {
-    add_operator(run, op);
-    add_operator(explain, op);
+    add_operator(run, Command::run, op);
+    add_operator(explain, Command::explain, op);
   }
   app.footer(
       "Examples:\n"

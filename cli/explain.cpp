@@ -24,15 +24,15 @@ std::string explain(const Request& request) {
   std::vector<TensorDesc> inputs;
   inputs.reserve(request.inputs.size());
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
-    inputs.push_back(describe(request.op->inputs[i], request.inputs[i]));
+    inputs.push_back(describe(request.input_names[i], request.inputs[i]));
   }
   PlanOptions how = request.how;
   if (request.threads) {
     how.target = how.target.value_or(host_target());
     how.target->cores = *request.threads;
   }
-  const Plan plan = request.op->plan(inputs, request.options, how);
-  return request.json ? plan_as_json(*request.op, plan) : plan.explain();
+  const Plan plan = make_plan(request, inputs, how);
+  return request.json ? plan_as_json(*request.op, request.input_names, plan) : plan.explain();
 }
 
 }  // namespace tilewright::cli

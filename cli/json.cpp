@@ -69,12 +69,12 @@ Json operator_json(const Operator& op) {
 
 }  // namespace
 
-std::string plan_as_json(const Operator& op, const Plan& plan) {
+std::string plan_as_json(const Operator& op, std::span<const std::string_view> input_names, const Plan& plan) {
   const Explanation& explanation = plan.explanation();
   Json tiling = Json::object();
   for (const Explanation::Figure& figure : explanation.tiling) tiling[figure.name] = figure.values;
   const Json json = {{"operator", op.name},
-                     {"inputs", tensors_json(op.inputs, plan.inputs())},
+                     {"inputs", tensors_json(input_names, plan.inputs())},
                      {"outputs", tensors_json(op.outputs, plan.outputs())},
                      {"backend", name_of(plan.backend())},
                      {"target", target_json(plan.target())},

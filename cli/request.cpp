@@ -8,14 +8,6 @@
 namespace tilewright::cli {
 namespace {
 
-Dims parse_shape(const std::string& text) {
-  const Dims shape = parse_integers(text);
-  if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; })) {
-    throw UsageError(to_string(shape) + " has a negative length");
-  }
-  return shape;
-}
-
 // One of the library's types, or NumPy's "V12" for elements of 12 bytes that are only moved.
 ElementType parse_element_type(const std::string& text) {
   if (text.starts_with('V')) {
@@ -25,10 +17,19 @@ ElementType parse_element_type(const std::string& text) {
   return ElementType::of(parse_dtype(text));
 }
 
+[[noreturn]] void refuse_input_name(const std::string& name, const Request& request) {
+  for (const OptionInfo& option : request.op->options) {
+    if (option.kind == OptionKind::tensor && option.name == name) {
+      throw UsageError(name + " is an input only if " + flag_of(option) + " is given");
+    }
+  }
+  throw UsageError("no input is called '" + name + "'; there are: " + join(request.input_names));
+}
+
 template <class Value>
 void parse_per_input(const std::string& flag, std::span<const std::string> values, Request& request,
                      std::optional<Value> InputFlags::* field, Value (*parse)(const std::string&)) {
-  const std::vector<std::string_view>& names = request.op->inputs;
+  const std::vector<std::string_view>& names = request.input_names;
   std::optional<Value> for_the_rest;
   about<UsageError>(flag, [&] {
     for (const std::string& value : values) {
@@ -41,7 +42,7 @@ void parse_per_input(const std::string& flag, std::span<const std::string> value
       }
       const std::string name = value.substr(0, equals);
       const auto index = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
-      if (index == names.size()) throw UsageError("no input is called '" + name + "'; there are: " + join(names));
+      if (index == names.size()) refuse_input_name(name, request);
       if (request.inputs[index].*field) throw UsageError("given twice for " + name);
       request.inputs[index].*field = parse(value.substr(equals + 1));
     }
@@ -52,6 +53,16 @@ void parse_per_input(const std::string& flag, std::span<const std::string> value
 }
 
 }  // namespace
+
+Plan make_plan(const Request& request, std::span<const TensorDesc> inputs, const PlanOptions& how) {
+  const std::size_t required = request.op->inputs.size();
+  std::vector<OptionValue> options = request.options;
+  std::size_t next = required;
+  for (OptionValue& option : options) {
+    if (std::holds_alternative<TensorDesc>(option)) option = inputs[next++];
+  }
+  return request.op->plan(inputs.first(required), options, how);
+}
 
 std::string flag_of(const OptionInfo& option) {
   if (option.name == "input_shape") return "--shape";  // --input-shape describes the command's own inputs.
@@ -70,6 +81,7 @@ std::string_view name_of(OptionKind kind) {
     case OptionKind::scalar: return "scalar";
     case OptionKind::margins: return "margins";
     case OptionKind::padding: return "padding";
+    case OptionKind::tensor: return "tensor";
   }
   __builtin_unreachable();
 }
@@ -85,9 +97,18 @@ OptionValue parse_option(const OptionInfo& option, const std::string& text) {
       case OptionKind::scalar: return parse_scalar(text);
       case OptionKind::margins: return parse_margins(text);
       case OptionKind::padding: return parse_padding(text);
+      case OptionKind::tensor: return TensorDesc();
     }
     __builtin_unreachable();
   });
+}
+
+Dims parse_shape(const std::string& text) {
+  const Dims shape = parse_integers(text);
+  if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; })) {
+    throw UsageError(to_string(shape) + " has a negative length");
+  }
+  return shape;
 }
 
 void parse_input_shapes(std::span<const std::string> values, Request& request) {

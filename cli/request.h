@@ -28,8 +28,10 @@ struct Request {
   bool json = false;
 
   const Operator* op = nullptr;
-  std::vector<OptionValue> options;  ///< One per option of the operator.
-  std::vector<InputFlags> inputs;    ///< One per input.
+  /// One per option of the operator. An optional input that is given has an empty description, for make_plan.
+  std::vector<OptionValue> options;
+  std::vector<std::string_view> input_names;  ///< The required inputs, then the optional ones that are given.
+  std::vector<InputFlags> inputs;             ///< One per name.
   PlanOptions how;
   std::optional<int> threads;
 
@@ -38,14 +40,20 @@ struct Request {
   FileFormat output_format = FileFormat::by_name;
 };
 
+/// Takes a description for each of the request's inputs.
+Plan make_plan(const Request& request, std::span<const TensorDesc> inputs, const PlanOptions& how);
+
 /// "--output-padding" for output_padding.
 std::string flag_of(const OptionInfo& option);
 
 /// The enumerator's own name.
 std::string_view name_of(OptionKind kind);
 
-/// A flag has no text: that it is given makes it true.
+/// A flag has no text: that it is given makes it true. An optional input's text is left to the command.
 OptionValue parse_option(const OptionInfo& option, const std::string& text);
+
+/// Lengths that are not negative.
+Dims parse_shape(const std::string& text);
 
 /// Each takes its flag's values, of the form NAME=VALUE for one input or VALUE for all that are not named.
 void parse_input_shapes(std::span<const std::string> values, Request& request);

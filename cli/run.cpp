@@ -34,7 +34,7 @@ Plan plan_for_files(const Request& request, const std::vector<Array>& inputs, co
   descs.reserve(inputs.size());
   for (const Array& input : inputs) descs.push_back(input.layout.desc());
   try {
-    return request.op->plan(descs, request.options, how);
+    return make_plan(request, descs, how);
   } catch (const Error& error) {
     // The library knows nothing of files, so cannot say why a tensor that was saved as bfloat16 has no type.
     std::string message = error.what();
