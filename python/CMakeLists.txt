@@ -28,6 +28,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/call.cpp
   extension/dlpack.cpp
   extension/errors.cpp
+  extension/input_names.cpp
   extension/module.cpp
   extension/numpy_arrays.cpp
   extension/operand.cpp

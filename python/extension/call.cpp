@@ -11,6 +11,7 @@
 #include "gil.h"
 #include "operand.h"
 #include "options.h"
+#include "scalars.h"
 #include "tilewright/error.h"
 #include "torch_tensors.h"
 
@@ -24,31 +25,32 @@ std::span<PyObject* const> items_of(nb::handle tuple) {
   return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
 }
 
-std::string list_of(std::span<const std::string_view> names) {
-  std::string text;
-  for (const std::string_view name : names) text += (text.empty() ? "" : ", ") + std::string(name);
-  return "(" + text + ")";
-}
-
-/// A type that every operator takes for an input of this name.
-DType usual_dtype(std::string_view input) { return input == "indices" ? DType::i64 : DType::f32; }
-
 /// The arrays of one call.
 class Call {
  public:
-  Call(const Operator& op, std::span<PyObject* const> inputs, nb::handle out) : op_(op), out_object_(out) {
-    inputs_.reserve(inputs.size());
-    for (std::size_t i = 0; i < inputs.size(); ++i)
-      inputs_.push_back(borrow(inputs[i], input_name(i), Access::read));
+  Call(const Operator& op, std::size_t most_inputs) : op_(op) {
+    inputs_.reserve(most_inputs);
+    input_names_.reserve(most_inputs);
+  }
+
+  /// In the plan's order: the required inputs, then the optional ones.
+  const TensorDesc& add_input(std::string_view name, nb::handle array) {
+    input_names_.push_back(name);
+    inputs_.push_back(borrow(array, {op_.name, name}, Access::read));
+    return inputs_.back().desc;
+  }
+
+  void set_out(nb::handle out) {
+    out_object_ = out;
     if (out.is_none()) return;
-    if (op.outputs.size() == 1 || !PyTuple_Check(out.ptr())) {
+    if (op_.outputs.size() == 1 || !PyTuple_Check(out.ptr())) {
       outs_.push_back(borrow(out, out_name(0), Access::write));
       return;
     }
     // A tuple of a wrong length is refused by check_outs, which knows the right one.
     const std::span<PyObject* const> arrays = items_of(out);
-    outs_.reserve(op.outputs.size());
-    for (std::size_t i = 0; i < std::min(arrays.size(), op.outputs.size()); ++i)
+    outs_.reserve(op_.outputs.size());
+    for (std::size_t i = 0; i < std::min(arrays.size(), op_.outputs.size()); ++i)
       outs_.push_back(borrow(arrays[i], out_name(i), Access::write));
   }
 
@@ -58,8 +60,8 @@ class Call {
   /// A plan for these arrays, which writes with the strides of `out` if there is one.
   Plan plan(std::span<const OptionValue> options, PlanOptions& how) {
     std::pmr::vector<TensorDesc> descs(&memory_);
-    descs.reserve(inputs_.size());
-    for (const Operand& input : inputs_) descs.push_back(input.desc);
+    descs.reserve(op_.inputs.size());
+    for (const Operand& input : std::span(inputs_).first(op_.inputs.size())) descs.push_back(input.desc);
     for (const Operand& out : outs_) how.output_strides.push_back(out.desc.strides);
     try {
       return op_.plan(descs, options, how);
@@ -132,7 +134,7 @@ class Call {
   }
 
  private:
-  Argument input_name(std::size_t index) const { return {op_.name, op_.inputs[index]}; }
+  Argument input_name(std::size_t index) const { return {op_.name, input_names_[index]}; }
   Argument out_name(std::size_t index) const { return {op_.name, index == 0 ? "out" : op_.outputs[index]}; }
 
   /// Appends a view of each to `views`.
@@ -168,13 +170,35 @@ class Call {
     return (a.library == Library::torch) == (b.library == Library::torch) && a.native_dtype.equal(b.native_dtype);
   }
 
+  /// Whether the call would do if all its inputs were float32, but for perhaps one, after the first, of indices.
+  bool plans_with_usual_types(std::span<TensorDesc> descs, std::span<OptionValue> options) const {
+    std::vector<TensorDesc*> inputs;
+    for (TensorDesc& desc : descs) inputs.push_back(&desc);
+    for (OptionValue& option : options) {
+      if (auto* const desc = std::get_if<TensorDesc>(&option)) inputs.push_back(desc);
+    }
+    for (std::size_t indices = 0; indices < inputs.size(); ++indices) {
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        *inputs[i] =
+            TensorDesc(i > 0 && i == indices ? DType::i64 : DType::f32, inputs[i]->shape, inputs[i]->strides);
+      }
+      try {
+        op_.plan(descs, options);
+        return true;
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    return false;
+  }
+
   /// After planning has failed, raises a better exception if the cause is `out` or an input's type: the library
   /// sees only the strides of the one, and knows neither the other's name nor Python's TypeError.
   void blame_arrays(std::span<TensorDesc> descs, std::span<const OptionValue> options) const {
     // A fill value that does not suit the input's type is the value's fault, so these attempts go without it.
     std::vector<OptionValue> others(options.begin(), options.end());
     for (OptionValue& option : others) {
-      if (std::holds_alternative<Scalar>(option)) option = Scalar();
+      if (std::holds_alternative<Scalar>(option)) option = std::monostate();
     }
     std::string message;
     try {
@@ -183,15 +207,7 @@ class Call {
     } catch (const Error& error) {
       message = error.what();
     }
-    try {
-      for (std::size_t i = 0; i < descs.size(); ++i) {
-        descs[i] = TensorDesc(usual_dtype(op_.inputs[i]), descs[i].shape, descs[i].strides);
-      }
-      op_.plan(descs, others);
-    } catch (const Error&) {
-      return;
-    }
-    // The call would do with inputs of the usual types, so the fault is in theirs.
+    if (!plans_with_usual_types(descs, others)) return;
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (inputs_[i].desc.dtype == DType::opaque) fail(PyExc_TypeError, input_name(i), why_opaque(inputs_[i]));
     }
@@ -200,9 +216,10 @@ class Call {
 
   const Operator& op_;
   // A tiny call would notice malloc, so its lists live on the stack.
-  std::array<std::byte, 12288> storage_;
+  std::array<std::byte, 20480> storage_;
   std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
   std::pmr::vector<Operand> inputs_{&memory_};
+  std::pmr::vector<std::string_view> input_names_{&memory_};
   nb::handle out_object_;
   std::pmr::vector<Operand> outs_{&memory_};
 };
@@ -230,22 +247,23 @@ std::span<std::byte> workspace_bytes_of(const Operand& workspace, const Plan& pl
 
 }  // namespace
 
-BoundPlan::BoundPlan(const Operator& op, const Plan& plan) : op_(&op), plan_(plan) {
+BoundPlan::BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan)
+    : op_(&op), input_names_(op, options), plan_(plan) {
   const auto found = std::ranges::find_if_not(plan_.outputs(), is_dense);
   if (found != plan_.outputs().end()) not_dense_ = &*found;
 }
 
-nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::handle workspace,
-                                 nb::handle stream) const {
-  if (inputs.size() != op_->inputs.size()) {
-    fail(PyExc_TypeError, {op_->name, "the plan"},
-         "was given " + std::to_string(inputs.size()) + " inputs; it takes " + list_of(op_->inputs));
-  }
+nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
+                                 const nb::kwargs& named_inputs) const {
+  const nb::tuple arranged = input_names_.arrange(inputs, named_inputs);
   if (out.is_none() && not_dense_ != nullptr) {
     fail(PyExc_ValueError, {op_->name, "out"},
          "is missing; it is needed because the plan was made to write " + to_string(*not_dense_));
   }
-  Call call(*op_, items_of(inputs), out);
+  const std::span<PyObject* const> arrays = items_of(arranged);
+  Call call(*op_, arrays.size());
+  for (std::size_t i = 0; i < arrays.size(); ++i) call.add_input(input_names_.planned()[i], arrays[i]);
+  call.set_out(out);
   call.check_inputs(plan_);
   call.check_outs(plan_.outputs());
   call.check_out_strides(plan_.outputs());
@@ -261,9 +279,13 @@ nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::han
   return call.run(plan_, context);
 }
 
-BoundOperator::BoundOperator(std::string_view name, const nb::args& may_be_none) : op_(&find_operator(name)) {
+BoundOperator::BoundOperator(std::string_view name, const nb::args& may_be_none, std::string_view element)
+    : op_(&find_operator(name)), most_inputs_(op_->inputs.size()) {
   for (const OptionInfo& option : op_->options) {
-    may_be_none_.push_back(PySequence_Contains(may_be_none.ptr(), to_str(option.name).ptr()) == 1);
+    const bool is_input = option.kind == OptionKind::tensor;
+    const bool named = PySequence_Contains(may_be_none.ptr(), to_str(option.name).ptr()) == 1;
+    readings_.push_back({.may_be_none = is_input || named, .is_element = option.name == element});
+    if (is_input) ++most_inputs_;
   }
 }
 
@@ -284,19 +306,28 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   if (!strategy.is_none()) how.strategy = read_word(strategy, {op_->name, "strategy"});
   if (!backend.is_none()) how.backend = read_backend(backend, {op_->name, "backend"});
 
-  Call call(*op_, items.first(input_count), out);
+  Call call(*op_, most_inputs_);
+  for (std::size_t i = 0; i < input_count; ++i) call.add_input(op_->inputs[i], items[i]);
+  call.set_out(out);
   std::pmr::vector<OptionValue> options(call.memory());
   options.reserve(option_count);
   for (std::size_t i = 0; i < option_count; ++i) {
     const nb::handle value = items[input_count + i];
     const OptionInfo& option = op_->options[i];
-    options.push_back(value.is_none() && may_be_none_[i]
-                          ? OptionValue()
-                          : read_option(value, option.kind, {op_->name, option.name}, call.first_input()));
+    const Argument argument{op_->name, option.name};
+    if (value.is_none() && readings_[i].may_be_none) {
+      options.emplace_back();
+    } else if (option.kind == OptionKind::tensor) {
+      options.emplace_back(call.add_input(option.name, value));
+    } else if (readings_[i].is_element) {
+      options.emplace_back(read_element(value, argument, call.first_input()));
+    } else {
+      options.push_back(read_option(value, option.kind, argument));
+    }
   }
   const Plan plan = call.plan(options, how);
   call.check_outs(plan.outputs());
-  return only_plan ? nb::cast(BoundPlan(*op_, plan)) : call.run(plan, {});
+  return only_plan ? nb::cast(BoundPlan(*op_, options, plan)) : call.run(plan, {});
 }
 
 }  // namespace tilewright::python

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "errors.h"
+#include "input_names.h"
 #include "tilewright/catalog.h"
 
 namespace tilewright::python {
@@ -19,13 +20,15 @@ struct PlanRequest {
 /// tilewright.Plan.
 class BoundPlan {
  public:
-  BoundPlan(const Operator& op, const Plan& plan);
+  BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan);
 
   const Plan& plan() const { return plan_; }
-  nb::object operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream) const;
+  nb::object operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
+                        const nb::kwargs& named_inputs) const;
 
  private:
   const Operator* op_;
+  InputNames input_names_;
   Plan plan_;
   /// An output of plan_ with gaps or reversed axes, if any has them: the results then cannot be allocated.
   const TensorDesc* not_dense_ = nullptr;
@@ -35,15 +38,22 @@ class BoundPlan {
 class BoundOperator {
  public:
   /// None leaves an option out if it is named in `may_be_none`, and is an error elsewhere: axis=None must not
-  /// pass for the default when other libraries read it as "all axes".
-  BoundOperator(std::string_view name, const nb::args& may_be_none);
+  /// pass for the default when other libraries read it as "all axes". None always leaves out an optional
+  /// input. The scalar option named `element` is an element of the first input; the others are real numbers.
+  BoundOperator(std::string_view name, const nb::args& may_be_none, std::string_view element);
 
   /// Takes the inputs and options in the catalog's order, then out, strategy and backend.
   nb::object operator()(const nb::args& arguments) const;
 
  private:
+  struct Reading {
+    bool may_be_none;
+    bool is_element;
+  };
+
   const Operator* op_;
-  std::vector<bool> may_be_none_;
+  std::vector<Reading> readings_;  ///< One per option.
+  std::size_t most_inputs_;
 };
 
 }  // namespace tilewright::python

@@ -34,8 +34,10 @@ void bind_plan(nb::module_& module) {
                         "An operator bound to dtypes, shapes and strides, with its strategy chosen.\n\n"
                         "Made by tilewright.plan. It holds no array, and many threads may call it at once.")
       .def("__call__", &BoundPlan::operator(), nb::arg("inputs"), nb::arg("out") = nb::none(),
-           nb::arg("workspace") = nb::none(), nb::arg("stream") = nb::none(),
+           nb::arg("workspace") = nb::none(), nb::arg("stream") = nb::none(), nb::arg("named_inputs"),
            "Runs on arrays laid out like those it was made from, and returns `out` or a new array.\n\n"
+           "It takes the operator's arrays in order or by name, with just those optional ones that it was made "
+           "with.\n"
            "`workspace` is a contiguous, writable array of at least `workspace_bytes`; without one, the thread's\n"
            "own scratch memory is used. `stream` is a device stream's handle, which the CPU ignores.")
       .def_prop_ro(
@@ -54,11 +56,14 @@ void bind_plan(nb::module_& module) {
 }
 
 void bind_operators(nb::module_& module) {
-  module.def("bind_operator", [](const nb::str& name, const nb::args& may_be_none) {
-    // A function, because Python calls one faster than an object with __call__.
-    return nb::cpp_function(
-        [op = BoundOperator(name.c_str(), may_be_none)](const nb::args& arguments) { return op(arguments); });
-  });
+  module.def(
+      "bind_operator",
+      [](const nb::str& name, const nb::args& may_be_none, const nb::str& element) {
+        // A function, because Python calls one faster than an object with __call__.
+        return nb::cpp_function([op = BoundOperator(name.c_str(), may_be_none, element.c_str())](
+                                    const nb::args& arguments) { return op(arguments); });
+      },
+      nb::arg("name"), nb::arg("may_be_none"), nb::arg("element") = "");
   module.def("operator_names", [] {
     nb::list names;
     for (const Operator& op : operators()) names.append(to_str(op.name));

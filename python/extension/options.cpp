@@ -175,16 +175,17 @@ DType read_dtype(nb::handle value, Argument argument) {
   return *dtype;
 }
 
-OptionValue read_option(nb::handle value, OptionKind kind, Argument argument, const Operand& input) {
+OptionValue read_option(nb::handle value, OptionKind kind, Argument argument) {
   switch (kind) {
     case OptionKind::integer: return read_integer(value, argument);
     case OptionKind::integers: return read_integers(value, argument);
     case OptionKind::word: return std::string(read_word(value, argument));
     case OptionKind::dtype: return read_dtype(value, argument);
     case OptionKind::flag: return read_flag(value, argument);
-    case OptionKind::scalar: return read_scalar(value, argument, input);
+    case OptionKind::scalar: return read_real(value, argument);
     case OptionKind::margins: return read_margins(value, argument);
     case OptionKind::padding: return read_padding(value, argument);
+    case OptionKind::tensor: break;
   }
   fail(PyExc_NotImplementedError, argument, "is of a kind that the Python package cannot read");
 }

@@ -18,8 +18,8 @@ std::string_view read_word(nb::handle value, Argument argument);
 /// Takes a name, or NumPy's or PyTorch's dtype.
 DType read_dtype(nb::handle value, Argument argument);
 
-/// A scalar is read as an element of `input`.
-OptionValue read_option(nb::handle value, OptionKind kind, Argument argument, const Operand& input);
+/// For any kind but a tensor. A scalar is read as a real number.
+OptionValue read_option(nb::handle value, OptionKind kind, Argument argument);
 
 nb::object to_tuple(const Dims& dims);
 

@@ -5,6 +5,7 @@
 #include <complex>
 #include <cstring>
 #include <string>
+#include <variant>
 
 #include "tilewright/cast.h"
 #include "tilewright/pad.h"
@@ -72,7 +73,8 @@ Scalar widen(const Operand& number, DType wide_dtype) {
 Scalar from_array(nb::handle value, Argument argument, DType target) {
   const Operand number = borrow(value, argument, Access::read);
   if (number.desc.rank() != 0) refuse(value, argument);
-  if (number.dtype == target) return bytes_at(number.data, size_of(target));  // So a NaN keeps its payload.
+  // So that a NaN keeps its payload.
+  if (number.dtype == target && target != DType::opaque) return bytes_at(number.data, size_of(target));
   switch (number.dtype) {
     case DType::opaque: {
       // A time's item may be a count of its units.
@@ -88,6 +90,7 @@ Scalar from_array(nb::handle value, Argument argument, DType target) {
   }
 }
 
+/// `target` is the type that the number is to become, or opaque if there is none.
 Scalar read_number(nb::handle value, Argument argument, DType target) {
   const bool plain = PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr());
   const bool array = !plain && (PyObject_CheckBuffer(value.ptr()) != 0 || nb::hasattr(value, "__dlpack__"));
@@ -122,11 +125,19 @@ Scalar converted_by_owner(nb::handle value, Argument argument, const Operand& ar
 
 }  // namespace
 
-Scalar read_scalar(nb::handle value, Argument argument, const Operand& array) {
+Scalar read_element(nb::handle value, Argument argument, const Operand& array) {
   if (value.is_none()) refuse(value, argument);
   if (array.dtype == DType::opaque) return converted_by_owner(value, argument, array);
   Scalar number = read_number(value, argument, array.dtype);
   if (array.desc.dtype == DType::opaque) return as_element(number, array.dtype);
+  return number;
+}
+
+Scalar read_real(nb::handle value, Argument argument) {
+  Scalar number = read_number(value, argument, DType::opaque);
+  if (std::holds_alternative<std::complex<double>>(number.value())) {
+    fail(PyExc_TypeError, argument, "is " + quote(value) + "; it must be a real number");
+  }
   return number;
 }
 

@@ -12,13 +12,16 @@ Every operator takes three keywords:
 """
 
 from tilewright import _native
+from tilewright._activation import activate
 from tilewright._broadcast import broadcast_to, expand
 from tilewright._cast import cast, view_as
+from tilewright._group_norm import group_norm, group_norm_grad
 from tilewright._max_pool import max_pool, max_pool_grad, max_pool_grad_with_argmax
 from tilewright._native import Array, Plan
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
 from tilewright._plan import plan
+from tilewright._reduce import lp_norm, lp_norm_grad, sum
 from tilewright._runtime import backends, get_num_threads, set_num_threads
 from tilewright._softmax import log_softmax, log_softmax_grad, softmax, softmax_grad
 from tilewright._transpose import transpose
@@ -29,14 +32,19 @@ __all__ = [
     "Array",
     "Plan",
     "__version__",
+    "activate",
     "backends",
     "broadcast_to",
     "cast",
     "expand",
     "from_packed",
     "get_num_threads",
+    "group_norm",
+    "group_norm_grad",
     "log_softmax",
     "log_softmax_grad",
+    "lp_norm",
+    "lp_norm_grad",
     "max_pool",
     "max_pool_grad",
     "max_pool_grad_with_argmax",
@@ -46,6 +54,7 @@ __all__ = [
     "set_num_threads",
     "softmax",
     "softmax_grad",
+    "sum",
     "to_packed",
     "transpose",
     "view_as",

@@ -5,7 +5,7 @@ from tilewright._types import ArrayLike, Margins, Result
 
 _Mode: TypeAlias = Literal["constant", "reflect", "symmetric", "edge", "circular"]
 
-_pad = bind_operator("pad")
+_pad = bind_operator("pad", element="value")
 _pad_grad = bind_operator("pad_grad")
 
 

@@ -17,6 +17,11 @@ def plan(op: Callable[_Arguments, object], /, *args: _Arguments.args, **kwargs: 
         p = plan(softmax, x, axis=-1)
         y = p(x)
 
+    The plan takes every array again, with the optional ones that were given here:
+
+        p = plan(group_norm, x, 32, weight, bias)
+        y = p(x, weight, bias)
+
     Args:
         op: An operator of this package, such as `softmax`.
         args, kwargs: Its arguments.

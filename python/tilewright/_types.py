@@ -1,7 +1,7 @@
 """The types in the package's signatures. They match PyTorch's by structure, so that it need not be installed."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, Protocol, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,8 @@ Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Margins: TypeAlias = Integers | Sequence[Sequence[SupportsIndex]]
 Padding: TypeAlias = Literal["same", "valid"] | SupportsIndex | Sequence[Integers]
 Layout: TypeAlias = Literal["channels_first", "channels_last"]
+Real: TypeAlias = SupportsFloat
+Activation: TypeAlias = Literal["relu", "silu"] | tuple[Literal["silu"], Real] | None
 
 # A NumPy array, a PyTorch tensor or an Array, or a tuple of them. Which depends on the input's library and on the
 # types it has.

@@ -10,6 +10,8 @@ from support import Operator, assert_same_bits, random_bits
 X = np.random.default_rng(0).standard_normal((6, 40), np.float32)
 IMAGES = X.reshape(2, 3, 5, 8)
 POOLED, WINNERS = tw.max_pool(IMAGES, 2, return_indices=True)
+_, MEAN, RSTD = tw.group_norm(IMAGES, 3, return_stats=True)
+NORMS = tw.lp_norm(X, 3, 1)
 CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.transpose, (X,), {}),
     (tw.broadcast_to, (X,), {"shape": (2, 6, 40)}),
@@ -26,7 +28,17 @@ CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.max_pool, (IMAGES,), {"kernel": 3, "stride": 2, "padding": "same"}),
     (tw.max_pool_grad, (IMAGES, POOLED), {"kernel": 2}),
     (tw.max_pool_grad_with_argmax, (POOLED, WINNERS), {"input_shape": IMAGES.shape, "kernel": 2}),
+    (tw.group_norm, (IMAGES,), {"groups": 3, "weight": X[:3, 0], "bias": X[3:, 0], "activation": ("silu", 2)}),
+    (tw.group_norm_grad, (IMAGES, IMAGES[::-1], MEAN, RSTD), {"groups": 3, "weight": X[:3, 0]}),
+    (tw.lp_norm, (X,), {"p": 1.5, "axes": 0, "keepdims": True}),
+    (tw.lp_norm_grad, (X, NORMS, X[:, 0]), {"p": 3, "axes": 1}),
+    (tw.sum, (X,), {}),
+    (tw.activate, (X,), {"activation": "silu"}),
 ]
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
 
 
 def test_every_operator_of_the_library_has_a_function_and_a_call_here() -> None:
@@ -40,10 +52,12 @@ def test_plan_gives_what_the_call_gives(
 ) -> None:
     plan = tw.plan(op, *inputs, **options, backend=backend)
     expected = op(*inputs, **options, backend=backend)
-    assert_same_bits(plan(*inputs), expected)
-    out = np.empty_like(expected)
+    inputs += tuple(value for value in options.values() if isinstance(value, np.ndarray))
+    out = tuple(map(np.empty_like, expected)) if isinstance(expected, tuple) else np.empty_like(expected)
     assert plan(*inputs, out=out, workspace=np.empty(plan.workspace_bytes, np.uint8), stream=0) is out
-    assert_same_bits(out, expected)
+    for results in (plan(*inputs), out):
+        for actual, wanted in zip(as_tuple(results), as_tuple(expected), strict=True):
+            assert_same_bits(actual, wanted)
     assert plan.strategy in plan.strategies
     assert all(word in plan.explain() for word in (op.__name__, plan.strategy, backend))
     assert all(word in repr(plan) for word in (op.__name__, plan.strategy, backend))

@@ -7,19 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilewright as tw
+from accuracy import assert_accurate, normal, widen
 from support import FLOATS, Array, Operator, assert_same_bits, draw_view, every_way, layouts, shapes
 
 FORWARD = [tw.softmax, tw.log_softmax]
 GRADIENT = {tw.softmax: tw.softmax_grad, tw.log_softmax: tw.log_softmax_grad}
 INF, NAN = float("inf"), float("nan")
-
-
-def normal(shape: tuple[int, ...], dtype: str, scale: float = 3, offset: float = 0, seed: int = 0) -> Array:
-    return np.asarray(offset + scale * np.random.default_rng(seed).standard_normal(shape)).astype(dtype)
-
-
-def widen(x: Array) -> Array:
-    return x.astype(np.longdouble if x.dtype == np.float64 else np.float64)
 
 
 def formula(op: Operator, x: Array, axis: int) -> Array:
@@ -36,20 +29,6 @@ def gradient_formula(op: Operator, y: Array, grad: Array, axis: int) -> tuple[Ar
         return y * (grad - (y * grad).sum(axis, keepdims=True)), size
     size = np.abs(grad) + np.exp(y) * np.abs(grad).sum(axis, keepdims=True)
     return grad - np.exp(y) * grad.sum(axis, keepdims=True), size
-
-
-def assert_accurate(actual: Array, expected: Array, label: str, size: Array | None = None) -> None:
-    """The promise: 4e-6 of the largest output in float32, as many ulps in float64, half an ulp more in 16 bits."""
-    assert actual.shape == expected.shape, label
-    bound = 4e-6 * np.abs(expected if size is None else size).max()
-    if actual.dtype == np.float64:
-        bound *= 2.0**-29
-    if actual.itemsize == 2:
-        limits = torch.finfo(getattr(torch, actual.dtype.name))
-        magnitude = np.maximum(np.abs(expected), limits.smallest_normal)
-        bound = bound + 2.0 ** np.floor(np.log2(magnitude)) * limits.eps / 2
-    error = np.abs(widen(actual) - expected)
-    assert (error <= bound).all(), f"{label}: an error of {error.max()}, where {np.max(bound)} is the most allowed"
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -1,0 +1,52 @@
+#include "input_names.h"
+
+#include <algorithm>
+#include <variant>
+
+#include "options.h"
+
+namespace tilewright::python {
+
+std::string list_of(std::span<const std::string_view> names) {
+  std::string text;
+  for (const std::string_view name : names) text += (text.empty() ? "" : ", ") + std::string(name);
+  return "(" + text + ")";
+}
+
+InputNames::InputNames(const Operator& op, std::span<const OptionValue> options)
+    : op_(op.name), possible_(op.inputs), planned_(op.inputs) {
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    if (op.options[i].kind == OptionKind::tensor) possible_.push_back(op.options[i].name);
+    if (std::holds_alternative<TensorDesc>(options[i])) planned_.push_back(op.options[i].name);
+  }
+}
+
+nb::tuple InputNames::arrange(const nb::tuple& positional, const nb::dict& named) const {
+  bool has_gaps = false;
+  for (const nb::handle value : positional) has_gaps = has_gaps || value.is_none();
+  if (!has_gaps && positional.size() == planned_.size() && named.size() == 0) return positional;
+
+  const auto refuse = [this](const std::string& given) {
+    fail(PyExc_TypeError, {op_, "the plan"}, "was given " + given + "; it takes " + list_of(planned_));
+  };
+  const std::vector<std::string_view>& places = has_gaps ? possible_ : planned_;
+  if (positional.size() > places.size()) refuse(std::to_string(positional.size()) + " inputs");
+  std::vector<std::string_view> names;
+  std::vector<nb::handle> values;
+  const auto add = [&](std::string_view name, nb::handle value) {
+    if (value.is_none() && std::ranges::count(possible_, name) > 0) return;
+    names.push_back(name);
+    values.push_back(value);
+  };
+  for (std::size_t i = 0; i < positional.size(); ++i) add(places[i], positional[i]);
+  for (const auto& [name, value] : named) add(read_word(name, {op_, "a keyword"}), value);
+  if (!std::ranges::is_permutation(names, planned_)) refuse(list_of(names));
+
+  nb::list arranged;
+  for (const std::string_view name : planned_) {
+    arranged.append(values[static_cast<std::size_t>(std::ranges::find(names, name) - names.begin())]);
+  }
+  return nb::tuple(arranged);
+}
+
+}  // namespace tilewright::python
