@@ -24,7 +24,7 @@ InputNames::InputNames(const Operator& op, std::span<const OptionValue> options)
 nb::tuple InputNames::arrange(const nb::tuple& positional, const nb::dict& named) const {
   bool has_gaps = false;
   for (const nb::handle value : positional) has_gaps = has_gaps || value.is_none();
-  if (!has_gaps && positional.size() == planned_.size() && named.size() == 0) return positional;
+  if (!has_gaps && positional.size() == planned_.size() && nb::len(named) == 0) return positional;
 
   const auto refuse = [this](const std::string& given) {
     fail(PyExc_TypeError, {op_, "the plan"}, "was given " + given + "; it takes " + list_of(planned_));

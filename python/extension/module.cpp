@@ -36,8 +36,7 @@ void bind_plan(nb::module_& module) {
       .def("__call__", &BoundPlan::operator(), nb::arg("inputs"), nb::arg("out") = nb::none(),
            nb::arg("workspace") = nb::none(), nb::arg("stream") = nb::none(), nb::arg("named_inputs"),
            "Runs on arrays laid out like those it was made from, and returns `out` or a new array.\n\n"
-           "It takes the operator's arrays in order or by name, with just those optional ones that it was made "
-           "with.\n"
+           "It takes the operator's arrays in order or by name, the optional ones only if plan() had them.\n"
            "`workspace` is a contiguous, writable array of at least `workspace_bytes`; without one, the thread's\n"
            "own scratch memory is used. `stream` is a device stream's handle, which the CPU ignores.")
       .def_prop_ro(
