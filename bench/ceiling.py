@@ -12,6 +12,8 @@ from bench.timing import Turn
 from bench.workloads import UsageError
 
 _PAGE = 4096
+# A case that reads this many times what it writes is a pure read, which is quicker from several places at once.
+_PURE_READ = 16
 
 
 def native_file(name: str) -> Path:
@@ -27,7 +29,14 @@ def native_file(name: str) -> Path:
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(native_file("libceiling.so")))
     buffer = (np.ctypeslib.ndpointer(np.uint8), ctypes.c_size_t)
-    loaded.time_memory_loop.argtypes = (*buffer, *buffer, ctypes.c_int, ctypes.c_bool, ctypes.c_double)
+    loaded.time_memory_loop.argtypes = (
+        *buffer,
+        *buffer,
+        ctypes.c_int,
+        ctypes.c_bool,
+        ctypes.c_double,
+        ctypes.c_bool,
+    )
     loaded.time_memory_loop.restype = ctypes.c_double
     return loaded
 
@@ -36,9 +45,16 @@ def ceiling_loops(read_bytes: int, written_bytes: int, threads: int) -> dict[str
     """The loops whose best is the ceiling. One thread is among them, because it wins on small tensors."""
     # The loop rounds up to whole blocks. Equal offsets in a page keep loads clear of the stores just before them.
     source, destination = (aligned([size + _PAGE], np.uint8, _PAGE) for size in (read_bytes, written_bytes))
-    loop = partial(library().time_memory_loop, source, read_bytes, destination, written_bytes)
+
+    def loop(count: int, streaming: bool, scattered: bool, seconds: float) -> float:
+        buffers = (source, read_bytes, destination, written_bytes)
+        return float(library().time_memory_loop(*buffers, count, streaming, seconds, scattered))
+
+    kinds = {"plain stores": (False, False), "streaming stores": (True, False)}
+    if read_bytes >= _PURE_READ * written_bytes:
+        kinds["scattered reads"] = (False, True)
     return {
-        f"{stores} stores, {count} of {threads} threads": partial(loop, count, stores == "streaming")
-        for stores in ("plain", "streaming")
+        f"{name}, {count} of {threads} threads": partial(loop, count, *kind)
+        for name, kind in kinds.items()
         for count in sorted({1, threads})
     }

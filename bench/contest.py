@@ -1,5 +1,6 @@
 """One case, from checking every form's result to timing the best of them."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ from bench.timing import Schedule, Turn, calling, interleave
 # A form sits out the rounds if a trial found it this many times slower than its entrant's best.
 _HOPELESS = 1.6
 _TRIAL_ROUNDS = 2
+# A peer's form is not timed further if one warm call takes this long, and this many times another peer's.
+_GLACIAL_SECONDS, _GLACIAL_RATIO = 0.2, 20
 
 
 def _spoil(array: Array) -> None:
@@ -40,26 +43,41 @@ def fault_of(form: Form, task: Task, *, strict: bool) -> str | None:
     return None
 
 
+def _glacial(forms: Mapping[tuple[str, str], Form]) -> dict[tuple[str, str], float]:
+    """The seconds of those that cannot matter, and would take minutes: reference loops, mostly."""
+    seconds = {}
+    for key, form in forms.items():
+        start = time.perf_counter()
+        form.run()
+        seconds[key] = time.perf_counter() - start
+    limit = max(_GLACIAL_SECONDS, _GLACIAL_RATIO * min(seconds.values(), default=0))
+    return {key: value for key, value in seconds.items() if value > limit}
+
+
 def hold_contest(task: Task, forms: Mapping[str, Sequence[Form]], threads: int, schedule: Schedule) -> list[Entry]:
     """An entry for each form of each entrant, and for each of the ceiling's loops."""
     faulty = []
-    turns: dict[tuple[str, str], Turn] = {}
+    right: dict[tuple[str, str], Form] = {}
     for entrant, its_forms in forms.items():
         for form in its_forms:
             if fault := fault_of(form, task, strict=entrant == OURS):
                 faulty.append(Entry(entrant, form.name, fault=fault))
             else:
-                turns[entrant, form.name] = calling(form.run)
+                right[entrant, form.name] = form
+    glacial = _glacial({key: form for key, form in right.items() if key[0] != OURS})
+    turns: dict[tuple[str, str], Turn] = {
+        key: calling(form.run) for key, form in right.items() if key not in glacial
+    }
     read_bytes, written_bytes = (sum(array.nbytes for array in arrays) for arrays in (task.inputs, task.outputs))
     loops = ceiling_loops(read_bytes - task.unread_bytes, written_bytes, threads)
     turns.update({(CEILING, name): loop for name, loop in loops.items()})
 
     # The better of two trials, so that one disturbance does not rule out an entrant's best form.
     trials = [interleave(turns, Schedule(1, schedule.turn_seconds / 4)) for _ in range(_TRIAL_ROUNDS)]
-    trial = {key: min(seconds[key] for seconds in trials) for key in turns}
+    trial = {key: min(seconds[key] for seconds in trials) for key in turns} | glacial
 
     def has_a_chance(key: tuple[str, str]) -> bool:
         return trial[key] <= _HOPELESS * min(seconds for other, seconds in trial.items() if other[0] == key[0])
 
     final = interleave({key: turn for key, turn in turns.items() if has_a_chance(key)}, schedule)
-    return [Entry(*key, seconds=final.get(key, trial[key]), finalist=key in final) for key in turns] + faulty
+    return [Entry(*key, seconds=final.get(key, trial[key]), finalist=has_a_chance(key)) for key in trial] + faulty

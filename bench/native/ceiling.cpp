@@ -46,8 +46,10 @@ void stream_pair(Vector* to, Vector first, Vector second) {
 }
 
 // The reads are spread evenly among the writes, whichever are more. What is written depends on all that was read.
-template <bool kStreaming>
+// With several `kStreams`, each block is gathered from as many far-apart places, which keeps more misses in flight.
+template <bool kStreaming, std::size_t kStreams>
 void move_blocks(const Vector* from, std::size_t reads, Vector* to, std::size_t writes) {
+  constexpr std::size_t kRun = kBlockVectors / kStreams;
   Vector block[kBlockVectors] = {};
   const std::size_t steps = std::max(reads, writes);
   // The first step reads, and the last one writes.
@@ -57,7 +59,8 @@ void move_blocks(const Vector* from, std::size_t reads, Vector* to, std::size_t 
     read_credit += reads;
     if (read_credit >= steps) {
       read_credit -= steps;
-      for (Vector& vector : block) vector |= *from++;
+      for (std::size_t i = 0; i < kBlockVectors; ++i) block[i] |= from[i / kRun * kRun * reads + i % kRun];
+      from += kRun;
     }
     write_credit += writes;
     if (write_credit >= steps) {
@@ -77,6 +80,12 @@ void move_blocks(const Vector* from, std::size_t reads, Vector* to, std::size_t 
 #endif
 }
 
+auto* loop_for(bool streaming, bool scattered) {
+  constexpr std::size_t kStreams = 4;  // Eight read no faster on Zen 3.
+  if (scattered) return streaming ? move_blocks<true, kStreams> : move_blocks<false, kStreams>;
+  return streaming ? move_blocks<true, 1> : move_blocks<false, 1>;
+}
+
 // Spins, as a thread pool does between back-to-back calls, but gives way if there are more threads than cores.
 void wait_until_reaches(const std::atomic<long>& counter, long value) {
   constexpr long kSpinsBeforeYielding = 1 << 14;
@@ -90,16 +99,16 @@ void wait_until_reaches(const std::atomic<long>& counter, long value) {
 /// Repeats the loop for about `seconds`, and returns the median seconds of a pass. Both buffers must be aligned to
 /// 64 bytes, and have room for their size rounded up to 512.
 extern "C" double time_memory_loop(const void* source, std::size_t read_bytes, void* destination,
-                                   std::size_t written_bytes, int threads, bool streaming, double seconds) {
+                                   std::size_t written_bytes, int threads, bool streaming, double seconds,
+                                   bool scattered) {
   const std::size_t reads = (read_bytes + kBlockBytes - 1) / kBlockBytes;
   const std::size_t writes = (written_bytes + kBlockBytes - 1) / kBlockBytes;
   const auto move_share = [&](int thread) {
     const auto start = [&](std::size_t blocks, int share) { return blocks * share / threads; };
-    (streaming ? move_blocks<true>
-               : move_blocks<false>)(static_cast<const Vector*>(source) + start(reads, thread) * kBlockVectors,
-                                     start(reads, thread + 1) - start(reads, thread),
-                                     static_cast<Vector*>(destination) + start(writes, thread) * kBlockVectors,
-                                     start(writes, thread + 1) - start(writes, thread));
+    loop_for(streaming, scattered)(static_cast<const Vector*>(source) + start(reads, thread) * kBlockVectors,
+                                   start(reads, thread + 1) - start(reads, thread),
+                                   static_cast<Vector*>(destination) + start(writes, thread) * kBlockVectors,
+                                   start(writes, thread + 1) - start(writes, thread));
   };
 
   alignas(64) std::atomic<long> passes_started = 0;

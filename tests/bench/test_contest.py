@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from functools import partial
 
 import ml_dtypes
@@ -37,6 +38,20 @@ def test_a_peer_that_does_nothing_is_listed_but_not_ranked(task):
     assert not result.failed
     text = render(Run("a CPU", 2, dict.fromkeys(forms, "1"), [result]))
     assert "idle (nothing): 25 of 25 elements are wrong" in text
+
+
+def test_a_glacial_peer_has_a_time_but_sits_out_the_rounds(task):
+    calls = []
+
+    def slowly():
+        calls.append(time.sleep(0.21))
+        np.copyto(task.outputs[0], task.inputs[0].T)
+
+    right = Form("right", partial(np.copyto, task.outputs[0], task.inputs[0].T))
+    forms = {OURS: [right], "quick": [right], "slow": [Form("loops", slowly)]}
+    result = CaseResult(task.case.id, task.case.op, "any", hold_contest(task, forms, 1, Schedule(3, 1e-5)))
+    assert result.seconds("slow") >= 0.21
+    assert len(calls) == 2
 
 
 @pytest.mark.parametrize(
@@ -102,13 +117,22 @@ def test_a_busy_thread_is_waited_for():
     wait_for_other_threads()
 
 
-@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize(("streaming", "scattered"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize(("read", "written"), [(8192, 8192), (1024, 8192), (8192, 1024)])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_the_ceiling_reads_and_writes_its_bytes_and_no_others(read, written, threads, streaming):
+def test_the_ceiling_reads_and_writes_its_bytes_and_no_others(read, written, threads, streaming, scattered):
     source, destination = aligned([read + 512], np.uint8), aligned([written + 512], np.uint8)
     # What the loop writes is the bitwise or of what it has read.
     source[:read], source[read - 1], source[read:], destination[:] = 1, 3, 4, 0
-    assert library().time_memory_loop(source, read, destination, written, threads, streaming, 0) > 0
+    assert library().time_memory_loop(source, read, destination, written, threads, streaming, 0, scattered) > 0
     assert set(destination[:written]) == {1, 3}
     assert not destination[written:].any()
+
+
+@pytest.mark.parametrize("scattered", [False, True])
+def test_the_ceiling_of_a_pure_read_skips_nothing(scattered):
+    source, destination = aligned([4096], np.uint8), aligned([512], np.uint8)
+    for place in range(0, source.size, 16):
+        source[:], source[place], destination[:] = 0, 1, 0
+        library().time_memory_loop(source, source.size, destination, 4, 1, False, 0, scattered)
+        assert destination.any(), place
