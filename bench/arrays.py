@@ -30,7 +30,19 @@ def aligned_like(model: Array, dtype: DTypeLike | None = None) -> Array:
     """An aligned array with the model's shape and memory order."""
     order = sorted(range(model.ndim), key=lambda axis: -model.strides[axis])
     dense = aligned([model.shape[axis] for axis in order], model.dtype if dtype is None else dtype)
-    return dense.transpose(np.argsort(order))
+    return dense.transpose([order.index(axis) for axis in range(model.ndim)])
+
+
+def laid_out_like(model: Array, values: Array) -> Array:
+    """An aligned copy of the values, in the model's shape and memory order."""
+    result = aligned_like(model, values.dtype)
+    result[...] = values.reshape(model.shape)
+    return result
+
+
+def widened(array: Array) -> Array:
+    """In the higher precision in which right answers are worked out."""
+    return array.astype(np.longdouble if array.itemsize == 8 else np.float64)
 
 
 def in_order(array: Array, *, channels_last: bool) -> Array:

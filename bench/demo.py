@@ -1,7 +1,6 @@
 """The operators on model-sized tensors, without peers: what scripts/demo shows."""
 
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from bench import workloads
 from bench.arrays import Array
 from bench.contest import hold_contest
 from bench.families import operator_of
-from bench.ours import operator_named, our_forms
+from bench.ours import our_call, our_forms
 from bench.process import Crowding, restart_with_settings
 from bench.report import cpu_name, microseconds, percent, table
 from bench.results import OURS, CaseResult
@@ -37,7 +36,11 @@ _SHOWN = [
     "softmax/router",
     "softmax/segmentation",
     "softmax/log-vocabulary",
-    "softmax/grad-attention",
+    "softmax_grad/vocabulary",
+    "group_norm/diffusion",
+    "group_norm/diffusion-silu-f16",
+    "group_norm_grad/small-planes",
+    "lp_norm/p3",
 ]
 
 
@@ -53,8 +56,7 @@ def _row(case: Case, threads: int) -> tuple[list[str], CaseResult]:
     strategy, forms = our_forms(task)
     entries = hold_contest(task, {OURS: forms}, threads, Schedule(rounds=3, turn_seconds=0.02))
     result = CaseResult(case.id, case.op, strategy, entries)
-    function: Any = operator_named(case.op)
-    results = [function(*task.inputs, **task.case.args, backend=backend) for backend in ("cpu", "reference")]
+    results = [our_call(task, backend=backend)() for backend in ("cpu", "reference")]
     error = _error(*(arrays[0] if isinstance(arrays, tuple) else arrays for arrays in results))
     tensor = f"{case.dtype} {'x'.join(map(str, case.shape))}"
     return [

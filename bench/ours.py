@@ -20,12 +20,19 @@ def operator_named(name: str) -> Callable[..., Any] | None:
     return found if callable(found) else None
 
 
+def our_call(task: Task, **options: object) -> partial[Any]:
+    """The one-shot call, with further options."""
+    function: Any = operator_named(task.case.op)
+    unnamed = len(task.inputs) - len(task.keywords)
+    named = dict(zip(task.keywords, task.inputs[unnamed:], strict=True))
+    return partial(function, *task.inputs[:unnamed], **named, **task.case.args, **options)
+
+
 def our_forms(task: Task, strategy: str | None = None) -> tuple[str, list[Form]]:
     """The strategy that runs, and the forms. Raises what the package raises if it cannot plan the task."""
-    function: Any = operator_named(task.case.op)
-    arguments = {**task.case.args, **({"strategy": strategy} if strategy else {})}
-    plan = tilewright.plan(function, *task.inputs, **arguments)
-    forms = [Form("one shot", partial(function, *task.inputs, **arguments), lambda result: result)]
+    call = our_call(task, strategy=strategy) if strategy else our_call(task)
+    plan = tilewright.plan(call.func, *call.args, **call.keywords)
+    forms = [Form("one shot", call, lambda result: result)]
     if calling(forms[0].run)(0.002) < _SHORT_CALL:
         out: Any = task.outputs if len(task.outputs) > 1 else task.outputs[0]
         forms.append(Form("plan and out", partial(plan, *task.inputs, out=out)))

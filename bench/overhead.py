@@ -37,6 +37,10 @@ def _from_python(torch: Torch, schedule: Schedule, markdown: bool) -> str:
         ),
         "cast": (lambda: tilewright.cast(x, np.float16), lambda: tensor.to(lib.float16)),
         "softmax": (lambda: tilewright.softmax(x, -1), lambda: lib.softmax(tensor, -1)),
+        "group_norm": (lambda: tilewright.group_norm(x, 1), lambda: lib.group_norm(tensor, 1)),
+        "lp_norm": (lambda: tilewright.lp_norm(x), lambda: lib.linalg.vector_norm(tensor)),
+        "sum": (lambda: tilewright.sum(x), lambda: lib.sum(tensor)),
+        "activate": (lambda: tilewright.activate(x, "silu"), lambda: lib.nn.functional.silu(tensor)),
     }
     rows = []
     for op, calls in pairs.items():

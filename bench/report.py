@@ -2,9 +2,10 @@
 
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from bench.families import family_of
 from bench.results import AT_CEILING, OURS, CaseResult, FamilySummary, Run, summarise
 
 
@@ -60,6 +61,17 @@ def _case_table(run: Run, markdown: bool) -> str:
     return table([*header, *run.peers, "Ratio", "Fastest peer"], rows, align, markdown=markdown)
 
 
+def _rival_rows(run: Run) -> Iterator[list[str]]:
+    """For the cases whose goal is against one peer."""
+    for case in run.results:
+        goal = family_of(case.id, case.op).goal
+        if goal and goal.against and goal.against in run.peers:
+            ratio = case.over_ours(goal.against)
+            short = "at the ceiling" if case.at_ceiling else f"under {times(goal.mean)}"
+            note = "not ranked" if ratio is None else short if ratio < goal.mean else ""
+            yield [case.id, goal.against, times(ratio), times(case.ratio), note]
+
+
 def _verdict(family: FamilySummary) -> str:
     if family.failed:
         return "wrong: " + ", ".join(family.failed)
@@ -81,10 +93,13 @@ def _family_table(families: Sequence[FamilySummary], markdown: bool) -> str:
 def render(run: Run, *, markdown: bool = False) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
     parts = [f"{run.cpu}, threads: {run.threads}. Times in microseconds.\n{versions}.", _case_table(run, markdown)]
+    if rows := list(_rival_rows(run)):
+        header = ["Case", "Judged against", "Ratio to it", "To the fastest", "Note"]
+        parts.append(table(header, rows, "<<>><", markdown=markdown))
     if families := summarise(run.results):
         parts.append(_family_table(families, markdown))
         parts.append(
-            "Means are geometric, of the fastest peer's time over ours.\n"
+            "Means are geometric, of the named or else the fastest peer's time over ours.\n"
             f"Judged: a case at {AT_CEILING:.0%} of the ceiling or more counts as at least the target."
         )
     faults = [

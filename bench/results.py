@@ -23,7 +23,7 @@ class Entry:
     form: str
     seconds: float | None = None  # None if it has a fault.
     fault: str | None = None
-    finalist: bool = False  # Whether it ran in the rounds; else its time is from the trial that ruled it out.
+    finalist: bool = False  # Among its entrant's best; else its time is from the trial that ruled it out.
 
 
 @dataclass(frozen=True)
@@ -85,30 +85,35 @@ class FamilySummary:
         return reached and not self.under_floor and not self.failed
 
 
+def _summary(name: str, goal: Goal | None, members: list[CaseResult]) -> FamilySummary | None:
+    against = goal.against if goal else None
+    ranked = [(case, ratio) for case in members if (ratio := case.over_ours(against or case.fastest_peer))]
+    if not ranked:
+        return None
+    ratios = [ratio for _, ratio in ranked]
+    judged = [(case.id, max(ratio, goal.mean) if goal and case.at_ceiling else ratio) for case, ratio in ranked]
+    return FamilySummary(
+        f"{name}, against {against}" if against else name,
+        goal,
+        cases=len(ranked),
+        mean=statistics.geometric_mean(ratios),
+        judged_mean=statistics.geometric_mean(ratio for _, ratio in judged),
+        lowest=min(ratios),
+        under_floor=[case for case, ratio in judged if goal and goal.floor and ratio < goal.floor],
+        failed=[case.id for case in members if case.failed],
+    )
+
+
 def summarise(results: list[CaseResult]) -> list[FamilySummary]:
-    """A summary for each family in which some case has a ratio."""
+    """A summary for each family in which some case has a ratio; two if its goal is against one peer."""
     families = [family_of(result.id, result.op) for result in results]
     summaries = []
     for name, goal in {family.name: family.goal for family in families}.items():
         members = [result for result, family in zip(results, families, strict=True) if family.name == name]
-        ranked = [(result, result.ratio) for result in members if result.ratio]
-        if not ranked:
-            continue
-        ratios = [ratio for _, ratio in ranked]
-        judged = [(case.id, max(ratio, goal.mean) if goal and case.at_ceiling else ratio) for case, ratio in ranked]
-        summaries.append(
-            FamilySummary(
-                name,
-                goal,
-                cases=len(ranked),
-                mean=statistics.geometric_mean(ratios),
-                judged_mean=statistics.geometric_mean(ratio for _, ratio in judged),
-                lowest=min(ratios),
-                under_floor=[case for case, ratio in judged if goal and ratio < goal.floor],
-                failed=[result.id for result in members if result.failed],
-            )
-        )
-    return summaries
+        summaries.append(_summary(name, goal, members))
+        if goal and goal.against:
+            summaries.append(_summary(name, None, members))
+    return [summary for summary in summaries if summary]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class Task:
     inputs: Sequence[Array]
     expected: Sequence[Expected]  # One per output.
     unread_bytes: int = 0  # Of the inputs: what a crop leaves out, and the ceiling therefore need not read.
+    keywords: Sequence[str] = ()  # The names of the last inputs, if our function takes options before them.
 
     @cached_property
     def outputs(self) -> tuple[Array, ...]:
@@ -44,10 +45,14 @@ class Operator:
 
 @dataclass(frozen=True)
 class Goal:
-    """Ratios to the fastest peer of each case."""
+    """Ratios of a peer's time to ours."""
 
     mean: float  # For the family's geometric mean.
-    floor: float  # For every case.
+    floor: float | None = None  # For every case.
+    against: str | None = None  # The peer; by default, the fastest of each case.
+
+
+GRADIENT_GOAL = Goal(mean=1.5, against="autograd")
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,15 @@ class Case:
     args: dict[str, Any] = field(default_factory=dict)
     channels_last: bool = False  # The input's memory order.
     weight: list[int] | None = None  # The shape of a convolution's weights.
+    offset: float = 0  # The input's mean.
+    row_gap: int = 0  # Unused elements after each run of the input's last axis, which make it a strided view.
 
     def random_input(self, seed: int = 0) -> Array:
-        return random_array(self.shape, dtype_named(self.dtype), seed=seed, channels_last=self.channels_last)
+        shape = [*self.shape[:-1], self.shape[-1] + self.row_gap] if self.row_gap else self.shape
+        x = random_array(shape, dtype_named(self.dtype), seed=seed, channels_last=self.channels_last)
+        if self.offset:
+            x += x.dtype.type(self.offset)
+        return x[..., : self.shape[-1]] if self.row_gap else x
 
     def random_gradient(self, shape: Sequence[int]) -> Array:
         """For a forward result of this shape."""

@@ -1,12 +1,12 @@
-"""Softmax, log-softmax and their gradients."""
+"""Softmax and log-softmax. The formulas and the peers' forms serve their gradients too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench.arrays import Array, aligned_like, dtype_named, is_narrow_float
+from bench.arrays import Array, aligned_like, dtype_named, is_narrow_float, widened
 from bench.expected import Near
 from bench.peers import NumPy, OneDnn, OnnxRuntime, Torch
 from bench.peers.onednn import DIFF_DST, DIFF_SRC, DST, FORWARD_INFERENCE, LOG_SOFTMAX, SOFTMAX, SRC, Step
@@ -14,7 +14,7 @@ from bench.task import Family, Form, Goal, Operator, Task
 from bench.workloads import Case
 
 
-def _axis(case: Case) -> int:
+def axis_of(case: Case) -> int:
     return int(case.args.get("axis", -1)) % len(case.shape)
 
 
@@ -35,27 +35,16 @@ def _formula(lib: Any, op: str, axis: int, inputs: Sequence[Any], out: Any) -> A
     return lib.multiply(out, 1 / lib.exp(out, out=out).sum(**along), out=out)
 
 
-def _precisely(op: str, axis: int, inputs: Sequence[Array]) -> Array:
-    wide = [array.astype(np.longdouble if array.itemsize == 8 else np.float64) for array in inputs]
+def precisely(op: str, axis: int, inputs: Sequence[Array]) -> Array:
+    wide = [widened(array) for array in inputs]
     result: Array = _formula(np, op, axis, wide, np.empty_like(wide[0]))
     return result
 
 
-def _prepare_forward(case: Case) -> Task:
+def _prepare(case: Case) -> Task:
     x = case.random_input()
-    y = _precisely(case.op, _axis(case), [x])
+    y = precisely(case.op, axis_of(case), [x])
     return Task(case, [x], [Near(y, dtype_named(case.args.get("dtype") or case.dtype), float(np.abs(y).max()))])
-
-
-def _prepare_gradient(case: Case) -> Task:
-    axis, y, grad = _axis(case), case.random_input(), case.random_input(seed=1)
-    y[...] = _precisely(case.op.removesuffix("_grad"), axis, [y])
-    wide_y, size = y.astype(np.float64), np.abs(grad.astype(np.float64))
-    if case.op == "softmax_grad":
-        uncancelled = wide_y * (size + (wide_y * size).sum(axis, keepdims=True))
-    else:
-        uncancelled = size + np.exp(wide_y) * size.sum(axis, keepdims=True)
-    return Task(case, [y, grad], [Near(_precisely(case.op, axis, [y, grad]), y.dtype, float(uncancelled.max()))])
 
 
 def _in_float32(task: Task) -> tuple[list[Array], Array]:
@@ -64,7 +53,7 @@ def _in_float32(task: Task) -> tuple[list[Array], Array]:
 
 
 def _torch(torch: Torch, task: Task) -> Iterator[Form]:
-    op, axis = task.case.op, _axis(task.case)
+    op, axis = task.case.op, axis_of(task.case)
     inputs, out = [torch.tensor(array) for array in task.inputs], torch.tensor(task.outputs[0])
 
     def kernel(operands: Sequence[Any], result: Any) -> Step:
@@ -79,7 +68,8 @@ def _torch(torch: Torch, task: Task) -> Iterator[Form]:
 
     if not op.endswith("_grad") and task.inputs[0].flags.c_contiguous:
         yield Form("allocating", partial(getattr(torch.lib, op), inputs[0], axis, out.dtype), torch.array)
-    yield Form("out=", kernel(inputs, out))
+    if not op.endswith("_grad"):  # The backward kernel as it is belongs to autograd.
+        yield Form("out=", kernel(inputs, out))
     if not is_narrow_float(task.inputs[0].dtype):
         yield Form("spelt out", spelt_out(inputs, out))
         return
@@ -97,7 +87,7 @@ def _torch(torch: Torch, task: Task) -> Iterator[Form]:
 
 
 def _numpy(_: NumPy, task: Task) -> Iterator[Form]:
-    formula = partial(_formula, np, task.case.op, _axis(task.case))
+    formula = partial(_formula, np, task.case.op, axis_of(task.case))
     if not is_narrow_float(task.inputs[0].dtype):
         yield Form("spelt out", partial(formula, task.inputs, task.outputs[0]))
         return
@@ -123,23 +113,16 @@ _ONNX_FORMULAS = {
 
 
 def _onnxruntime(runtime: OnnxRuntime, task: Task) -> Iterator[Form]:
-    op, axis, dtype = task.case.op, _axis(task.case), task.inputs[0].dtype
+    op, axis = task.case.op, axis_of(task.case)
     graphs = {"spelt out": f"axes = Constant<value_ints=[{axis}]>() {_ONNX_FORMULAS[op]}"}
     if op in _ONNX_NODES:
         graphs[_ONNX_NODES[op]] = f"b = {_ONNX_NODES[op]}<axis={axis}>(a0)"
     for name, nodes in graphs.items():
-        if dtype == task.outputs[0].dtype:
-            direct = nodes.replace("a0", "x0").replace("a1", "x1").replace("b = ", "y0 = ")
-            yield from runtime.forms(name, direct, task.inputs, task.outputs)
-        if is_narrow_float(dtype):
-            wide = runtime.type_code(np.dtype(np.float32))
-            widen = " ".join(f"a{index} = Cast<to={wide}>(x{index})" for index in range(len(task.inputs)))
-            narrow = f"y0 = Cast<to={runtime.type_code(task.outputs[0].dtype)}>(b)"
-            yield from runtime.forms(f"{name} via float32", f"{widen} {nodes} {narrow}", task.inputs, task.outputs)
+        yield from runtime.arithmetic_forms(name, nodes, task.inputs, task.outputs[0])
 
 
 def _onednn(onednn: OneDnn, task: Task) -> Iterator[Form]:
-    axis, algorithm = _axis(task.case), LOG_SOFTMAX if task.case.op.startswith("log") else SOFTMAX
+    axis, algorithm = axis_of(task.case), LOG_SOFTMAX if task.case.op.startswith("log") else SOFTMAX
 
     def primitive(inputs: Sequence[Array], out: Array) -> Step | None:
         if task.case.op.endswith("_grad"):
@@ -157,12 +140,11 @@ def _onednn(onednn: OneDnn, task: Task) -> Iterator[Form]:
         yield from onednn.forms("via float32", *widen, primitive(wide, wide_out), narrow)
 
 
-_FORWARD = Operator(
-    _prepare_forward, {"torch": _torch, "numpy": _numpy, "onnxruntime": _onnxruntime, "onednn": _onednn}
-)
-_GRADIENT = Operator(_prepare_gradient, _FORWARD.forms)
-FAMILY = Family(
-    "softmax",
-    Goal(mean=2.2, floor=1.0),
-    {"softmax": _FORWARD, "log_softmax": _FORWARD, "softmax_grad": _GRADIENT, "log_softmax_grad": _GRADIENT},
-)
+FORMS: dict[str, Callable[[Any, Task], Iterator[Form]]] = {
+    "torch": _torch,
+    "numpy": _numpy,
+    "onnxruntime": _onnxruntime,
+    "onednn": _onednn,
+}
+_FORWARD = Operator(_prepare, FORMS)
+FAMILY = Family("softmax", Goal(mean=2.2, floor=1.0), {"softmax": _FORWARD, "log_softmax": _FORWARD})

@@ -37,8 +37,11 @@ double seconds_per_run(const tw::Plan& plan) {
 
 int main() try {
   const tw::TensorDesc matrix(tw::DType::f32, {2, 2});
-  for (const tw::Plan& plan : {tw::plan_transpose(matrix), tw::plan_broadcast_to(matrix, {.shape = {2, 2, 2}}),
-                               tw::plan_cast(matrix, {.dtype = tw::DType::f16}), tw::plan_softmax(matrix)}) {
+  for (const tw::Plan& plan :
+       {tw::plan_transpose(matrix), tw::plan_broadcast_to(matrix, {.shape = {2, 2, 2}}),
+        tw::plan_cast(matrix, {.dtype = tw::DType::f16}), tw::plan_softmax(matrix),
+        tw::plan_group_norm(matrix, {}, {}, {.groups = 1}), tw::plan_lp_norm(matrix), tw::plan_sum(matrix),
+        tw::plan_activate(matrix, {.activation = tw::Activation::silu()})}) {
     std::printf("%.*s\t%g\n", static_cast<int>(plan.op().size()), plan.op().data(), seconds_per_run(plan));
   }
   return 0;

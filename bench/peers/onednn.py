@@ -6,6 +6,7 @@ import math
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +21,11 @@ Step = Callable[[], object]
 
 # From dnnl_types.h and dnnl_common_types.h.
 SRC, SRC_1, DST, DIFF_SRC, DIFF_DST = 1, 2, 17, 129, 145
-FORWARD_TRAINING, FORWARD_INFERENCE = 64, 96
+MEAN, VARIANCE, SCALE, SHIFT, DIFF_SCALE, DIFF_SHIFT = 49, 50, 51, 52, 255, 256
+FORWARD_TRAINING, FORWARD_INFERENCE, BACKWARD = 64, 96, 128
+USE_SCALE_AND_SHIFT = 0x6
+RELU, SQUARE, ABS, SQRT, SWISH = 0x20, 0x23, 0x24, 0x25, 0x2C
+REDUCE_MAX, REDUCE_MIN, REDUCE_SUM, REDUCE_NORM = 0x2FFF2, 0x2FFF3, 0x2FFF4, 0x2FFF8
 POOLING_MAX = 0x1FF
 BINARY_MUL, SOFTMAX, LOG_SOFTMAX = 0x1FFF1, 0x30000, 0x30001
 _TYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int32": 4, "int8": 5, "uint8": 6}  # float64 is for GPUs.
@@ -43,7 +48,17 @@ class Blocked:
 
 
 Tensor = Array | Blocked
-Argument = Tensor | Step | tuple[int, ...] | int | None
+
+
+@dataclass(frozen=True)
+class PostOp:
+    """Stands for the attributes of a primitive that applies a function of one element to its result."""
+
+    algorithm: int
+    alpha: float
+
+
+Argument = Tensor | Step | PostOp | tuple[int, ...] | ctypes.c_int64 | float | None
 
 
 class _Argument(ctypes.Structure):
@@ -90,6 +105,15 @@ class OneDnn:
         arguments = (source, self._engine, destination, self._engine, None)
         return self._build("reorder", arguments, {SRC: source, DST: destination})
 
+    def eltwise(self, algorithm: int, source: Array, destination: Array, alpha: float = 0.0) -> Step | None:
+        arguments = (FORWARD_TRAINING, algorithm, source, destination, alpha, 0.0, None)
+        return self.primitive("eltwise_forward", arguments, {SRC: source, DST: destination})
+
+    def reduction(self, algorithm: int, source: Array, destination: Array, p: float = 0.0) -> Step | None:
+        """The destination has the reduced axes too, with length 1."""
+        arguments = (algorithm, source, destination, p, 0.0, None)
+        return self.primitive("reduction", arguments, {SRC: source, DST: destination})
+
     def primitive(self, kind: str, arguments: Sequence[Argument], roles: Mapping[int, Tensor]) -> Step | None:
         """The arguments are those of dnnl_<kind>_primitive_desc_create after the engine. A tensor stands for its
         memory descriptor, and a forward step for its primitive descriptor; the new step then reads that one's
@@ -129,9 +153,21 @@ class OneDnn:
             strides = _Dims(*(stride // tensor.itemsize for stride in tensor.strides))
             return own("memory_desc", "memory_desc_create_with_strides", *layout, strides)
 
+        def attributes_for(post_op: PostOp) -> Handle:
+            chain, attributes = own("post_ops", "post_ops_create"), own("primitive_attr", "primitive_attr_create")
+            self._lib.dnnl_post_ops_append_eltwise(
+                chain, post_op.algorithm, *map(ctypes.c_float, (post_op.alpha, 0))
+            )
+            self._lib.dnnl_primitive_attr_set_post_ops(attributes, chain)
+            return attributes
+
         def translate(value: Argument | Handle) -> object:
             if isinstance(value, np.ndarray | Blocked):
                 return describe(value)
+            if isinstance(value, PostOp):
+                return attributes_for(value)
+            if isinstance(value, float):
+                return ctypes.c_float(value)
             if isinstance(value, tuple):
                 return _Dims(*value)
             return self._hints[value][0] if callable(value) else value

@@ -1,10 +1,13 @@
 """ONNX Runtime: a session built once for fixed shapes, with its inputs and outputs bound in place."""
 
 import importlib
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from bench.arrays import Array, DType
+import numpy as np
+
+from bench.arrays import Array, DType, is_narrow_float
 from bench.task import Form
 
 
@@ -51,6 +54,18 @@ class OnnxRuntime:
                 bind(key, "cpu", 0, self.type_code(array.dtype), array.shape, array.ctypes.data)
         binding.kept_alive = inputs, outputs  # It knows only their addresses.
         yield Form(name, partial(session.run_with_iobinding, binding))
+
+    def arithmetic_forms(self, name: str, nodes: str, inputs: Sequence[Array], output: Array) -> Iterator[Form]:
+        """Runs `nodes` from a0, a1, ... to b: as they are, and for 16-bit inputs between casts to float32."""
+        dtype = inputs[0].dtype
+        if dtype == output.dtype:
+            direct = re.sub(r"\bb\b", "y0", re.sub(r"\ba(\d)\b", r"x\1", nodes))
+            yield from self.forms(name, direct, inputs, [output])
+        if is_narrow_float(dtype):
+            wide = self.type_code(np.dtype(np.float32))
+            widen = " ".join(f"a{index} = Cast<to={wide}>(x{index})" for index in range(len(inputs)))
+            narrow = f"y0 = Cast<to={self.type_code(output.dtype)}>(b)"
+            yield from self.forms(f"{name} via float32", f"{widen} {nodes} {narrow}", inputs, [output])
 
     def _declare(self, arrays: dict[str, Array]) -> str:
         def type_of(array: Array) -> str:

@@ -1,4 +1,4 @@
-"""The right answers for padding and pooling, on examples small enough to work out by eye."""
+"""The right answers for padding, pooling and norms, on examples small enough to work out by eye."""
 
 import ml_dtypes
 import numpy as np
@@ -6,8 +6,10 @@ import pytest
 
 from bench.expected import fault_in, sums_of
 from bench.families import operator_of
+from bench.grouping import Grouping
 from bench.padding import FILL, sources_of
 from bench.pooling import scattered, winners
+from bench.reducing import norm_gradient, norm_of
 from bench.workloads import Case
 
 
@@ -54,3 +56,31 @@ def test_a_peer_may_round_its_16_bit_sums_but_not_stall(terms, result, peer_pass
     given = np.array([result], ml_dtypes.bfloat16)
     assert fault_in(given, expected, strict=True) is not None
     assert (fault_in(given, expected, strict=False) is None) == peer_passes
+
+
+@pytest.mark.parametrize(
+    ("p", "norm", "gradient"),
+    [
+        (0, 3, [0, 0, 0, 0]),
+        (1, 5, [1, -1, 0, 1]),
+        (2, 3, [1 / 3, -2 / 3, 0, 2 / 3]),
+        (np.inf, 2, [0, -0.5, 0, 0.5]),
+    ],
+)
+def test_norms_and_their_gradients(p, norm, gradient):
+    x = np.float32([1, -2, 0, 2])
+    assert norm_of(x, p, (0,)).values == norm
+    assert norm_gradient(x, np.float32(norm), np.float32(1), p, (0,)).values.tolist() == pytest.approx(gradient)
+
+
+@pytest.mark.parametrize(("offset", "passes"), [(0, False), (1000, True)])
+def test_group_norm_may_round_a_large_mean(offset, passes):
+    expected = Grouping(1, eps=0).forward(np.float32([[-1, 1]]) + offset, np.float32([1, 2]), np.float32([0, 3]))
+    assert expected.values.tolist() == [[-1, 5]]
+    assert (fault_in(np.float32([[-1, 5.0001]]), expected, strict=True) is None) == passes
+
+
+def test_a_case_can_be_offset_and_strided():
+    x = Case("sum/a", "sum", [2, 3], "float32", offset=1000, row_gap=5).random_input()
+    assert (x.shape, x.strides) == ((2, 3), (32, 4))
+    assert np.abs(x - 1000).max() < 5

@@ -9,7 +9,7 @@ import pytest
 
 CASES = [
     {"id": "transpose/tiny", "op": "transpose", "shape": [3, 4], "dtype": "bfloat16", "args": {"perm": [1, 0]}},
-    {"id": "softmax/tiny", "op": "softmax_grad", "shape": [3, 4], "dtype": "float32", "args": {"axis": 0}},
+    {"id": "softmax_grad/tiny", "op": "softmax_grad", "shape": [3, 4], "dtype": "float32", "args": {"axis": 0}},
     {"id": "unwritten/tiny", "op": "no_such.operator", "shape": [3], "dtype": "float32"},
 ]
 
@@ -32,7 +32,7 @@ def test_a_run_leaves_a_table_json_and_a_chart(bench, tmp_path):
     assert run.returncode == 0, run.stderr
     assert "lacks: no_such.operator" in run.stderr
     results = json.loads((tmp_path / "results.json").read_text())["results"]
-    assert [result["id"] for result in results] == ["transpose/tiny", "softmax/tiny"]
+    assert [result["id"] for result in results] == ["transpose/tiny", "softmax_grad/tiny"]
     for result in results:
         assert result["fastest_peer"] == "numpy"
         assert result["strategy"] in run.stdout

@@ -25,6 +25,9 @@ def shrunk(case):
     shape = shrink(case.shape)
     if "pads" in args:
         args["pads"] = [[max(-1, min(pad, 3)) for pad in pair] for pair in args["pads"]]
+    if "groups" in args:
+        args["groups"] = min(args["groups"], 2)
+        shape[1] = args["groups"] * min(case.shape[1] // case.args["groups"], 8)
     if "kernel" in args:
         window = Window.of(case)
         shape[1] = min(case.shape[1], 16)  # Whole blocks of channels, for which some peers have other kernels.
@@ -67,6 +70,18 @@ CASES += [
     for dtype in ("float32", "float16")
     for channels_last in (False, True)
 ]
+CASES += [
+    Case(f"{op}/{p}-{axes}", op, [3, 4, 5], "float32", {"p": p, "axes": axes})
+    for op in ("lp_norm", "lp_norm_grad")
+    for p in (1, 3, -2, "inf", "-inf")
+    for axes in ([0, 2], [-1], None)
+]
+CASES += [
+    Case(f"{op}/{activation}-{dtype}", op, [2, 6, 3, 4, 2], dtype, {"groups": 3, "activation": activation}, True)
+    for op in ("group_norm", "group_norm_grad")
+    for activation in ("relu", "silu")
+    for dtype in ("float32", "float64")
+]
 
 
 @cache
@@ -83,7 +98,7 @@ def load_peer(name):
 def test_peer(name, op):
     faults = {}
     for case in (case for case in CASES if case.op == op and name in operator_of(case).forms):
-        task = operator_of(case).prepare(case)
+        task = operator_of(case).prepare(replace(case, offset=0))  # Some peers are wrong far from zero.
         for form in operator_of(case).forms[name](load_peer(name), task):
             faults[case.id, form.name] = fault_of(form, task, strict=False)
     assert faults, "the peer declined every case"

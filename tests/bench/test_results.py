@@ -44,6 +44,25 @@ def test_a_case_at_the_ceiling_counts_as_on_target(share, on_target):
     assert family.on_target == on_target
 
 
+def test_a_gradient_is_judged_by_its_mean_against_autograd_and_shown_against_the_fastest():
+    def gradient(name, ratio):
+        result = case(name, 0.5, op="softmax_grad")
+        result.entries.append(Entry("autograd", "backward", ratio, finalist=True))
+        return result
+
+    results = [gradient("slow", 1), gradient("fast", 4)]
+    judged, shown = summarise(results)
+    assert (judged.name, judged.mean, judged.on_target) == (
+        "softmax_grad, against autograd",
+        pytest.approx(2),
+        True,
+    )
+    assert (shown.name, shown.mean, shown.goal) == ("softmax_grad", pytest.approx(0.5), None)
+    assert not summarise(results[:1])[0].on_target
+    text = render(Run("a CPU", 2, dict.fromkeys([OURS, "torch", "autograd"], "1"), results))
+    assert [line.split()[0] for line in text.splitlines() if "under 1.50x" in line] == ["slow"]
+
+
 def test_a_wrong_result_of_ours_misses_the_target():
     wrong = CaseResult("wrong", "transpose", "tiles", [Entry(OURS, "one shot", fault="1 of 2 elements are wrong")])
     (family,) = summarise([case("fast", 100), wrong])

@@ -25,6 +25,7 @@ def test_patterns_choose_each_case_once_in_the_order_of_the_file():
         "transpose/matrix-bf16",
         "transpose/matrix-odd",
         "softmax/router",
+        "softmax_grad/router",
     ]
 
 
