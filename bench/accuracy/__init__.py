@@ -1,0 +1,1 @@
+"""Our worst errors beside PyTorch's: what scripts/accuracy writes into docs/accuracy.md."""

@@ -1,0 +1,125 @@
+"""The rows of the table: each calls an operator of ours and PyTorch's, and works out the right answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tilewright
+from bench.arrays import Array, in_order, random_array
+from bench.expected import PROMISED_ERROR, Near, sums_of
+from bench.families.softmax import precisely
+from bench.grouping import Grouping
+from bench.peers import Torch
+from bench.reducing import norm_gradient, norm_of
+
+_GROUPING = Grouping(groups=2)
+
+
+class Answers(NamedTuple):
+    """Each has one item per output."""
+
+    right: Sequence[Near]
+    ours: Sequence[Array]
+    pytorch: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Subject:
+    operator: str
+    variant: str
+    # Takes a matrix, each of whose rows is to be reduced or normalised, and lays it out as the variant says.
+    answer: Callable[[Torch, Array], Answers]
+    dtype: str = "float32"
+
+
+def _in_groups(rows: Array, channels_last: bool) -> list[Array]:
+    """x, weight and bias, with a group of eight channels for each row."""
+    x = in_order(rows.reshape(-1, 8 * _GROUPING.groups, rows.shape[1] // 64, 8), channels_last=channels_last)
+    return [x, *(random_array(x.shape[1:2], x.dtype, seed=seed) for seed in (2, 3))]
+
+
+def _group_norm(torch: Torch, rows: Array, *, channels_last: bool) -> Answers:
+    x, weight, bias = _in_groups(rows, channels_last)
+    ours = tilewright.group_norm(x, _GROUPING.groups, weight, bias)
+    theirs = torch.lib.group_norm(torch.tensor(x), _GROUPING.groups, torch.tensor(weight), torch.tensor(bias))
+    return Answers([_GROUPING.forward(x, weight, bias)], [ours], [theirs])
+
+
+def _group_norm_grad(torch: Torch, rows: Array, *, channels_last: bool) -> Answers:
+    x, weight, bias = _in_groups(rows, channels_last)
+    grad = random_array(x.shape, x.dtype, seed=1, channels_last=channels_last)
+    _, mean, rstd = tilewright.group_norm(x, _GROUPING.groups, weight, bias, return_stats=True)
+    ours = tilewright.group_norm_grad(x, grad, mean, rstd, _GROUPING.groups, weight, bias)
+    leaves = [torch.tensor(array).requires_grad_() for array in (x, weight, bias)]
+    y = torch.lib.group_norm(leaves[0], _GROUPING.groups, *leaves[1:])
+    theirs = torch.lib.autograd.grad(y, leaves, torch.tensor(grad))
+    mean, rstd = _GROUPING.statistics(x)
+    dx, dweight, dbias = _GROUPING.backward(x, grad, mean, rstd, weight, bias)
+    # These are from the true mean, and both libraries save a rounded one.
+    slack = 1 + float(2.0**-23 * (np.abs(mean) * rstd).max() / PROMISED_ERROR)
+    return Answers([*(replace(near, scale=near.scale * slack) for near in (dx, dweight)), dbias], ours, theirs)
+
+
+def _along(rows: Array, axis: int) -> Array:
+    """A dense matrix in which the rows lie along this axis."""
+    return np.ascontiguousarray(np.moveaxis(rows, 1, axis))
+
+
+def _lp_norm(torch: Torch, rows: Array, *, axis: int, p: float) -> Answers:
+    x = _along(rows, axis)
+    theirs = torch.lib.linalg.vector_norm(torch.tensor(x), p, axis)
+    return Answers([norm_of(x, p, (axis,))], [tilewright.lp_norm(x, p, [axis])], [theirs])
+
+
+def _lp_norm_grad(torch: Torch, rows: Array, *, axis: int, p: float) -> Answers:
+    x, grad = _along(rows, axis), random_array(rows.shape[:1], rows.dtype, seed=1)
+    ours = tilewright.lp_norm_grad(x, tilewright.lp_norm(x, p, [axis]), grad, p, [axis])
+    leaf = torch.tensor(x).requires_grad_()
+    theirs = torch.lib.autograd.grad(torch.lib.linalg.vector_norm(leaf, p, axis), leaf, torch.tensor(grad))
+    return Answers([norm_gradient(x, norm_of(x, p, (axis,)).values, grad, p, (axis,))], [ours], theirs)
+
+
+def _sum(torch: Torch, rows: Array, *, axis: int) -> Answers:
+    x = _along(rows, axis)
+    right = sums_of(x, lambda wide: wide.sum(axis))
+    return Answers([right], [tilewright.sum(x, [axis])], [torch.tensor(x).sum(axis)])
+
+
+def _softmax(torch: Torch, rows: Array, *, axis: int) -> Answers:
+    x = _along(rows, axis)
+    y = precisely("softmax", axis, [x])
+    right = Near(y, x.dtype, float(y.max()))
+    return Answers([right], [tilewright.softmax(x, axis)], [torch.tensor(x).softmax(axis)])
+
+
+_ORDERS = {"planar": False, "channels-last": True}
+_AXES = {"inner axis": 1, "strided axis": 0}
+SUBJECTS = [
+    *(
+        Subject(operator, order, partial(answer, channels_last=last))
+        for operator, answer in (("group_norm", _group_norm), ("group_norm_grad", _group_norm_grad))
+        for order, last in _ORDERS.items()
+    ),
+    *(
+        Subject("lp_norm", f"p = {p}, {name}", partial(_lp_norm, axis=axis, p=p))
+        for p in (1, 2, 3, 1.5)
+        for name, axis in _AXES.items()
+    ),
+    *(
+        Subject("lp_norm_grad", f"p = {p}, {name}", partial(_lp_norm_grad, axis=_AXES[name], p=p))
+        for p, name in ((2, "inner axis"), (2, "strided axis"), (1.5, "inner axis"))
+    ),
+    *(
+        Subject(operator, name, partial(answer, axis=axis))
+        for operator, answer in (("sum", _sum), ("softmax", _softmax))
+        for name, axis in _AXES.items()
+    ),
+    Subject("group_norm", "channels-last", partial(_group_norm, channels_last=True), "bfloat16"),
+    Subject("group_norm_grad", "planar", partial(_group_norm_grad, channels_last=False), "bfloat16"),
+    Subject("lp_norm", "p = 2, strided axis", partial(_lp_norm, axis=0, p=2), "bfloat16"),
+    Subject("group_norm", "planar", partial(_group_norm, channels_last=False), "float16"),
+    Subject("lp_norm", "p = 2, inner axis", partial(_lp_norm, axis=1, p=2), "float16"),
+]
