@@ -25,7 +25,11 @@ def _torch(torch: Torch, task: Task) -> Iterator[Form]:
     def ways(inputs: Sequence[Any], out: Any) -> dict[str, Callable[[], Any]]:
         if task.case.args["activation"] == "relu":
             return {"clamp_min": partial(torch.lib.clamp_min, inputs[0], 0, out=out)}
-        return {"silu": partial(torch.lib.ops.aten.silu.out, inputs[0], out=out)}
+        return {
+            "allocating": partial(torch.lib.nn.functional.silu, inputs[0]),
+            "out=": partial(torch.lib.ops.aten.silu.out, inputs[0], out=out),
+            "spelt out": lambda: torch.lib.sigmoid(inputs[0], out=out).mul_(inputs[0]),
+        }
 
     return torch_forms(torch, task, ways)
 

@@ -23,7 +23,7 @@ def _prepare(case: Case) -> Task:
 
 def _formulas(lib: Any, case: Case, x: Any) -> dict[str, Callable[[], Any]]:
     """With one temporary at most, in words that NumPy and PyTorch share."""
-    p, axes, room = case.args["p"], axes_of(case), lib.empty_like(x)
+    p, axes, room = case.args["p"], axes_of(case), (aligned_like if lib is np else lib.empty_like)(x)
     size = partial(lib.abs, x, out=room)
     if p == math.inf:
         return {
@@ -42,8 +42,14 @@ def _formulas(lib: Any, case: Case, x: Any) -> dict[str, Callable[[], Any]]:
     ways = {"spelt out": lambda: lib.pow(size(), p, out=room).sum(axes) ** (1 / p)}
     if p == 2:
         ways["spelt out"] = lambda: lib.sqrt(lib.multiply(x, x, out=room).sum(axes))
+
+    def by_logarithms() -> Any:
+        return lib.exp(lib.multiply(lib.log(size(), out=room), p, out=room), out=room).sum(axes) ** (1 / p)
+
+    if p == 4:
+        ways["squared twice"] = lambda: lib.square(lib.square(x, out=room), out=room).sum(axes) ** (1 / p)
     if p not in (2, 3):
-        return ways
+        return {**ways, "exp and log": by_logarithms}
 
     # The sum of powers as products of x and this, which BLAS can add up.
     def partner() -> Any:
