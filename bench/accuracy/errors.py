@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -20,18 +21,20 @@ class Input:
     scale: float = 1
     uniform: bool = False  # On [0, 1), so that sums keep growing; else standard normal.
 
-    def rows(self, dtype: str) -> Array | None:
-        """None if the type cannot hold them."""
-        generator = np.random.default_rng(0)
-        values = generator.random(self.shape) if self.uniform else generator.standard_normal(self.shape)
-        with np.errstate(over="ignore"):
-            rows: Array = (values * self.scale + self.offset).astype(dtype_named(dtype))
-        return rows if np.isfinite(rows).all() else None
+
+@cache
+def _rows(kind: Input, dtype: str) -> Array | None:
+    """None if the type cannot hold them."""
+    generator = np.random.default_rng(0)
+    values = generator.random(kind.shape) if kind.uniform else generator.standard_normal(kind.shape)
+    with np.errstate(over="ignore"):
+        rows: Array = (values * kind.scale + kind.offset).astype(dtype_named(dtype))
+    return rows if np.isfinite(rows).all() else None
 
 
 INPUTS = [
     Input("Ordinary", (64, 4096)),
-    Input("Long", (2, 1 << 23), uniform=True),
+    Input("Long", (2, 1 << 22), uniform=True),
     Input("Offset", (64, 4096), offset=1000),
     Input("Huge", (64, 4096), scale=1e20),
 ]
@@ -76,7 +79,7 @@ def measure(subject: Subject, inputs: Sequence[Input], torch: Torch) -> Row:
         right, ours, theirs = subject.answer(torch, rows)
         return Error.of(ours, right), Error.of([torch.array(tensor) for tensor in theirs], right)
 
-    return Row(subject, {kind.name: errors_on(kind.rows(subject.dtype)) for kind in inputs})
+    return Row(subject, {kind.name: errors_on(_rows(kind, subject.dtype)) for kind in inputs})
 
 
 def error_table(rows: Sequence[Row]) -> str:
