@@ -62,6 +62,12 @@ std::optional<int64_t> even_stride(std::span<const Axis> axes, std::size_t opera
   return stride;
 }
 
+bool is_gapless(Axes axes, std::size_t operand, int64_t element_bytes) {
+  for (Axis& axis : axes) axis.stride = {std::abs(axis.stride[operand])};
+  axes = simplified(std::move(axes));
+  return axes.empty() || (axes.size() == 1 && axes[0].stride[0] == element_bytes);
+}
+
 std::string lengths_text(std::span<const Axis> axes) {
   std::string text;
   for (const Axis& axis : axes) text += (text.empty() ? "" : " x ") + std::to_string(axis.length);

@@ -55,6 +55,9 @@ int64_t make_dense(std::span<Axis> axes, std::size_t operand, int64_t element_by
 /// The distance from each cell to the next in one operand, if it is always the same; 0 if there is only one cell.
 std::optional<int64_t> even_stride(std::span<const Axis> axes, std::size_t operand);
 
+/// Whether an operand's elements fill the memory that they span, in any order.
+bool is_gapless(Axes axes, std::size_t operand, int64_t element_bytes);
+
 /// "8 x 512 x 32".
 std::string lengths_text(std::span<const Axis> axes);
 

@@ -16,6 +16,13 @@ TEST(Catalog, PassesOptionsAndFillsInDefaults) {
   EXPECT_EQ(planned("to_packed", {"FRACTAL_NZ", std::int64_t{4}}).outputs()[0].shape, (Dims{1, 1, 16, 4}));
 }
 
+TEST(Catalog, AnOptionalInputIsAnOption) {
+  const TensorDesc bias(DType::f32, {3});
+  EXPECT_EQ(planned("group_norm", {std::int64_t{3}}).inputs().size(), 1U);
+  EXPECT_EQ(planned("group_norm", {std::int64_t{3}, {}, bias}).inputs().back(), bias);
+  EXPECT_TRUE(fails_with([] { planned("lp_norm", {Scalar(std::complex(1.0, 1.0))}); }, {"p is 1", "real number"}));
+}
+
 TEST(Catalog, ChecksWhatItIsGiven) {
   EXPECT_TRUE(fails_with([] { planned("sofmax", {}); }, {"'sofmax'", "softmax"}));
   EXPECT_TRUE(fails_with([] { planned("cast", {}); }, {"cast", "dtype is left out"}));

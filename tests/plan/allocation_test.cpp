@@ -1,5 +1,6 @@
 #include <atomic>
 #include <cstdlib>
+#include <deque>
 #include <new>
 
 #include "support/plans.h"
@@ -65,6 +66,31 @@ TEST(Allocation, PaddingAndPoolingMakeNoneByAnyStrategy) {
         return plan_max_pool_grad_with_argmax(grad.desc(), indices.desc(), {x.desc().shape, {2}}, how);
       },
       {grad.view(), indices.view()});
+}
+
+TEST(Allocation, NormsMakeNoneByAnyStrategy) {
+  const TensorDesc x(DType::f16, {2, 6, 5, 4});
+  const TensorDesc stats(DType::f32, {2, 3});
+  const TensorDesc per_channel(DType::f16, {6});
+  const std::array<Planner, 6> planners{
+      [&](const PlanOptions& how) { return plan_group_norm(x, per_channel, {}, {3}, how); },
+      [&](const PlanOptions& how) { return plan_group_norm_grad(x, x, stats, stats, per_channel, {}, {3}, how); },
+      [&](const PlanOptions& how) { return plan_lp_norm(x, {2.5, {0, 2}}, how); },
+      [&](const PlanOptions& how) { return plan_lp_norm(x, {0.01}, how); },
+      [&](const PlanOptions& how) { return plan_lp_norm_grad(x, per_channel, per_channel, {2, {0, 2, 3}}, how); },
+      [&](const PlanOptions& how) { return plan_activate(x, {Activation::silu()}, how); }};
+  for (const Planner& planner : planners) {
+    StrategySweep(Coverage::those_that_apply).run(planner, std::span<const Dims>(), [&](const Plan& plan) {
+      std::deque<Tensor> tensors;
+      std::array<std::vector<TensorView>, 2> views;
+      for (const TensorDesc& desc : plan.inputs()) views[0].push_back(tensors.emplace_back(desc).view());
+      for (const TensorDesc& desc : plan.outputs()) views[1].push_back(tensors.emplace_back(desc).view());
+      std::vector<std::byte> workspace(plan.workspace_bytes());
+      const std::int64_t before = allocations;
+      plan.run(views[0], views[1], {workspace});
+      EXPECT_EQ(allocations, before);
+    });
+  }
 }
 
 TEST(Allocation, FailureIsAnErrorWhereverItHappens) {

@@ -23,4 +23,10 @@ void parallel_for(const Launch& launch, int workers, int64_t tasks, const Body& 
   run_ranges(launch, workers, tasks, function, &body);
 }
 
+/// For arithmetic between parallel steps.
+template <class Body>
+void in_default_float_mode(const Launch& launch, const Body& body) {
+  parallel_for(launch, 1, 1, [&](int, int64_t, int64_t) { body(); });
+}
+
 }  // namespace tilewright::cpu

@@ -83,6 +83,23 @@ TEST(SlowHuge, PoolingGradientOverOnePlane) {
   EXPECT_EQ(std::count(dx.begin(), dx.end(), 0), kCells - 1);
 }
 
+TEST(SlowHuge, NormsOverOneGroup) {
+  constexpr std::uint16_t kOne = 0x3F80;
+  constexpr std::uint16_t kMinusOne = 0xBF80;
+  constexpr std::uint16_t kThree = 0x4040;
+  constexpr std::int64_t kHalf = (std::int64_t{1} << 30) + 512;
+  std::vector<std::uint16_t> x(2 * kHalf, kOne);
+  std::fill_n(x.begin() + kHalf, kHalf, kThree);
+  float total = 0;
+  sum({x.data(), {DType::bf16, {2 * kHalf}}}, {&total, {DType::f32, {}}}, {.dtype = DType::f32});
+  EXPECT_EQ(total, static_cast<float>(4 * kHalf));
+  const TensorView view{x.data(), {DType::bf16, {1, 2, kHalf}}};
+  EXPECT_LT(plan_group_norm(view.desc(), {}, {}, {1}).workspace_bytes(), x.size() / 100);
+  group_norm(view, {}, {}, view, {1});
+  EXPECT_EQ(std::count(x.begin(), x.begin() + kHalf, kMinusOne), kHalf);
+  EXPECT_EQ(std::count(x.begin() + kHalf, x.end(), kOne), kHalf);
+}
+
 TEST(SlowHuge, SoftmaxOverOneLine) {
   // Zeros, 2^31 of them, among masked cells: each gets exactly 2^-31.
   constexpr std::uint16_t kMinusInfinity = 0xFF80;

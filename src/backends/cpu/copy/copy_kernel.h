@@ -18,6 +18,9 @@ class CopyKernel : public Kernel {
 /// By the preferred strategy.
 std::unique_ptr<CopyKernel> build_copy(const CopyProblem& problem, const Target& target);
 
+/// The one strategy that loads more than the elements.
+inline constexpr std::string_view kShuffles = "short_axes";
+
 /// Moves one operand's part of a tile between its tensor and a dense buffer, on the calling thread. This is how a
 /// kernel that wants adjacent elements takes any strides.
 class TileStage {

@@ -275,7 +275,7 @@ constexpr auto kStrategies = std::to_array<Strategy<CopyProblem>>({
     {"repeat", consider_repeat, build_repeat},
     {"rows", consider_rows, build_rows},
     {"tiles", consider_tiles, build_tiles},
-    {"short_axes", consider_short_axes, build_short_axes},
+    {kShuffles, consider_short_axes, build_short_axes},
     {"elements", takes_anything<CopyProblem>, build_rows},
 });
 

@@ -110,11 +110,4 @@ TILEWRIGHT_INLINE Vec<Index> multiples_of(int64_t step) {
 /// Several vectors are pooled together, to share a loop's overhead and to hide its latency.
 inline constexpr int kBundle = 4;
 
-/// Unlike an unrolled loop, this lets the compiler keep arrays of vectors in registers.
-template <int count, class Body>
-TILEWRIGHT_INLINE void unrolled(Body body) {
-  [&]<int... i>(std::integer_sequence<int, i...>)
-      TILEWRIGHT_INLINE_LAMBDA { (body(i), ...); }(std::make_integer_sequence<int, count>());
-}
-
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

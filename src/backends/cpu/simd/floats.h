@@ -154,9 +154,43 @@ TILEWRIGHT_INLINE Vec<std::uint16_t> round_pairs(Vec<float> evens, Vec<float> od
   return kept + hn::ShiftRight<15>(average);
 }
 
+/// The same, with all of the first vector before the second.
+TILEWRIGHT_INLINE Vec<std::uint16_t> round_in_order(Vec<float> first, Vec<float> second) {
+#if HWY_TARGET == HWY_AVX2
+  const auto packed = _mm256_packus_epi32(round_off<16>(bits_as<std::int32_t>(first)).raw,
+                                          round_off<16>(bits_as<std::int32_t>(second)).raw);
+  return Vec<std::uint16_t>{_mm256_permute4x64_epi64(packed, 0xD8)};
+#else
+  const Tag<float> tag;
+  return round_pairs(hn::ConcatEven(tag, second, first), hn::ConcatOdd(tag, second, first));
+#endif
+}
+
 TILEWRIGHT_INLINE void store(Vec<float> value, BF16* to, OddLanes extent, bool stream) {
   const auto rounded = round_pairs(*extent.pending, value);
   stream ? stream_bytes(rounded, to - kLanes<float>) : store_bytes(rounded, to - kLanes<float>);
+}
+
+/// Stores two vectors in a row, or if `even_odd`, interleaved as bf16. As for those, a NaN must have no low bits.
+template <bool even_odd, class Stored>
+TILEWRIGHT_INLINE void store_tidy_pair(Vec<Wide<Stored>> first, Vec<Wide<Stored>> second, Stored* to, bool stream) {
+  if constexpr (std::is_same_v<Stored, BF16>) {
+    const auto rounded = even_odd ? round_pairs(first, second) : round_in_order(first, second);
+    stream ? stream_bytes(rounded, to) : store_bytes(rounded, to);
+  } else {
+    store(first, to, Whole{}, stream);
+    store(second, to + kLanes<Wide<Stored>>, Whole{}, stream);
+  }
+}
+
+/// One vector, with the same bits.
+template <class Stored>
+TILEWRIGHT_INLINE void store_tidy(Vec<Wide<Stored>> value, Stored* to) {
+  if constexpr (std::is_same_v<Stored, BF16>) {
+    store_bytes(pack(round_off<16>(bits_as<std::int32_t>(value))), to);
+  } else {
+    store(value, to);
+  }
 }
 
 /// `value`, with `otherwise` in the lanes beyond the extent.

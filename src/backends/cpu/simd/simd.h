@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 // We dispatch ourselves, so each file needs one Highway target and no libhwy. x86-64-v2 has no AES.
 #define HWY_COMPILE_ONLY_STATIC
@@ -65,6 +66,15 @@ template <class T>
 TILEWRIGHT_INLINE T* unoptimised(T* pointer) {
   asm("" : "+r"(pointer));
   return pointer;
+}
+
+/// Calls body(i) for each constant i below count. Unlike an unrolled loop, this lets the compiler keep arrays of
+/// vectors in registers.
+template <std::size_t count, class Body>
+TILEWRIGHT_INLINE void unrolled([[maybe_unused]] Body body) {
+  [&]<int... i>(std::integer_sequence<int, i...>) TILEWRIGHT_INLINE_LAMBDA {
+    (body(std::integral_constant<int, i>()), ...);
+  }(std::make_integer_sequence<int, count>());
 }
 
 /// Starts fetching a line into the second cache. Any address is allowed, so it is summed as an integer.

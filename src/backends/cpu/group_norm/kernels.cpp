@@ -1,0 +1,66 @@
+#include "backends/cpu/activation/functions.h"
+#include "backends/cpu/group_norm/statistics.h"
+#include "backends/cpu/lines/map_loop.h"
+#include "backends/cpu/lines/reduce_loops.h"
+
+namespace tilewright::cpu {
+inline namespace TILEWRIGHT_ISA {
+namespace {
+
+TILEWRIGHT_INLINE auto centred(const auto& cells) {
+  return hn::MulSub(cells.x(), cells.factor(Forward::kScale), cells.factor(Forward::kShift));
+}
+
+template <class Stored>
+struct Moments : Formula<Stored> {
+  static constexpr std::size_t kFactors = 2;
+  static constexpr std::size_t kTotals = 2;
+  using Formula<Stored>::Formula;
+
+  TILEWRIGHT_INLINE void add(auto& totals, const auto& cells) const {
+    const auto d = centred(cells);
+    totals[0] = totals[0] + d;
+    totals[1] = hn::MulAdd(d, d, totals[1]);
+  }
+};
+
+template <class Stored, Activation::Kind kind, LinesAre lines>
+struct Normalise : Formula<Stored> {
+  static constexpr std::size_t kFactors = Forward::kFactors;
+  static constexpr bool kPerCell = lines == LinesAre::groups;
+  Activator<kind, Wide<Stored>> activate;
+
+  TILEWRIGHT_INLINE explicit Normalise(const LineTile& tile) : activate(tile.factors.constant) {}
+
+  TILEWRIGHT_INLINE auto map(const auto& cells) const {
+    auto y = hn::MulAdd(centred(cells), cells.factor(Forward::kGain), cells.factor(Forward::kOffset));
+    if constexpr (kPerCell) y = hn::MulAdd(y, cells.cell_factor(0), cells.cell_factor(1));
+    return activate(y);
+  }
+};
+
+GroupKernels find_kernels(DType dtype, Activation::Kind kind, LinesAre lines, LinesAs as) {
+  return with_float_type(dtype, [&]<class Stored>(Stored) {
+    return with_activation(kind, [&](auto tag) {
+      return GroupKernels{reducer_of<Moments<Stored>>(as),
+                          lines == LinesAre::groups ? mapper_of<Normalise<Stored, tag, LinesAre::groups>>(as)
+                                                    : mapper_of<Normalise<Stored, tag, LinesAre::channels>>(as)};
+    });
+  });
+}
+
+StatisticsKernels find_statistics(DType sums) {
+  return sums == DType::f64 ? GroupStatistics<double>::table() : GroupStatistics<float>::table();
+}
+
+}  // namespace
+}  // namespace TILEWRIGHT_ISA
+
+template <InstructionSet>
+const GroupNormKernels& GroupNormKernels::compiled() {
+  static constexpr GroupNormKernels kTable{find_kernels, find_statistics};
+  return kTable;
+}
+template const GroupNormKernels& GroupNormKernels::compiled<kIsa>();
+
+}  // namespace tilewright::cpu

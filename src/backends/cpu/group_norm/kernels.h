@@ -1,0 +1,84 @@
+// Group norm on the line engine. A line is either one channel of one image, with its weight among its factors, or a
+// whole group, with a weight for each cell.
+#pragma once
+
+#include "backends/cpu/lines/tile.h"
+#include "tilewright/activation.h"
+
+namespace tilewright::cpu {
+
+enum class LinesAre : bool { channels, groups };
+
+/// The arrays of the forward direction. A group is seen as d = x * scale - shift, with a scale that keeps d^2 in
+/// range, and a shift so near the mean that the variance does not cancel.
+struct Forward {
+  static constexpr std::size_t kScale = 0;
+  static constexpr std::size_t kShift = 1;
+  // The sums of d and d^2 make way for the terms of y = d * gain + offset.
+  static constexpr std::size_t kSum = 2;
+  static constexpr std::size_t kSquares = 3;
+  static constexpr std::size_t kGain = 2;
+  static constexpr std::size_t kOffset = 3;
+  static constexpr std::size_t kFactors = 4;
+  // Of a group.
+  static constexpr std::size_t kMean = 4;
+  static constexpr std::size_t kRstd = 5;
+  // Of a channel.
+  static constexpr std::size_t kWeight = 4;
+  static constexpr std::size_t kBias = 5;
+  static constexpr std::size_t kArrays = 6;
+};
+
+/// The arrays of the gradient. The normalised x is (x / 2 - mean / 2) * 2 rstd, which cannot overflow, and
+/// dx = rstd * (weight * grad - normalised * slope - offset).
+struct Backward {
+  static constexpr std::size_t kHalfMean = 0;
+  static constexpr std::size_t kTwiceRstd = 1;
+  static constexpr std::size_t kRstd = 2;
+  // At first the sums of grad * normalised and of grad.
+  static constexpr std::size_t kSlope = 3;
+  static constexpr std::size_t kOffset = 4;
+  // Of a channel.
+  static constexpr std::size_t kWeight = 5;
+  static constexpr std::size_t kBias = 6;
+  static constexpr std::size_t kArrays = 7;
+};
+
+/// Kernels on the arrays of a batch of groups.
+struct StatisticsKernels {
+  /// Improves the scale and the shift of any group whose sums show that they need it, and says whether one did.
+  bool (*refine)(Arrays groups, int64_t count, int64_t size, double eps);
+  /// From the sums to the gain, the offset, the mean and rstd.
+  void (*conclude)(Arrays groups, int64_t count, int64_t size, double eps);
+  /// Takes the weight and the bias into the gain and the offset.
+  void (*apply_weights)(Arrays channels, int64_t count);
+  void (*multiply)(const std::byte* from, double factor, std::byte* to, int64_t count);
+  /// Repeats each of `count` entries `times` times.
+  void (*spread)(const std::byte* from, std::byte* to, int64_t count, int64_t times);
+  /// The reverse: adds up each `times` entries, multiplied by their weights if there are any.
+  void (*add_up)(const std::byte* from, const std::byte* weights, std::byte* to, int64_t count, int64_t times);
+};
+
+/// The constant is the activation's slope.
+struct GroupKernels {
+  Reducer sums;
+  Mapper results = nullptr;
+};
+
+struct GroupNormKernels {
+  GroupKernels (*find)(DType, Activation::Kind, LinesAre, LinesAs);
+  StatisticsKernels (*statistics)(DType sums);
+
+  template <InstructionSet>
+  static const GroupNormKernels& compiled();
+};
+
+/// If lines are groups, the sums are weighted, and the unweighted terms are also added to the cells' sums.
+struct GroupNormGradKernels {
+  GroupKernels (*find)(DType, Activation::Kind, LinesAre, LinesAs);
+
+  template <InstructionSet>
+  static const GroupNormGradKernels& compiled();
+};
+
+}  // namespace tilewright::cpu

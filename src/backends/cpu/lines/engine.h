@@ -1,0 +1,145 @@
+// The engine under every operator that reduces along lines of a tensor, or maps them with factors per line. An
+// operator says what happens to a batch of lines; the engine cuts tiles, gathers strided ones, deals them to
+// threads and merges their totals. It merges in the tiles' order, so the bits do not depend on the threads.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "backends/cpu/copy/copy_kernel.h"
+#include "backends/cpu/lines/list_kernels.h"
+#include "backends/cpu/lines/tiling.h"
+#include "backends/cpu/parallel.h"
+#include "backends/cpu/streaming.h"
+#include "plan/tile_grid.h"
+
+namespace tilewright::cpu {
+
+class LineEngine {
+ public:
+  using Tensors = std::array<const std::byte*, kMaxOperands>;
+
+  /// Consecutive lines.
+  class Batch {
+   public:
+    int64_t index() const { return index_; }
+    Range lines() const { return lines_; }
+    /// LineJob::arrays of them, for the operator's own use.
+    Arrays arrays() const { return {memory_, engine_.array_pitch_}; }
+
+    /// Factors and totals are indexed from the batch's first line. If `joined` lines count as one, which
+    /// can_join() must allow, they are indexed by those.
+    void reduce(const Reducer& reducer, const Factors& factors, Arrays totals, int64_t joined = 1) const;
+    void map(Mapper mapper, const Factors& factors) const;
+
+   private:
+    friend LineEngine;
+    Batch(const LineEngine& engine, const Launch& launch, const Tensors& tensors, int64_t index, int worker);
+
+    template <class Visit>
+    void for_each_tile(Range tiles, const Factors& factors, bool maps, int64_t joined, Visit visit) const;
+    void merge(const Reducer& reducer, int64_t tile, Arrays partial, Arrays totals, int64_t joined) const;
+
+    const LineEngine& engine_;
+    const Launch& launch_;
+    const Tensors& tensors_;
+    int64_t index_;
+    int worker_;
+    Range tiles_;
+    Range lines_;
+    std::byte* memory_;
+  };
+
+  LineEngine(const LineJob& job, const LineTiling& tiling, const Target& target);
+
+  int64_t batches() const { return ceil_div(lines_.tiles, batch_panels_); }
+  int64_t first_line(int64_t batch) const { return lines_.first(std::min(batch * batch_panels_, lines_.tiles)); }
+  int64_t most_batch_lines() const { return batch_lines_; }
+  /// Whether a tile always holds whole units, each of them one run of memory.
+  bool can_join() const { return can_join_; }
+
+  /// Calls body(batch) for each, on any thread; but one thread takes each `together` of them, in their order. The
+  /// engine's memory is at the start of the launch's workspace.
+  template <class Body>
+  void run(const Launch& launch, const Tensors& tensors, Range batches, const Body& body,
+           int64_t together = 1) const {
+    parallel_for(launch, split_ ? 1 : workers_, ceil_div(batches.count, together),
+                 [&](int worker, int64_t begin, int64_t end) {
+                   for (int64_t batch = begin * together; batch < std::min(end * together, batches.count);
+                        ++batch) {
+                     body(Batch(*this, launch, tensors, batches.first + batch, worker));
+                   }
+                   if (stream_) finish_streaming();
+                 });
+  }
+
+  int64_t workspace_bytes() const { return workers_ * buffers_bytes_ + (split_ ? 1 : workers_) * batch_bytes_; }
+  int threads() const { return workers_; }
+  Tiling tiling() const;
+
+ private:
+  /// How a run of numbers is cut: into spans, and each span into tiles of which the last may be short.
+  struct Cuts {
+    Cuts(const Axes& axes, int64_t most);
+    int64_t first(int64_t tile) const { return tile / per_span * span + tile % per_span * length; }
+
+    Lengths lengths;
+    int64_t length = 1;
+    int64_t span = 1;
+    int64_t per_span = 1;
+    int64_t tiles = 1;
+  };
+
+  struct Shape {
+    LineTile tile;  ///< Without its pointers and its place.
+    std::array<std::optional<TileStage>, kMaxOperands> stages;
+    /// For each input that has no stage, the distance to prefetch at. For one that has, whether it has no gaps.
+    Offsets ahead{};
+  };
+
+  Shape prepare_shape(const LineJob& job, LinesAs as, Axes axes, const Target& target) const;
+
+  const ListKernels& lists_;
+  DType sums_;
+  int64_t sum_bytes_;
+  std::size_t first_operand_;
+  std::size_t end_operand_;
+  bool split_;
+  Cuts lines_;  ///< Into panels.
+  Cuts cells_;  ///< Into steps. A tile is one step of one panel.
+  TileGrid grid_;
+  std::vector<Shape> shapes_;
+  int64_t batch_panels_ = 1;
+  int64_t batch_lines_ = 1;
+  bool can_join_ = false;
+  bool stream_ = false;
+  bool prefetches_next_batch_ = false;
+  int workers_ = 1;
+
+  // Each worker's buffers come first in the workspace, and then each batch's memory.
+  Offsets buffer_at_{};
+  int64_t buffers_bytes_ = 0;
+  int64_t array_pitch_ = 0;
+  int64_t partial_pitch_ = 0;
+  int64_t partial_bytes_ = 0;  ///< One tile's totals.
+  int64_t partials_ = 1;       ///< Tiles whose totals wait to be merged.
+  int64_t errors_at_ = 0;
+  int64_t batch_bytes_ = 0;
+};
+
+/// A kernel that is one engine.
+class LineKernel : public Kernel {
+ public:
+  int64_t workspace_bytes() const override { return engine_.workspace_bytes(); }
+  int threads() const final { return engine_.threads(); }
+  Tiling tiling() const final { return engine_.tiling(); }
+
+ protected:
+  LineKernel(const LineJob& job, const LineTiling& tiling, const Target& target) : engine_(job, tiling, target) {}
+  const LineEngine& engine() const { return engine_; }
+
+ private:
+  LineEngine engine_;
+};
+
+}  // namespace tilewright::cpu

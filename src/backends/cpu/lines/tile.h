@@ -1,0 +1,69 @@
+// What the line engine hands to a kernel: `count` lines of `length` cells.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "core/axes.h"
+
+namespace tilewright::cpu {
+
+enum class LinesAs : bool {
+  rows,     ///< A line's cells are adjacent, and lines are a pitch apart.
+  columns,  ///< The other way round.
+};
+
+/// Equally long arrays of numbers in the type that sums are kept in. A vector may be read or written past each.
+struct Arrays {
+  std::byte* data = nullptr;
+  int64_t pitch = 0;
+
+  std::byte* operator[](std::size_t array) const { return data + static_cast<int64_t>(array) * pitch; }
+  Arrays from_array(std::size_t array) const { return {(*this)[array], pitch}; }
+  Arrays from_byte(int64_t byte) const { return {data + byte, pitch}; }
+};
+
+/// What a formula takes besides the tensors.
+struct Factors {
+  double constant = 0;
+  Arrays per_line{};
+  /// A number for each cell of `period` lines, after which they repeat.
+  Arrays per_cell{};
+  int64_t period = 1;
+  Arrays cell_sums{};  ///< Laid out likewise, for a formula to add to.
+};
+
+/// A run of adjacent elements is at least a vector long, or else lies in a buffer with a vector to spare.
+struct LineTile {
+  std::array<std::byte*, kMaxOperands> data{};
+  Offsets pitch{};
+  Offsets ahead{};  ///< From any element of an input to one that is worth prefetching.
+  int64_t count = 0;
+  int64_t length = 0;
+  int64_t chain = 0;  ///< How many terms a row may add plainly in a lane, before it compensates.
+  bool stream = false;
+
+  Factors factors;  ///< per_line starts at the tile's first line.
+  // For per_cell: where the tile starts, and how long whole lines are.
+  int64_t first_line = 0;
+  int64_t first_cell = 0;
+  int64_t line_cells = 0;
+};
+
+/// A column is summed this many rows at a time: more would be more streams than prefetchers follow.
+constexpr int64_t rows_per_block(std::size_t inputs) { return inputs == 1 ? 8 : 4; }
+
+/// How terms are combined. The extremes are of magnitudes, and NaN wins both.
+enum class Combine : std::uint8_t { add, largest, smallest };
+
+/// A kernel that combines `totals` kinds of term along each line of a tile.
+struct Reducer {
+  void (*run)(const LineTile&, Arrays totals) = nullptr;
+  std::size_t totals = 1;
+  Combine combine = Combine::add;
+};
+
+/// A kernel that writes each cell of the output.
+using Mapper = void (*)(const LineTile&);
+
+}  // namespace tilewright::cpu

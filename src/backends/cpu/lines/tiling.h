@@ -1,0 +1,62 @@
+// A job for the line engine, and the two ways to cut it into tiles.
+#pragma once
+
+#include "backends/cpu/lines/tile.h"
+#include "core/dtype_kinds.h"
+#include "tilewright/target.h"
+
+namespace tilewright::cpu {
+
+/// A line over `along` for every cell of `kept`. Lines and cells are numbered in the order of their axes.
+struct LineJob {
+  Axes kept;
+  Axes along;
+  DType dtype = DType::f32;  ///< Of the inputs, and of the output if there is one.
+  std::size_t inputs = 1;
+  bool writes = false;
+  /// Whether the inputs are reduced before they are mapped, and so should stay in cache.
+  bool rereads = false;
+  /// Lines that no batch separates: the cells of some innermost axes of `kept`.
+  int64_t unit = 1;
+  std::size_t arrays = 0;  ///< That a batch needs, with an entry per line.
+  std::size_t totals = 1;  ///< The most that a Reducer gives.
+  /// Plain additions in a row, each of which may lose half an ulp of the sum.
+  int64_t chain = 32;
+  /// A cell takes about as long as moving this many bytes in cache.
+  int64_t cost = 4;
+
+  int64_t element_bytes() const { return size_of(dtype); }
+  std::size_t first_operand() const { return writes ? kOut : kIn; }
+  std::size_t end_operand() const { return kIn + inputs; }
+  int64_t cell_bytes() const { return static_cast<int64_t>(end_operand() - first_operand()) * element_bytes(); }
+  int64_t lanes(const Target& target) const { return target.vector_bytes() / size_of(sum_dtype(dtype)); }
+};
+
+/// Only `as` and `step` decide an order of summation, so only the rest may depend on the cores. An operand that
+/// does not lie as a kernel needs goes through a buffer, so any tiling is correct.
+struct LineTiling {
+  LinesAs as = LinesAs::rows;
+  int64_t step = 1;         ///< The cells of a line in one tile.
+  int64_t lines = 1;        ///< In one tile.
+  int64_t batch_lines = 1;  ///< Rounded to whole tiles and units.
+  /// Whether the threads share each batch. Otherwise each takes batches of its own.
+  bool split = false;
+};
+
+/// Whether enough lines to fill a vector lie closer to each other than a line's own cells do.
+bool lies_as_columns(const LineJob& job, const Target& target);
+
+/// Whether there are many rows, too short to be worth vectors of their own.
+bool has_short_rows(const LineJob& job, const Target& target);
+
+LineTiling cut_lines(const LineJob& job, LinesAs as, const Target& target);
+
+/// Whether batches that are not split would leave cores idle, or overflow the cache before they are read again.
+bool is_better_split(const LineJob& job, const LineTiling& tiling, const Target& target);
+
+LineTiling split(const LineJob& job, LineTiling tiling, const Target& target);
+
+/// cut_lines, and split if that is better.
+LineTiling cut_and_share(const LineJob& job, LinesAs as, const Target& target);
+
+}  // namespace tilewright::cpu
