@@ -16,7 +16,7 @@ class Activator {
   TILEWRIGHT_INLINE V operator()(V x) const {
     if constexpr (kind == Activation::Kind::silu) {
       const V exponent = x * minus_slope_;
-      return hn::IfThenZeroElse(exponent > splat(kLimit), x / (splat<T>(1) + exp_without_overflow(exponent)));
+      return hn::IfThenZeroElse(exponent > splat(kLimit), x / one_plus_exp(exponent));
     } else {
       return kind == Activation::Kind::relu ? max_or_second(splat<T>(0), x) : x;
     }
@@ -26,9 +26,8 @@ class Activator {
   TILEWRIGHT_INLINE V backward(V x, V grad) const {
     if constexpr (kind == Activation::Kind::silu) {
       const V exponent = x * minus_slope_;
-      const V odds = exp_without_overflow(exponent);
-      const V sigmoid = splat<T>(1) / (splat<T>(1) + odds);
-      const V derivative = sigmoid * hn::NegMulAdd(exponent, odds * sigmoid, splat<T>(1));
+      const V sigmoid = splat<T>(1) / one_plus_exp(exponent);
+      const V derivative = hn::NegMulAdd(exponent * sigmoid, splat<T>(1) - sigmoid, sigmoid);
       return hn::IfThenZeroElse(exponent > splat(kLimit), derivative) * grad;
     } else {
       return kind == Activation::Kind::relu ? hn::IfThenZeroElse(x <= splat<T>(0), grad) : grad;
@@ -38,6 +37,11 @@ class Activator {
  private:
   /// Beyond this the exponential overflows, and the sigmoid is no normal number.
   static constexpr T kLimit = std::is_same_v<T, float> ? 88 : 709;
+
+  static TILEWRIGHT_INLINE V one_plus_exp(V x) {
+    const Product<T> parts = exp_in_parts(x);
+    return hn::MulAdd(parts.left, parts.right, splat<T>(1));
+  }
 
   V minus_slope_;
 };

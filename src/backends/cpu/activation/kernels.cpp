@@ -1,14 +1,14 @@
 #include "backends/cpu/activation/kernels.h"
 
 #include "backends/cpu/activation/functions.h"
-#include "backends/cpu/lines/map_loop.h"
+#include "backends/cpu/lines/map_loops.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
 template <class Stored, Activation::Kind kind>
-struct Activate : Formula<Stored> {
+struct Activate : LineFormula<Stored> {
   Activator<kind, Wide<Stored>> activate;
 
   TILEWRIGHT_INLINE explicit Activate(const LineTile& tile) : activate(tile.factors.constant) {}
@@ -17,7 +17,7 @@ struct Activate : Formula<Stored> {
 
 Mapper find_mapper(Activation::Kind kind, DType dtype) {
   return with_float_type(dtype, [&]<class Stored>(Stored) {
-    return with_activation(kind, [](auto tag) { return &map_tile<Activate<Stored, tag>, LinesAs::rows>; });
+    return with_activation(kind, [](auto tag) { return &MapLoops<Activate<Stored, tag>>::rows; });
   });
 }
 

@@ -88,13 +88,8 @@ class GroupNormGrad final : public LineKernel {
     const Range groups{batch.lines().first / lines_per_group_, batch.lines().count / lines_per_group_};
     const Arrays arrays = batch.arrays();
     mean_.read(launch.input(2), groups, arrays[Backward::kHalfMean]);
-    rstd_.read(launch.input(3), groups, arrays[Backward::kRstd]);
-    statistics_.multiply(arrays[Backward::kHalfMean], 0.5, arrays[Backward::kHalfMean], groups.count);
-    statistics_.multiply(arrays[Backward::kRstd], 2, arrays[Backward::kTwiceRstd], groups.count);
-  }
-
-  void average(std::byte* sums, int64_t groups) const {
-    statistics_.multiply(sums, 1 / static_cast<double>(size_), sums, groups);
+    rstd_.read(launch.input(3), groups, arrays[Backward::kGain]);
+    statistics_.start_gradient(arrays, groups.count);
   }
 
   void run_groups(const LineEngine::Batch& batch, Arrays parameters, Arrays ledger, int64_t first_batch) const {
@@ -105,8 +100,7 @@ class GroupNormGrad final : public LineKernel {
     }
     const Factors factors{slope_, groups, parameters, groups_, cell_sums};
     batch.reduce(kernels_.sums, factors, groups.from_array(Backward::kSlope));
-    for (const std::size_t array : {Backward::kSlope, Backward::kOffset})
-      average(groups[array], batch.lines().count);
+    statistics_.conclude_gradient(groups, batch.lines().count, size_);
     batch.map(kernels_.results, factors);
   }
 
@@ -118,16 +112,17 @@ class GroupNormGrad final : public LineKernel {
     const auto spread = [&](std::size_t array) {
       statistics_.spread(groups[array], channels[array], count, lines_per_group_);
     };
-    for (const std::size_t array : {Backward::kHalfMean, Backward::kTwiceRstd, Backward::kRstd}) spread(array);
+    for (const std::size_t array : {Backward::kHalfMean, Backward::kTwiceRstd}) spread(array);
     parameters_.deal(parameters, lines, channels.from_array(Backward::kWeight));
     batch.reduce(kernels_.sums, {slope_, channels}, channels.from_array(Backward::kSlope));
     ledger = ledger.from_byte((lines.first - engine().first_line(first_batch)) * sum_bytes_);
     for (const std::size_t array : {Backward::kSlope, Backward::kOffset}) {
       std::memcpy(ledger[array - Backward::kSlope], channels[array], lines.count * sum_bytes_);
       statistics_.add_up(channels[array], channels[Backward::kWeight], groups[array], count, lines_per_group_);
-      average(groups[array], count);
-      spread(array);
     }
+    statistics_.conclude_gradient(groups, count, size_);
+    for (const std::size_t array : {Backward::kSlope, Backward::kOffset}) spread(array);
+    statistics_.weigh_gradient(channels, lines.count);
     batch.map(kernels_.results, {slope_, channels});
   }
 

@@ -12,8 +12,7 @@ class GroupNorm final : public LineKernel {
       : LineKernel(lines.job, lines.tiling, target),
         lines_are_(lines.are),
         sums_(sum_dtype(problem.dtype)),
-        kernels_(kernels_for<GroupNormKernels>(target).find(problem.dtype, problem.activation.kind, lines.are,
-                                                            lines.tiling.as)),
+
         statistics_(kernels_for<GroupNormKernels>(target).statistics(sums_)),
         parameters_(problem, lines.are, target),
         groups_(problem.groups.length),
@@ -21,6 +20,9 @@ class GroupNorm final : public LineKernel {
         size_(problem.size()),
         eps_(problem.eps),
         slope_(problem.activation.slope) {
+    const auto find = kernels_for<GroupNormKernels>(target).find;
+    plain_ = find(problem.dtype, problem.activation.kind, lines.are, lines.tiling.as, Centred::no);
+    centred_ = find(problem.dtype, problem.activation.kind, lines.are, lines.tiling.as, Centred::yes);
     if (problem.mean && problem.rstd)
       stats_ = {List(*problem.mean, sums_, target), List(*problem.rstd, sums_, target)};
   }
@@ -32,59 +34,65 @@ class GroupNorm final : public LineKernel {
     const LineEngine::Tensors tensors{launch.output(0), launch.input(0)};
     engine().run(launch, tensors, {0, engine().batches()}, [&](const LineEngine::Batch& batch) {
       const Range groups{batch.lines().first / lines_per_group_, batch.lines().count / lines_per_group_};
-      measure(batch, groups.count);
+      const Centred centred = measure(batch, groups.count);
+      const Mapper results = (centred == Centred::yes ? centred_ : plain_).results;
       for (std::size_t which = 0; which < stats_.size(); ++which) {
         stats_[which].write(batch.arrays()[Forward::kMean + which], groups, launch.output(1 + which));
       }
-      if (lines_are_ == LinesAre::groups)
-        return batch.map(kernels_.results, {slope_, batch.arrays(), parameters, groups_});
-      const Arrays channels = spread(batch, groups.count, Forward::kFactors);
+      if (lines_are_ == LinesAre::groups) return batch.map(results, {slope_, batch.arrays(), parameters, groups_});
+      const Arrays channels = spread(batch, groups.count,
+                                     centred == Centred::yes ? Forward::kScale : Forward::kGain, Forward::kFactors);
       parameters_.deal(parameters, batch.lines(), channels.from_array(Forward::kWeight));
       statistics_.apply_weights(channels, batch.lines().count);
-      batch.map(kernels_.results, {slope_, channels});
+      batch.map(results, {slope_, channels});
     });
   }
 
   int64_t workspace_bytes() const override { return engine().workspace_bytes() + parameters_.workspace_bytes(); }
 
  private:
-  /// Copies the groups' first arrays to their channels' arrays, and returns those.
-  Arrays spread(const LineEngine::Batch& batch, int64_t groups, std::size_t arrays) const {
+  /// Copies some of the groups' arrays to their channels' arrays, and returns those.
+  Arrays spread(const LineEngine::Batch& batch, int64_t groups, std::size_t first, std::size_t end) const {
     const Arrays channels = batch.arrays().from_array(Forward::kArrays);
-    for (std::size_t array = 0; array < arrays; ++array) {
+    for (std::size_t array = first; array < end; ++array) {
       statistics_.spread(batch.arrays()[array], channels[array], groups, lines_per_group_);
     }
     return channels;
   }
 
-  void sum(const LineEngine::Batch& batch, int64_t count) const {
+  void sum(const LineEngine::Batch& batch, int64_t count, Centred centred) const {
+    const Reducer& sums = (centred == Centred::yes ? centred_ : plain_).sums;
     const Arrays groups = batch.arrays();
     if (lines_per_group_ == 1 || engine().can_join()) {
-      return batch.reduce(kernels_.sums, {0, groups}, groups.from_array(Forward::kSum), lines_per_group_);
+      return batch.reduce(sums, {0, groups}, groups.from_array(Forward::kSum), lines_per_group_);
     }
-    const Arrays channels = spread(batch, count, Forward::kSum);
-    batch.reduce(kernels_.sums, {0, channels}, channels.from_array(Forward::kSum));
+    const Arrays channels =
+        spread(batch, count, centred == Centred::yes ? Forward::kScale : Forward::kSum, Forward::kSum);
+    batch.reduce(sums, {0, channels}, channels.from_array(Forward::kSum));
     for (const std::size_t array : {Forward::kSum, Forward::kSquares}) {
       statistics_.add_up(channels[array], nullptr, groups[array], count, lines_per_group_);
     }
   }
 
   /// Ordinary data is summed once, and data far from zero once more around its mean.
-  void measure(const LineEngine::Batch& batch, int64_t count) const {
+  Centred measure(const LineEngine::Batch& batch, int64_t count) const {
     // One change of scale, and three shifts: near the mean, to the nearest number, and one to spare.
     constexpr int kMostRefinements = 4;
     const Arrays groups = batch.arrays();
     fill_array(groups[Forward::kScale], sums_, count, 1);
     fill_array(groups[Forward::kShift], sums_, count, 0);
-    sum(batch, count);
-    for (int round = 0; round < kMostRefinements && statistics_.refine(groups, count, size_, eps_); ++round)
-      sum(batch, count);
+    sum(batch, count, Centred::no);
+    int refinements = 0;
+    for (; refinements < kMostRefinements && statistics_.refine(groups, count, size_, eps_); ++refinements)
+      sum(batch, count, Centred::yes);
     statistics_.conclude(groups, count, size_, eps_);
+    return refinements > 0 ? Centred::yes : Centred::no;
   }
 
   LinesAre lines_are_;
   DType sums_;
-  GroupKernels kernels_;
+  GroupKernels plain_;
+  GroupKernels centred_;
   StatisticsKernels statistics_;
   Parameters parameters_;
   int64_t groups_;  ///< Of one image.

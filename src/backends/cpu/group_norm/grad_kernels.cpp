@@ -1,6 +1,6 @@
 #include "backends/cpu/activation/functions.h"
 #include "backends/cpu/group_norm/kernels.h"
-#include "backends/cpu/lines/map_loop.h"
+#include "backends/cpu/lines/map_loops.h"
 #include "backends/cpu/lines/reduce_loops.h"
 
 namespace tilewright::cpu {
@@ -8,7 +8,7 @@ inline namespace TILEWRIGHT_ISA {
 namespace {
 
 template <class Stored, Activation::Kind kind, LinesAre lines>
-struct Gradient : Formula<Stored> {
+struct Gradient : LineFormula<Stored> {
   using T = Wide<Stored>;
   using V = Vec<T>;
   static constexpr std::size_t kInputs = 2;
@@ -47,8 +47,8 @@ struct Gradient : Formula<Stored> {
 
   TILEWRIGHT_INLINE V map(const auto& cells) const {
     const auto [normalised, weight, grad] = read(cells);
-    const V centred = hn::MulSub(grad, weight, cells.factor(Backward::kOffset));
-    return hn::NegMulAdd(normalised, cells.factor(Backward::kSlope), centred) * cells.factor(Backward::kRstd);
+    const V shared = hn::MulAdd(normalised, cells.factor(Backward::kSlope), cells.factor(Backward::kOffset));
+    return hn::MulAdd(kPerCell ? grad * weight : grad, cells.factor(Backward::kGain), shared);
   }
 };
 

@@ -30,12 +30,12 @@ struct Forward {
 };
 
 /// The arrays of the gradient. The normalised x is (x / 2 - mean / 2) * 2 rstd, which cannot overflow, and
-/// dx = rstd * (weight * grad - normalised * slope - offset).
+/// dx = grad * gain + normalised * slope + offset.
 struct Backward {
   static constexpr std::size_t kHalfMean = 0;
   static constexpr std::size_t kTwiceRstd = 1;
-  static constexpr std::size_t kRstd = 2;
-  // At first the sums of grad * normalised and of grad.
+  static constexpr std::size_t kGain = 2;  ///< rstd, and for a channel times its weight.
+  // At first the sums of weight * grad * normalised and of weight * grad.
   static constexpr std::size_t kSlope = 3;
   static constexpr std::size_t kOffset = 4;
   // Of a channel.
@@ -52,7 +52,12 @@ struct StatisticsKernels {
   void (*conclude)(Arrays groups, int64_t count, int64_t size, double eps);
   /// Takes the weight and the bias into the gain and the offset.
   void (*apply_weights)(Arrays channels, int64_t count);
-  void (*multiply)(const std::byte* from, double factor, std::byte* to, int64_t count);
+  /// From the mean and rstd, which are in the arrays kHalfMean and kGain, to what normalises x.
+  void (*start_gradient)(Arrays groups, int64_t count);
+  /// From the sums to the slope and the offset.
+  void (*conclude_gradient)(Arrays groups, int64_t count, int64_t size);
+  /// Gives each channel its gain.
+  void (*weigh_gradient)(Arrays channels, int64_t count);
   /// Repeats each of `count` entries `times` times.
   void (*spread)(const std::byte* from, std::byte* to, int64_t count, int64_t times);
   /// The reverse: adds up each `times` entries, multiplied by their weights if there are any.
@@ -65,8 +70,11 @@ struct GroupKernels {
   Mapper results = nullptr;
 };
 
+/// Whether any group needs a scale or a shift. Those that do not get the same bits either way.
+enum class Centred : bool { no, yes };
+
 struct GroupNormKernels {
-  GroupKernels (*find)(DType, Activation::Kind, LinesAre, LinesAs);
+  GroupKernels (*find)(DType, Activation::Kind, LinesAre, LinesAs, Centred);
   StatisticsKernels (*statistics)(DType sums);
 
   template <InstructionSet>

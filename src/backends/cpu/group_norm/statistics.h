@@ -10,7 +10,9 @@ namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 template <class T>
 class GroupStatistics {
  public:
-  static constexpr StatisticsKernels table() { return {refine, conclude, apply_weights, multiply, spread, add_up}; }
+  static constexpr StatisticsKernels table() {
+    return {refine, conclude, apply_weights, start_gradient, conclude_gradient, weigh_gradient, spread, add_up};
+  }
 
  private:
   using V = Vec<T>;
@@ -62,9 +64,7 @@ class GroupStatistics {
       const V one = splat<T>(1);
       const Moments found = moments(at, size);
       const V variance = max_or_second(splat<T>(0), found.variance);
-      const V centre = at.get(Forward::kShift) + found.mean;
-      const V mean = centre / at.get(Forward::kScale);
-      const V rest = found.mean - (centre - at.get(Forward::kShift));
+      const V mean = (at.get(Forward::kShift) + found.mean) / at.get(Forward::kScale);
       // A constant group has only eps left, which scaling down would lose.
       const auto unscale = hn::And(at.get(Forward::kScale) < one, variance == splat<T>(0));
       const V scale = hn::IfThenElse(unscale, one, at.get(Forward::kScale));
@@ -72,9 +72,9 @@ class GroupStatistics {
                                      hn::IfThenElse(scale > one, scaled_eps(kUp), scaled_eps(1)));
       const V gain = one / hn::Sqrt(variance + added);
       at.set(Forward::kScale, scale);
-      at.set(Forward::kShift, hn::IfThenElse(unscale, mean, centre));
+      at.set(Forward::kShift, hn::IfThenElse(unscale, mean, at.get(Forward::kShift)));
       at.set(Forward::kGain, gain);
-      at.set(Forward::kOffset, hn::Neg(rest * gain));
+      at.set(Forward::kOffset, hn::Neg(found.mean * gain));
       at.set(Forward::kMean, mean);
       at.set(Forward::kRstd, gain * scale);
     });
@@ -88,11 +88,25 @@ class GroupStatistics {
     });
   }
 
-  static void multiply(const std::byte* from, double factor, std::byte* to, int64_t count) {
-    for (int64_t i = 0; i < count; i += kLanes<T>) {
-      store(load(reinterpret_cast<const T*>(from) + i) * splat(static_cast<T>(factor)),
-            reinterpret_cast<T*>(to) + i);
-    }
+  static void start_gradient(Arrays groups, int64_t count) {
+    for_each_entry<T>(groups, count, [](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
+      at.set(Backward::kHalfMean, at.get(Backward::kHalfMean) * splat<T>(0.5));
+      at.set(Backward::kTwiceRstd, at.get(Backward::kGain) * splat<T>(2));
+    });
+  }
+
+  static void conclude_gradient(Arrays groups, int64_t count, int64_t size) {
+    const V per_element = splat(static_cast<T>(-1 / static_cast<double>(size)));
+    for_each_entry<T>(groups, count, [&](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
+      for (const std::size_t array : {Backward::kSlope, Backward::kOffset})
+        at.set(array, at.get(array) * per_element * at.get(Backward::kGain));
+    });
+  }
+
+  static void weigh_gradient(Arrays channels, int64_t count) {
+    for_each_entry<T>(channels, count, [](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
+      at.set(Backward::kGain, at.get(Backward::kTwiceRstd) * splat<T>(0.5) * at.get(Backward::kWeight));
+    });
   }
 
   static void spread(const std::byte* from, std::byte* to, int64_t count, int64_t times) {

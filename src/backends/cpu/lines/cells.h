@@ -1,7 +1,7 @@
-// What a formula sees of a tile. A formula is a class that derives from Formula, and has either
+// What a formula sees of a tile. A formula is a class that derives from LineFormula, and has either
 //
 //   void add(Totals& totals, const auto& cells) const;   for reduce_loops.h, or
-//   V map(const auto& cells) const;                      for map_loop.h.
+//   V map(const auto& cells) const;                      for map_loops.h.
 #pragma once
 
 #include <utility>
@@ -13,7 +13,7 @@ namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
 /// The defaults, which a formula hides as needed.
 template <class Element>
-struct Formula {
+struct LineFormula {
   using Stored = Element;
   using T = Wide<Stored>;
   using V = Vec<T>;
@@ -26,8 +26,8 @@ struct Formula {
   /// A few instructions, so that loops must be unrolled to keep up with memory.
   static constexpr bool kLight = true;
 
-  Formula() = default;
-  explicit Formula(const LineTile& /*tile*/) {}
+  LineFormula() = default;
+  explicit LineFormula(const LineTile& /*tile*/) {}
 };
 
 /// A whole vector that ends a run, of which only the `fresh` lanes have not been seen yet.
@@ -79,22 +79,19 @@ class Run {
     }
   }
 
+  using Held = std::array<V, F::kFactors>;
+
   /// One vector of it.
   template <class Extent>
   struct Cells {
     const Run& run;
     int64_t index;
     Extent extent;
+    Held factors;  ///< The compiler drops those that the formula does not use.
 
     TILEWRIGHT_INLINE V x() const { return load(run.inputs_[0] + index, extent); }
     TILEWRIGHT_INLINE V grad() const { return load(run.inputs_[1] + index, extent); }
-    TILEWRIGHT_INLINE V factor(std::size_t which) const {
-      if constexpr (as == LinesAs::rows) {
-        return run.factors_[which];
-      } else {
-        return load(entries(run.per_line_, which));
-      }
-    }
+    TILEWRIGHT_INLINE V factor(std::size_t which) const { return factors[which]; }
     TILEWRIGHT_INLINE V cell_factor(std::size_t which) const { return load(entries(run.per_cell_, which)); }
     TILEWRIGHT_INLINE void add_to_cell_sum(std::size_t which, V term) const {
       T* const sums = entries(run.cell_sums_, which);
@@ -105,9 +102,25 @@ class Run {
     }
   };
 
+  TILEWRIGHT_INLINE Held factors_at(int64_t index) const {
+    Held held;
+    unrolled<F::kFactors>([&](auto factor) TILEWRIGHT_INLINE_LAMBDA {
+      if constexpr (as == LinesAs::rows) {
+        held[factor] = factors_[factor];
+      } else {
+        held[factor] = load(reinterpret_cast<const T*>(per_line_[factor]) + index);
+      }
+    });
+    return held;
+  }
+
+  template <class Extent>
+  TILEWRIGHT_INLINE Cells<Extent> at(int64_t index, Extent extent, const Held& factors) const {
+    return {*this, index, extent, factors};
+  }
   template <class Extent = Whole>
   TILEWRIGHT_INLINE Cells<Extent> at(int64_t index, Extent extent = {}) const {
-    return {*this, index, extent};
+    return at(index, extent, factors_at(index));
   }
 
   /// One of several vectors in a row, of which there is an even number. A row does not care about its lanes' order.

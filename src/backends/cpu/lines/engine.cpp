@@ -16,13 +16,56 @@ List concatenated(List first, const List& second) {
   return first;
 }
 
+/// Mapping lines that are in cache leaves memory free to deliver the next, if there is room for those too.
+bool prefetches_units(const LineJob& job, const Target& target) {
+  return job.rereads && job.unit * volume(job.along) * job.element_bytes() * static_cast<int64_t>(job.inputs) <=
+                            target.l2_bytes / 4;
+}
+
 /// How far ahead to prefetch in runs that are `pitch` apart.
-int64_t prefetch_distance(const LineJob& job, LinesAs as, int64_t run_bytes, int64_t pitch) {
-  // What memory delivers to one core in the time that it takes to answer.
-  const int64_t kLatencyBytes = 4096;
-  if (as == LinesAs::rows && (run_bytes >= 4 * kLatencyBytes || pitch == run_bytes)) return kLatencyBytes;
-  const int64_t runs = ceil_div(kLatencyBytes, run_bytes);
-  return pitch * (as == LinesAs::columns ? round_up(runs, rows_per_block(job.inputs)) : runs) * 1;
+int64_t prefetch_distance(LinesAs as, int64_t run_bytes, int64_t pitch) {
+  // What memory delivers to one core in the time that it takes to answer. Columns have four streams to share it.
+  const int64_t latency_bytes = as == LinesAs::rows ? 2048 : 1024;
+  return run_bytes >= 8 * latency_bytes || pitch == run_bytes ? latency_bytes
+                                                              : pitch * ceil_div(latency_bytes, run_bytes);
+}
+
+/// Streams the whole cache lines of a tile, as far as that pays.
+void map_streaming(Mapper mapper, LineTile tile, LinesAs as, DType dtype) {
+  // A shorter run that starts or ends within a line would stream too little of itself.
+  constexpr int64_t kLongRunBytes = 2048;
+  const bool rows = as == LinesAs::rows;
+  const int64_t element_bytes = size_of(dtype);
+  const int64_t bytes = (rows ? tile.length : tile.count) * element_bytes;
+  const bool whole_lines =
+      bytes_to_line_start(tile.data[kOut]) == 0 && (bytes | tile.pitch[kOut]) % kLineBytes == 0;
+  if (whole_lines || bytes < kLongRunBytes) {
+    tile.stream = whole_lines;
+    return mapper(tile);
+  }
+  const int64_t sum_bytes = size_of(sum_dtype(dtype));
+  for (int64_t run = 0; run < (rows ? tile.count : tile.length); ++run) {
+    // Each end takes one more line, so that it fills a vector.
+    const auto with_a_line = [](int64_t end_bytes) { return end_bytes > 0 ? end_bytes + kLineBytes : 0; };
+    const int64_t head = with_a_line(bytes_to_line_start(tile.data[kOut] + run * tile.pitch[kOut]));
+    const std::array<int64_t, 4> ends{0, head, bytes - with_a_line((bytes - head) % kLineBytes), bytes};
+    for (std::size_t part = 0; part < 3; ++part) {
+      const int64_t first = ends[part] / element_bytes;
+      const int64_t cells = ends[part + 1] / element_bytes - first;
+      if (cells == 0) continue;
+      LineTile piece = tile;
+      for (std::size_t operand = 0; operand < kMaxOperands; ++operand) {
+        if (tile.data[operand] != nullptr) piece.data[operand] += run * tile.pitch[operand] + ends[part];
+      }
+      piece.count = rows ? 1 : cells;
+      piece.length = rows ? cells : 1;
+      piece.first_line += rows ? run : first;
+      piece.first_cell += rows ? first : run;
+      if (piece.factors.per_line.data != nullptr) piece.factors.per_line.data += (rows ? run : first) * sum_bytes;
+      piece.stream = part == 1;
+      mapper(piece);
+    }
+  }
 }
 
 }  // namespace
@@ -38,6 +81,8 @@ LineEngine::Cuts::Cuts(const Axes& axes, int64_t most) : lengths(innermost_tile(
 
 LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Target& target)
     : lists_(kernels_for<ListKernels>(target)),
+      as_(tiling.as),
+      dtype_(job.dtype),
       sums_(sum_dtype(job.dtype)),
       sum_bytes_(size_of(sums_)),
       first_operand_(job.first_operand()),
@@ -56,9 +101,7 @@ LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Targe
   const int64_t batch_tiles = std::min(batch_panels_ * cells_.tiles, grid_.tiles());
   workers_ =
       plan_workers(target, split_ ? batch_tiles : batches(), std::min(cells, kMaxBytes / job.cost) * job.cost);
-  // Mapping a batch that is in cache leaves memory free to deliver the next.
-  prefetches_next_batch_ =
-      job.rereads && !split_ && batch_lines_ * volume(job.along) * job.element_bytes() <= target.l2_bytes * 4;
+  prefetches_next_batch_ = !split_ && prefetches_units(job, target) && tiling.as == LinesAs::rows;
 
   can_join_ = tiling.as == LinesAs::rows && cells_.tiles == 1 && lines_.length >= job.unit;
   for (std::size_t index = 0; index < grid_.shapes(); ++index) {
@@ -90,6 +133,8 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
   tile.count = volume(std::span(axes).first(job.kept.size()));
   tile.length = volume(axes) / tile.count;
   tile.chain = job.chain;
+  // Only long quarters are streams worth starting, but that is no concern in cache, or with no rows to read beside.
+  tile.long_row = (prefetches_units(job, target) || volume(job.kept) < 3 ? 2048 : 32768) / job.element_bytes();
   tile.line_cells = volume(job.along);
   // In the kernel's order: first the axes between its runs, then those within them.
   if (as == LinesAs::columns) std::rotate(axes.begin(), axes.begin() + std::ssize(job.kept), axes.end());
@@ -100,7 +145,7 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
     const std::optional<int64_t> pitch = even_stride(between, operand);
     if (pitch && volume(within) >= job.lanes(target) && even_stride(within, operand) == job.element_bytes()) {
       tile.pitch[operand] = volume(between) > 1 ? *pitch : run_bytes;
-      shape.ahead[operand] = prefetch_distance(job, as, run_bytes, tile.pitch[operand]);
+      shape.ahead[operand] = prefetch_distance(as, run_bytes, tile.pitch[operand]);
     } else {
       tile.pitch[operand] = run_bytes;
       shape.stages[operand].emplace(axes, operand, job.element_bytes(), target);
@@ -165,7 +210,10 @@ void LineEngine::Batch::for_each_tile(Range tiles, const Factors& factors, bool 
       for (std::size_t operand = maps ? kOut : kIn; operand < engine.end_operand_; ++operand) {
         const std::optional<TileStage>& stage = shape.stages[operand];
         tile.data[operand] = stage ? buffers + engine.buffer_at_[operand] : home(operand);
-        if (operand == kOut) continue;
+        if (operand == kOut) {
+          tile.ahead[kOut] = stage ? 0 : shape.ahead[kOut];
+          continue;
+        }
         tile.stream &= tensors_[operand] != tensors_[kOut];
         tile.ahead[operand] = next_batch ? to_next_batch[operand] : shape.ahead[operand];
         if (!stage) continue;
@@ -232,7 +280,9 @@ void LineEngine::Batch::reduce(const Reducer& reducer, const Factors& factors, A
 }
 
 void LineEngine::Batch::map(Mapper mapper, const Factors& factors) const {
-  for_each_tile(tiles_, factors, true, 1, [&](const LineTile& tile, int64_t, int64_t) { mapper(tile); });
+  for_each_tile(tiles_, factors, true, 1, [&](const LineTile& tile, int64_t, int64_t) {
+    tile.stream ? map_streaming(mapper, tile, engine_.as_, engine_.dtype_) : mapper(tile);
+  });
 }
 
 }  // namespace tilewright::cpu

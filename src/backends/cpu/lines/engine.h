@@ -100,6 +100,8 @@ class LineEngine {
   Shape prepare_shape(const LineJob& job, LinesAs as, Axes axes, const Target& target) const;
 
   const ListKernels& lists_;
+  LinesAs as_;
+  DType dtype_;
   DType sums_;
   int64_t sum_bytes_;
   std::size_t first_operand_;

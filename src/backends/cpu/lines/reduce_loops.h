@@ -1,5 +1,8 @@
 // The loops that combine a formula's terms along each line of a tile. A line's total does not depend on its
 // neighbours, or on its place among them.
+//
+// Memory delivers up to half as much again to several streams that are far apart as to one, and software prefetches
+// add nothing to that. So every loop reads its tile in four or eight places at once.
 #pragma once
 
 #include "backends/cpu/lines/cells.h"
@@ -12,18 +15,16 @@ class ReduceLoops {
  public:
   static void rows(const LineTile& tile, Arrays totals) {
     const F formula(tile);
-    const int64_t count = tile.count;
     if constexpr (F::kLight) {
-      if (tile.length <= tile.chain * kLanes<T>) {
-        for (int64_t line = 0; line < count; line += kSide)
-          store_totals(short_rows(tile, formula, line), totals, line);
-        return;
-      }
+      if (tile.length < tile.long_row) return rows_side_by_side(tile, formula, totals);
     }
     std::array<Totals, kSide> rows = filled<kSide>();
-    for (int64_t line = 0; line < count; ++line) {
-      rows[line % kSide] = long_row(tile, formula, line);
-      if (line % kSide == kSide - 1 || line == count - 1) store_totals(rows, totals, round_down(line, kSide));
+    for (int64_t line = 0; line < tile.count; ++line) {
+      rows[line % kSide] = one_row(tile, formula, line);
+      if (line % kSide != kSide - 1 && line != tile.count - 1) continue;
+      unrolled<F::kTotals>([&](auto total) TILEWRIGHT_INLINE_LAMBDA {
+        store_bytes(across_lanes<total, 0>(rows), totals[total] + round_down(line, kSide) * kSize<T>);
+      });
     }
   }
 
@@ -33,8 +34,10 @@ class ReduceLoops {
     const F formula(tile);
     const int64_t count = tile.count;
     const int64_t length = tile.length;
-    for (int64_t row = 0; row < length; row += kBlock) {
-      const Block block{formula, {tile, row}, tile.pitch, length - row < kBlock ? length - row : kBlock,
+    const int64_t blocks = ceil_div(length, kBlock);
+    const Offsets pitch = advanced({}, tile.pitch, blocks);
+    for (int64_t row = 0; row < blocks; ++row) {
+      const Block block{formula, {tile, row}, pitch, length / blocks + (row < length % blocks ? 1 : 0),
                         totals,  row == 0};
       // The last vector overlaps others, so it reads its totals before they write.
       const bool ragged = count % kLanes<T> != 0;
@@ -57,6 +60,8 @@ class ReduceLoops {
   using Totals = std::array<V, F::kTotals>;
   using Row = Run<F, LinesAs::rows>;
 
+  using Running = std::array<RunningTotal<F::kCombine, T>, F::kTotals>;
+
   static constexpr Combine kHow = F::kCombine;
   /// Rows whose lanes are combined at once, by a transposition.
   static constexpr int64_t kSide = kBlockBytes / kSize<T>;
@@ -77,61 +82,106 @@ class ReduceLoops {
     unrolled<F::kTotals>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { totals[i] = within(extent, with[i], totals[i]); });
   }
 
-  /// Several rows side by side share a loop. The tile's last row stands in for missing ones.
-  static TILEWRIGHT_INLINE std::array<Totals, kSide> short_rows(const LineTile& tile, const F& formula,
-                                                                int64_t line) {
-    const auto rows = [&]<std::size_t... i>(std::index_sequence<i...>) TILEWRIGHT_INLINE_LAMBDA {
-      return std::array{Row(tile, line + int64_t{i} < tile.count ? line + int64_t{i} : tile.count - 1)...};
-    }(std::make_index_sequence<kSide>());
-    const int64_t length = tile.length;
-    std::array<Totals, kSide> totals = filled<kSide>();
-    int64_t index = 0;
-    for (; index + kLanes<T> <= length; index += kLanes<T>) {
-      unrolled<kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-        rows[i].template prefetch_for<1>(index);
-        formula.add(totals[i], rows[i].at(index));
+  /// Adds to each chain, with add(index, chain), for a pair of vectors at a time. Chains that have grown long are
+  /// set aside in `running`, which holds them all or else one for each; if that was needed, the result is true.
+  template <std::size_t count, std::size_t kept, class Add>
+  static TILEWRIGHT_INLINE bool add_pairs(int64_t length, int64_t chain, std::array<Totals, count>& chains,
+                                          std::array<Running, kept>& running, Add add) {
+    for (int64_t index = 0;;) {
+      const int64_t end = length - index < chain * kLanes<T> ? length : index + chain * kLanes<T>;
+      for (; index < end; index += 2 * kLanes<T>) {
+        unrolled<count>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { add(index, i); });
+      }
+      if (index >= length) return length > chain * kLanes<T>;
+      unrolled<kept * F::kTotals>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+        constexpr std::size_t kTotal = i % F::kTotals;
+        running[i / F::kTotals][kTotal].add(kept == count ? chains[i / F::kTotals][kTotal]
+                                                          : joined<kTotal>(chains));
       });
+      chains = filled<count>();
     }
-    if (index < length) {
-      const LastLanes<T> extent = last_lanes<T>(length);
-      unrolled<kSide>([&](auto i)
-                          TILEWRIGHT_INLINE_LAMBDA { add_last(formula, totals[i], rows[i], length, extent); });
-    }
-    return totals;
   }
 
-  static TILEWRIGHT_INLINE Totals long_row(const LineTile& tile, const F& formula, int64_t line) {
-    constexpr int64_t kStep = kUnrolled * kLanes<T>;
+  template <std::size_t total, std::size_t count>
+  static TILEWRIGHT_INLINE V joined(const std::array<Totals, count>& chains) {
+    V all = chains[0][total];
+    if constexpr (count > 1) all = combined<kHow>(all, chains[1][total]);
+    if constexpr (count > 2) all = combined<kHow>(all, combined<kHow>(chains[2][total], chains[3][total]));
+    return all;
+  }
+
+  static TILEWRIGHT_INLINE void add_pair(const F& formula, Totals& totals, const Row& row, int64_t index) {
+    formula.add(totals, row.template of_several<0>(index));
+    formula.add(totals, row.template of_several<1>(index));
+  }
+
+  /// A row from each quarter of the tile at a time. The last row stands in for missing ones.
+  static TILEWRIGHT_INLINE void rows_side_by_side(const LineTile& shared_tile, const F& formula, Arrays totals) {
+    const LineTile tile = shared_tile;
+    const int64_t length = tile.length;
+    const int64_t paired = round_down(length, 2 * kLanes<T>);
+    const int64_t quarter = ceil_div(tile.count, kUnrolled);
+    const LastLanes<T> extent = last_lanes<T>(length);
+    for (int64_t first = 0; first < quarter; ++first) {
+      std::array<int64_t, kUnrolled> lines;
+      unrolled<kUnrolled>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+        lines[i] = first + i * quarter < tile.count ? first + i * quarter : tile.count - 1;
+      });
+      const std::array rows{Row(tile, lines[0]), Row(tile, lines[1]), Row(tile, lines[2]), Row(tile, lines[3])};
+      std::array<Totals, kUnrolled> chains = filled<kUnrolled>();
+      const auto add = [&](int64_t index, auto i)
+                           TILEWRIGHT_INLINE_LAMBDA { add_pair(formula, chains[i], rows[i], index); };
+      if (paired <= tile.chain * kLanes<T>) {
+        for (int64_t index = 0; index < paired; index += 2 * kLanes<T>) {
+          unrolled<kUnrolled>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { add(index, i); });
+        }
+      } else {
+        std::array<Running, kUnrolled> running;
+        add_pairs(paired, tile.chain, chains, running, add);
+        unrolled<kUnrolled * F::kTotals>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+          V& chain = chains[i / F::kTotals][i % F::kTotals];
+          chain = combined<kHow>(running[i / F::kTotals][i % F::kTotals].total(), chain);
+        });
+      }
+      if (paired + kLanes<T> <= length) {
+        unrolled<kUnrolled>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { formula.add(chains[i], rows[i].at(paired)); });
+      }
+      if (length % kLanes<T> != 0) {
+        unrolled<kUnrolled>(
+            [&](auto i) TILEWRIGHT_INLINE_LAMBDA { add_last(formula, chains[i], rows[i], length, extent); });
+      }
+      unrolled<F::kTotals * kUnrolled / kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+        constexpr std::size_t kFirst = i / F::kTotals * kSide;
+        std::array<T, kSide> found;
+        store_bytes(across_lanes<i % F::kTotals, kFirst>(chains), found.data());
+        unrolled<kSide>([&](auto j) TILEWRIGHT_INLINE_LAMBDA {
+          reinterpret_cast<T*>(totals[i % F::kTotals])[lines[kFirst + j]] = found[j];
+        });
+      });
+    }
+  }
+
+  /// In quarters, unless its terms take longer than memory does.
+  static TILEWRIGHT_INLINE Totals one_row(const LineTile& tile, const F& formula, int64_t line) {
+    constexpr int64_t kParts = F::kLight ? kUnrolled : 1;
     const Row row(tile, line);
     const int64_t length = tile.length;
-    const int64_t stepped = round_down(length, kStep);
-    std::array<RunningTotal<kHow, T>, F::kTotals> running;
-    std::array<Totals, kUnrolled> chains = filled<kUnrolled>();
-    const auto join_chains = [&](auto total) TILEWRIGHT_INLINE_LAMBDA {
-      const V pair = combined<kHow>(chains[0][total], chains[1][total]);
-      if constexpr (kUnrolled == 2) {
-        return pair;
-      } else {
-        return combined<kHow>(pair, combined<kHow>(chains[2][total], chains[3][total]));
-      }
-    };
-    int64_t index = 0;
-    for (const int64_t chain = tile.chain * kStep;;) {
-      for (const int64_t end = stepped - index < chain ? stepped : index + chain; index < end; index += kStep) {
-        row.template prefetch_for<kUnrolled>(index);
-        unrolled<kUnrolled>(
-            [&](auto i) TILEWRIGHT_INLINE_LAMBDA { formula.add(chains[i], row.template of_several<i>(index)); });
-      }
-      if (index == stepped) break;
-      unrolled<F::kTotals>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { running[i].add(join_chains(i)); });
-      chains = filled<kUnrolled>();
-    }
-    for (; index + kLanes<T> <= length; index += kLanes<T>) formula.add(chains[0], row.at(index));
-    if (index < length) add_last(formula, chains[1], row, length, last_lanes<T>(length));
-    Totals totals;
+    // An odd number of pairs keeps the parts out of each other's cache sets.
+    const int64_t part =
+        (kParts > 1 ? (length / (2 * kParts * kLanes<T>)-1) | 1 : length / (2 * kLanes<T>)) * 2 * kLanes<T>;
+    std::array<Running, 1> running;
+    std::array<Totals, kParts> chains = filled<kParts>();
+    const bool ran =
+        add_pairs(part, tile.chain, chains, running, [&](int64_t index, auto i) TILEWRIGHT_INLINE_LAMBDA {
+          add_pair(formula, chains[i], row, index + i * part);
+        });
+    Totals totals = filled<1>()[0];
+    int64_t index = kParts * part;
+    for (; index + kLanes<T> <= length; index += kLanes<T>) formula.add(totals, row.at(index));
+    if (index < length) add_last(formula, totals, row, length, last_lanes<T>(length));
     unrolled<F::kTotals>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-      totals[i] = join_chains(i);
-      if (stepped > tile.chain * kStep) totals[i] = combined<kHow>(running[i].total(), totals[i]);
+      totals[i] = combined<kHow>(totals[i], joined<i>(chains));
+      if (ran) totals[i] = combined<kHow>(running[0][i].total(), totals[i]);
     });
     return totals;
   }
@@ -146,19 +196,17 @@ class ReduceLoops {
     }
   }
 
-  static TILEWRIGHT_INLINE void store_totals(const std::array<Totals, kSide>& rows, Arrays totals, int64_t line) {
-    unrolled<F::kTotals>([&](auto total) TILEWRIGHT_INLINE_LAMBDA {
-      // Each step interleaves two rows, and so halves the lanes that each has.
-      const auto zip = [](auto a, auto b) TILEWRIGHT_INLINE_LAMBDA {
-        const hn::DFromV<decltype(a)> tag;
-        return combined<kHow>(bits_as<T>(hn::InterleaveLower(tag, a, b)),
-                              bits_as<T>(hn::InterleaveUpper(tag, a, b)));
-      };
-      V all = zip(rows[0][total], rows[1][total]);
-      if constexpr (kSide == 4)
-        all = zip(bits_as<double>(all), bits_as<double>(zip(rows[2][total], rows[3][total])));
-      store_bytes(combine_blocks(all), totals[total] + line * kSize<T>);
-    });
+  /// One total each of kSide rows, from the one at `first` on.
+  template <std::size_t total, std::size_t first, std::size_t count>
+  static TILEWRIGHT_INLINE Vec<T, kBlockBytes> across_lanes(const std::array<Totals, count>& rows) {
+    // Each step interleaves two vectors, and so halves the lanes that a row has.
+    const auto zip = [](auto a, auto b) TILEWRIGHT_INLINE_LAMBDA {
+      const hn::DFromV<decltype(a)> tag;
+      return combined<kHow>(bits_as<T>(hn::InterleaveLower(tag, a, b)), bits_as<T>(hn::InterleaveUpper(tag, a, b)));
+    };
+    V all = zip(rows[first][total], rows[first + 1][total]);
+    if constexpr (kSide == 4) all = zip(bits_as<double>(all), bits_as<double>(zip(rows[2][total], rows[3][total])));
+    return combine_blocks(all);
   }
 
   /// A few rows of columns.
@@ -180,7 +228,6 @@ class ReduceLoops {
       std::array<Totals, vectors> sums = filled<vectors>();
       Run<F, LinesAs::columns> run = first;
       for (int64_t row = 0;; run.advance(pitch)) {
-        run.template prefetch_for<vectors>(index);
         unrolled<vectors>(
             [&](auto i) TILEWRIGHT_INLINE_LAMBDA { formula.add(sums[i], run.template of_several<i>(index)); });
         if (++row == rows) break;

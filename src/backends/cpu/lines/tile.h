@@ -37,11 +37,12 @@ struct Factors {
 struct LineTile {
   std::array<std::byte*, kMaxOperands> data{};
   Offsets pitch{};
-  Offsets ahead{};  ///< From any element of an input to one that is worth prefetching.
+  Offsets ahead{};  ///< From any element to one that is worth prefetching.
   int64_t count = 0;
   int64_t length = 0;
-  int64_t chain = 0;  ///< How many terms a row may add plainly in a lane, before it compensates.
-  bool stream = false;
+  int64_t chain = 0;     ///< How many terms a row may add plainly in a lane, before it compensates.
+  int64_t long_row = 0;  ///< From this length on, a row is read in quarters, and not beside three others.
+  bool stream = false;   ///< Only if the runs of the output are whole cache lines.
 
   Factors factors;  ///< per_line starts at the tile's first line.
   // For per_cell: where the tile starts, and how long whole lines are.

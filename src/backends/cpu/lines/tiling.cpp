@@ -59,15 +59,21 @@ std::optional<LineTiling> cut_directly(const LineJob& job, LinesAs as, const Tar
   const int64_t least_cells = target.l1_bytes / 16 / job.element_bytes();
   if (cells * lines < std::min(least_cells, volume(job.kept) * volume(job.along))) return std::nullopt;
 
-  // Large enough to hide a tile's start, and small enough to be read again from the second cache.
-  const int64_t tile_cells = target.l2_bytes / 8 / job.element_bytes() / static_cast<int64_t>(job.inputs);
+  // A tile that is read again stays in the second cache if whole lines do. Any other is large, as streams start
+  // slowly.
+  const int64_t input_bytes = job.element_bytes() * static_cast<int64_t>(job.inputs);
+  const int64_t large = target.l2_bytes * 2 / input_bytes;
+  const bool stays = job.writes && (!job.rereads || job.unit * volume(job.along) <= large / 4);
+  const int64_t tile_cells = stays ? target.l2_bytes / 8 / input_bytes : large;
   if (rows) {
-    const int64_t step = even_part(job, cells, tile_cells);
-    return LineTiling{as, step,
-                      std::clamp<int64_t>(tile_cells / step, 1, std::min(lines, most_lines(job, target) / 4 + 1))};
+    // A short line still has steps for several cores. The choice affects the bits, so it cannot count them.
+    const int64_t fair = std::max(volume(job.kept) * volume(job.along) / 16, target.l2_bytes / 8 / input_bytes);
+    const int64_t step = even_part(job, cells, std::min(job.rereads ? large : tile_cells, fair));
+    const int64_t wanted = stays && job.rereads ? std::max(tile_cells / step, job.unit) : tile_cells / step;
+    return LineTiling{as, step, std::clamp<int64_t>(wanted, 1, std::min(lines, most_lines(job, target) / 1))};
   }
   const int64_t most_rows = job.chain * rows_per_block(job.inputs);
-  return LineTiling{as, std::min(cells, most_rows), even_part(job, lines, most_lines(job, target) / 1)};
+  return LineTiling{as, std::min(cells, most_rows), even_part(job, lines, most_lines(job, target) * 2)};
 }
 
 /// A tile whose buffers stay in the first cache, and that uses the whole of each cache line that it reads.
@@ -109,13 +115,13 @@ bool has_short_rows(const LineJob& job, const Target& target) {
 
 LineTiling cut_lines(const LineJob& job, LinesAs as, const Target& target) {
   // Memory delivers the rows of columns at full speed from about this length.
-  constexpr int64_t kGoodRunBytes = 1024;
+  constexpr int64_t kGoodRunBytes = 4096;
   LineTiling tiling = cut_directly(job, as, target).value_or(cut_for_buffers(job, as, target));
-  const int64_t least_lines =
-      as == LinesAs::columns ? kGoodRunBytes / job.element_bytes() : std::max<int64_t>(job.unit, 16);
-  while (target.cores > 1 && tiles(job, tiling) < kTasksPerCore * target.cores && tiling.lines >= 2 * least_lines) {
-    tiling.lines = even_part(job, tiling.lines, ceil_div(tiling.lines, 2));
-    if (tiling.lines <= kLineBytes) break;
+  const int64_t least_lines = as == LinesAs::columns ? kGoodRunBytes / job.element_bytes() : job.unit;
+  while (target.cores > 1 && tiles(job, tiling) < kTasksPerCore * target.cores && tiling.lines >= 2 * least_lines &&
+         tiling.lines * tiling.step * job.element_bytes() > target.l1_bytes) {
+    tiling.lines =
+        as == LinesAs::columns ? even_part(job, tiling.lines, tiling.lines / 2 + 1) : ceil_div(tiling.lines, 2);
   }
   return tiling;
 }

@@ -1,4 +1,4 @@
-#include "backends/cpu/lines/map_loop.h"
+#include "backends/cpu/lines/map_loops.h"
 #include "backends/cpu/reduce/kernels.h"
 #include "backends/cpu/simd/power.h"
 
@@ -7,7 +7,7 @@ inline namespace TILEWRIGHT_ISA {
 namespace {
 
 template <class Stored, Derivative derivative>
-struct Gradient : Formula<Stored> {
+struct Gradient : LineFormula<Stored> {
   using T = Wide<Stored>;
   using V = Vec<T>;
   static constexpr std::size_t kFactors = derivative == Derivative::tie ? 3 : 2;

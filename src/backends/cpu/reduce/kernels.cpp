@@ -9,14 +9,14 @@ inline namespace TILEWRIGHT_ISA {
 namespace {
 
 template <class Stored, Term term>
-struct Terms : Formula<Stored> {
+struct Terms : LineFormula<Stored> {
   using T = Wide<Stored>;
   using V = Vec<T>;
   static constexpr std::size_t kFactors = term == Term::tie ? 1 : 0;
   static constexpr Combine kCombine = term == Term::largest    ? Combine::largest
                                       : term == Term::smallest ? Combine::smallest
                                                                : Combine::add;
-  using Formula<Stored>::Formula;
+  using LineFormula<Stored>::LineFormula;
 
   TILEWRIGHT_INLINE void add(std::array<V, 1>& totals, const auto& cells) const {
     const V x = cells.x();
@@ -38,7 +38,7 @@ struct Terms : Formula<Stored> {
 };
 
 template <class Stored>
-struct SimplePowers : Formula<Stored> {
+struct SimplePowers : LineFormula<Stored> {
   static constexpr bool kLight = false;
   SimplePower<Wide<Stored>> power;
 
@@ -49,7 +49,7 @@ struct SimplePowers : Formula<Stored> {
 };
 
 template <class Stored>
-struct Powers : Formula<Stored> {
+struct Powers : LineFormula<Stored> {
   static constexpr std::size_t kFactors = 1;
   static constexpr bool kLight = false;
   Power<Wide<Stored>> power;

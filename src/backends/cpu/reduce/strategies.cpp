@@ -37,7 +37,7 @@ LineJob job_of(const ReduceProblem& problem) {
   job.cost = term == Term::power ? 64 : term == Term::simple_power ? 8 : 4;
   // The root multiplies the sum's error by 1 / p.
   if (const double size = std::abs(problem.p.value_or(1)); takes_root(term) && size < 1) {
-    job.chain = static_cast<int64_t>(static_cast<double>(job.chain) * size);
+    job.chain = round_down(static_cast<int64_t>(static_cast<double>(job.chain) * size), 2);
   }
   return job;
 }

@@ -149,9 +149,8 @@ TILEWRIGHT_INLINE Vec<std::uint16_t> round_pairs(Vec<float> evens, Vec<float> od
   const auto odd = bits_as<std::uint32_t>(odds);
   const auto kept = hn::OddEven(bits_as<std::uint16_t>(odd), bits_as<std::uint16_t>(hn::ShiftRight<16>(even)));
   const auto dropped = hn::OddEven(bits_as<std::uint16_t>(hn::ShiftLeft<16>(odd)), bits_as<std::uint16_t>(even));
-  // The average's top bit is set if more than half is dropped, or exactly half from an odd number.
-  const auto average = hn::AverageRound(dropped | (kept & splat<std::uint16_t>(1)), splat<std::uint16_t>(0x7FFE));
-  return kept + hn::ShiftRight<15>(average);
+  // The top bit stays set if more than half is dropped, or exactly half from an odd number.
+  return kept + hn::ShiftRight<15>(hn::SaturatedSub(dropped, hn::AndNot(kept, splat<std::uint16_t>(1))));
 }
 
 /// The same, with all of the first vector before the second.

@@ -35,9 +35,16 @@ TILEWRIGHT_INLINE auto either_is_nan(V a, V b) {
   return hn::Or(hn::IsNaN(a), hn::IsNaN(b));
 }
 
+/// A product that is still to be taken, perhaps by a fused multiply-add.
+template <class T>
+struct Product {
+  Vec<T> left;
+  Vec<T> right;
+};
+
 /// e^x for x <= 88 (f64: 709), within 3e-7 + 2e-8 |x| of it (f64: 2 ulps). Results below the smallest normal number
 /// may be flushed to zero; 0 gives exactly 1, -inf gives 0, and NaN gives NaN.
-TILEWRIGHT_INLINE Vec<float> exp_without_overflow(Vec<float> x) {
+TILEWRIGHT_INLINE Product<float> exp_in_parts(Vec<float> x) {
   // At this bound the power of two has an exponent field of 0, and so is zero.
   x = max_or_second(splat(-88.0F), x);
   // Adding this rounds to an integer, and leaves it in the low bits, already biased.
@@ -58,10 +65,10 @@ TILEWRIGHT_INLINE Vec<float> exp_without_overflow(Vec<float> x) {
   power = hn::MulAdd(power, fraction, splat(0.24022242F));
   power = hn::MulAdd(power, fraction, splat(0.693147F));
   power = hn::MulAdd(power, fraction, splat(1.0F));
-  return power * bits_as<float>(hn::ShiftLeft<23>(bits_as<std::uint32_t>(shifted)));
+  return {power, bits_as<float>(hn::ShiftLeft<23>(bits_as<std::uint32_t>(shifted)))};
 }
 
-TILEWRIGHT_INLINE Vec<double> exp_without_overflow(Vec<double> x) {
+TILEWRIGHT_INLINE Product<double> exp_in_parts(Vec<double> x) {
   x = max_or_second(splat(-709.0), x);
   const auto magic = splat(0x1.8p52 + 1023);
   const auto shifted = hn::MulAdd(x, splat(std::numbers::log2e), magic);
@@ -79,7 +86,13 @@ TILEWRIGHT_INLINE Vec<double> exp_without_overflow(Vec<double> x) {
   auto power = splat(kInverseFactorials[kDegree]);
 #pragma GCC unroll 12
   for (int n = kDegree - 1; n >= 0; --n) power = hn::MulAdd(power, rest, splat(kInverseFactorials[n]));
-  return power * bits_as<double>(hn::ShiftLeft<52>(bits_as<std::uint64_t>(shifted)));
+  return {power, bits_as<double>(hn::ShiftLeft<52>(bits_as<std::uint64_t>(shifted)))};
+}
+
+template <class V>
+TILEWRIGHT_INLINE V exp_without_overflow(V x) {
+  const auto parts = exp_in_parts(x);
+  return parts.left * parts.right;
 }
 
 /// e^x for any x, with twice the error: squaring overflows and underflows just where it should.
