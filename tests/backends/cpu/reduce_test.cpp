@@ -156,6 +156,12 @@ TEST(CpuReduce, NormsThatFitTheirTypeNeitherOverflowNorUnderflow) {
   expect_accurate(call.results(call.plan())[0], {0.6, 0.8}, 0.8, DType::f32);
 }
 
+TEST(CpuReduce, AGradientThatFitsItsTypeDoesNotOverflow) {
+  OperatorCall call = gradient(0.25);
+  call.with(DType::f32, {1}, {-0x1p-100}).with(DType::f32, {}, {0x1p100}).with(DType::f32, {}, {0x1p-40});
+  expect_accurate(call.results(call.plan())[0], {-0x1p110}, 0x1p110, DType::f32);
+}
+
 TEST(CpuReduce, SmallExponentsDoNotMagnifyRounding) {
   StrategySweep sweep(Coverage::those_that_apply);
   for_random_cases(60, [&](Random& random) {

@@ -33,6 +33,7 @@ template <class Stored, Activation::Kind kind, LinesAre lines, Centred centred>
 struct Normalise : LineFormula<Stored> {
   static constexpr std::size_t kFactors = Forward::kFactors;
   static constexpr bool kPerCell = lines == LinesAre::groups;
+  static constexpr bool kLight = kind != Activation::Kind::silu;
   Activator<kind, Wide<Stored>> activate;
 
   TILEWRIGHT_INLINE explicit Normalise(const LineTile& tile) : activate(tile.factors.constant) {}

@@ -54,6 +54,26 @@ TILEWRIGHT_INLINE LastLanes<T> last_lanes(int64_t count) {
   return {{}, count < kLanes<T> ? first(count) : hn::Not(first(kLanes<T> - count % kLanes<T>))};
 }
 
+/// Where the per-cell factors of a tile's lines start, one line after another.
+class CellOffsets {
+ public:
+  TILEWRIGHT_INLINE explicit CellOffsets(const LineTile& tile)
+      : next_(tile.first_line % tile.factors.period * tile.line_cells + tile.first_cell),
+        step_(tile.line_cells),
+        period_(tile.factors.period * step_) {}
+
+  TILEWRIGHT_INLINE int64_t next() {
+    const int64_t offset = next_;
+    next_ += next_ + step_ < period_ ? step_ : step_ - period_;
+    return offset;
+  }
+
+ private:
+  int64_t next_;
+  int64_t step_;
+  int64_t period_;
+};
+
 /// Adjacent elements of a tile: a row is one line, and a row of columns has one cell of each.
 template <class F, LinesAs as>
 class Run {
@@ -62,7 +82,8 @@ class Run {
   using V = typename F::V;
   using Stored = typename F::Stored;
 
-  TILEWRIGHT_INLINE Run(const LineTile& tile, int64_t run) : per_line_(tile.factors.per_line) {
+  TILEWRIGHT_INLINE Run(const LineTile& tile, int64_t run, [[maybe_unused]] int64_t cell = 0)
+      : per_line_(tile.factors.per_line) {
     unrolled<F::kInputs>([&](auto input) TILEWRIGHT_INLINE_LAMBDA {
       inputs_[input] = reinterpret_cast<const Stored*>(tile.data[kIn + input] + run * tile.pitch[kIn + input]);
       ahead_[input] = tile.ahead[kIn + input];
@@ -73,7 +94,6 @@ class Run {
       });
     }
     if constexpr (F::kPerCell) {
-      const int64_t cell = (tile.first_line + run) % tile.factors.period * tile.line_cells + tile.first_cell;
       per_cell_ = tile.factors.per_cell.from_byte(cell * kSize<T>);
       if (tile.factors.cell_sums.data != nullptr) cell_sums_ = tile.factors.cell_sums.from_byte(cell * kSize<T>);
     }

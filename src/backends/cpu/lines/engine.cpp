@@ -16,12 +16,6 @@ List concatenated(List first, const List& second) {
   return first;
 }
 
-/// Mapping lines that are in cache leaves memory free to deliver the next, if there is room for those too.
-bool prefetches_units(const LineJob& job, const Target& target) {
-  return job.rereads && job.unit * volume(job.along) * job.element_bytes() * static_cast<int64_t>(job.inputs) <=
-                            target.l2_bytes / 4;
-}
-
 /// How far ahead to prefetch in runs that are `pitch` apart.
 int64_t prefetch_distance(LinesAs as, int64_t run_bytes, int64_t pitch) {
   // What memory delivers to one core in the time that it takes to answer. Columns have four streams to share it.
@@ -97,11 +91,10 @@ LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Targe
   batch_lines_ = std::min(units * unit_lines, volume(job.kept));
 
   const int64_t cells = volume(job.kept) * volume(job.along);
-  stream_ = job.writes && 1 && should_stream(target, cells * job.cell_bytes() * 1);
+  stream_ = job.writes && should_stream(target, cells * job.cell_bytes());
   const int64_t batch_tiles = std::min(batch_panels_ * cells_.tiles, grid_.tiles());
   workers_ =
       plan_workers(target, split_ ? batch_tiles : batches(), std::min(cells, kMaxBytes / job.cost) * job.cost);
-  prefetches_next_batch_ = !split_ && prefetches_units(job, target) && tiling.as == LinesAs::rows;
 
   can_join_ = tiling.as == LinesAs::rows && cells_.tiles == 1 && lines_.length >= job.unit;
   for (std::size_t index = 0; index < grid_.shapes(); ++index) {
@@ -133,8 +126,9 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
   tile.count = volume(std::span(axes).first(job.kept.size()));
   tile.length = volume(axes) / tile.count;
   tile.chain = job.chain;
-  // Only long quarters are streams worth starting, but that is no concern in cache, or with no rows to read beside.
-  tile.long_row = (prefetches_units(job, target) || volume(job.kept) < 3 ? 2048 : 32768) / job.element_bytes();
+  // Only long quarters are streams worth starting, unless there are no other rows to read beside.
+  tile.long_row = (volume(job.kept) < 3 ? 2048 : 32768) / job.element_bytes();
+
   tile.line_cells = volume(job.along);
   // In the kernel's order: first the axes between its runs, then those within them.
   if (as == LinesAs::columns) std::rotate(axes.begin(), axes.begin() + std::ssize(job.kept), axes.end());
@@ -145,11 +139,10 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
     const std::optional<int64_t> pitch = even_stride(between, operand);
     if (pitch && volume(within) >= job.lanes(target) && even_stride(within, operand) == job.element_bytes()) {
       tile.pitch[operand] = volume(between) > 1 ? *pitch : run_bytes;
-      shape.ahead[operand] = prefetch_distance(as, run_bytes, tile.pitch[operand]);
+      tile.ahead[operand] = prefetch_distance(as, run_bytes, tile.pitch[operand]);
     } else {
       tile.pitch[operand] = run_bytes;
       shape.stages[operand].emplace(axes, operand, job.element_bytes(), target);
-      shape.ahead[operand] = is_gapless(axes, operand, job.element_bytes()) ? 1 : 0;
     }
   }
   tile.stream = stream_ && !shape.stages[kOut];
@@ -190,12 +183,6 @@ template <class Visit>
 void LineEngine::Batch::for_each_tile(Range tiles, const Factors& factors, bool maps, int64_t joined,
                                       Visit visit) const {
   const LineEngine& engine = engine_;
-  Offsets to_next_batch{};
-  const bool next_batch = maps && engine.prefetches_next_batch_ && tiles_.end() < engine.grid_.tiles();
-  if (next_batch) {
-    to_next_batch = advanced(TileGrid::Cursor(engine.grid_, tiles_.end()).origin(),
-                             TileGrid::Cursor(engine.grid_, tiles_.first).origin(), -1);
-  }
   const auto work = [&](int worker, int64_t begin, int64_t end) {
     std::byte* const buffers = launch_.workspace + worker * engine.buffers_bytes_;
     TileGrid::Cursor cursor(engine.grid_, tiles.first + begin);
@@ -210,17 +197,10 @@ void LineEngine::Batch::for_each_tile(Range tiles, const Factors& factors, bool 
       for (std::size_t operand = maps ? kOut : kIn; operand < engine.end_operand_; ++operand) {
         const std::optional<TileStage>& stage = shape.stages[operand];
         tile.data[operand] = stage ? buffers + engine.buffer_at_[operand] : home(operand);
-        if (operand == kOut) {
-          tile.ahead[kOut] = stage ? 0 : shape.ahead[kOut];
-          continue;
-        }
+        if (operand == kOut) continue;
+        if (stage) stage->move(home(operand), tile.data[operand]);
+        // In place, the output's lines are in cache already.
         tile.stream &= tensors_[operand] != tensors_[kOut];
-        tile.ahead[operand] = next_batch ? to_next_batch[operand] : shape.ahead[operand];
-        if (!stage) continue;
-        stage->move(home(operand), tile.data[operand]);
-        // While the kernel reads the buffer, it fetches the next tile.
-        const auto next = reinterpret_cast<std::intptr_t>(tensors_[operand] + cursor.origin()[operand]);
-        tile.ahead[operand] = shape.ahead[operand] * (next - reinterpret_cast<std::intptr_t>(tile.data[operand]));
       }
       tile.first_line = engine.lines_.first(index / engine.cells_.tiles);
       tile.first_cell = engine.cells_.first(index % engine.cells_.tiles);

@@ -93,8 +93,6 @@ class LineEngine {
   struct Shape {
     LineTile tile;  ///< Without its pointers and its place.
     std::array<std::optional<TileStage>, kMaxOperands> stages;
-    /// For each input that has no stage, the distance to prefetch at. For one that has, whether it has no gaps.
-    Offsets ahead{};
   };
 
   Shape prepare_shape(const LineJob& job, LinesAs as, Axes axes, const Target& target) const;
@@ -115,7 +113,7 @@ class LineEngine {
   int64_t batch_lines_ = 1;
   bool can_join_ = false;
   bool stream_ = false;
-  bool prefetches_next_batch_ = false;
+
   int workers_ = 1;
 
   // Each worker's buffers come first in the workspace, and then each batch's memory.

@@ -13,12 +13,26 @@ class MapLoops {
     tile.stream ? each_run<LinesAs::rows, true>(tile) : each_run<LinesAs::rows, false>(tile);
   }
 
+  static void columns(const LineTile& tile) {
+    // Streaming stores are fastest in one stream, and a heavy formula has no registers to spare.
+    if (tile.stream) return each_run<LinesAs::columns, true>(tile);
+    if constexpr (F::kLight) {
+      columns_in_blocks(tile);
+    } else {
+      each_run<LinesAs::columns, false>(tile);
+    }
+  }
+
+ private:
+  using T = typename F::T;
+  using V = typename F::V;
+  using Stored = typename F::Stored;
+  using Columns = Run<F, LinesAs::columns>;
+
   /// A few rows that are far apart share each vector of factors, and keep several streams going.
-  static void columns(const LineTile& shared_tile) {
-    // Streaming stores are fastest in one stream.
-    if (shared_tile.stream) return each_run<LinesAs::columns, true>(shared_tile);
+  static TILEWRIGHT_INLINE void columns_in_blocks(const LineTile tile) {
     constexpr int64_t kBlock = 4;
-    const LineTile tile = shared_tile;
+
     const F formula(tile);
     const int64_t count = tile.count;
     // Runs shorter than a vector spill into the next, so they go in order.
@@ -61,13 +75,6 @@ class MapLoops {
     }
   }
 
- private:
-  using T = typename F::T;
-  using V = typename F::V;
-  using Stored = typename F::Stored;
-
-  using Columns = Run<F, LinesAs::columns>;
-
   template <LinesAs as, bool stream>
   static TILEWRIGHT_INLINE void each_run(const LineTile tile) {
     using Row = Run<F, as>;
@@ -78,8 +85,9 @@ class MapLoops {
     const bool single = paired + kLanes<T> <= count;
     const bool ragged = !stream && count % kLanes<T> != 0;
     const int64_t last_index = last_vector<T>(count);
+    CellOffsets cells(tile);
     for (int64_t which = 0; which < runs; ++which) {
-      const Row row(tile, which);
+      const Row row(tile, which, cells.next());
       auto* const out = reinterpret_cast<Stored*>(tile.data[kOut] + which * tile.pitch[kOut]);
       // The last vector overlaps others, so it is read before they are written.
       V last = splat<T>(0);

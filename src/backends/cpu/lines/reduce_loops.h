@@ -19,8 +19,9 @@ class ReduceLoops {
       if (tile.length < tile.long_row) return rows_side_by_side(tile, formula, totals);
     }
     std::array<Totals, kSide> rows = filled<kSide>();
+    CellOffsets cells(tile);
     for (int64_t line = 0; line < tile.count; ++line) {
-      rows[line % kSide] = one_row(tile, formula, line);
+      rows[line % kSide] = one_row(tile, formula, Row(tile, line, cells.next()));
       if (line % kSide != kSide - 1 && line != tile.count - 1) continue;
       unrolled<F::kTotals>([&](auto total) TILEWRIGHT_INLINE_LAMBDA {
         store_bytes(across_lanes<total, 0>(rows), totals[total] + round_down(line, kSide) * kSize<T>);
@@ -44,10 +45,8 @@ class ReduceLoops {
       std::array<Totals, 1> last = filled<1>();
       if (ragged) last = block.template sum<1>(last_vector<T>(count));
       int64_t index = 0;
-      if constexpr (F::kLight) {
-        for (; index + kUnrolled * kLanes<T> <= count; index += kUnrolled * kLanes<T>) {
-          block.keep(block.template sum<kUnrolled>(index), index);
-        }
+      for (; index + kUnrolled * kLanes<T> <= count; index += kUnrolled * kLanes<T>) {
+        block.keep(block.template sum<kUnrolled>(index), index);
       }
       for (; index + kLanes<T> <= count; index += kLanes<T>) block.keep(block.template sum<1>(index), index);
       if (ragged) block.keep(last, last_vector<T>(count));
@@ -162,9 +161,9 @@ class ReduceLoops {
   }
 
   /// In quarters, unless its terms take longer than memory does.
-  static TILEWRIGHT_INLINE Totals one_row(const LineTile& tile, const F& formula, int64_t line) {
+  static TILEWRIGHT_INLINE Totals one_row(const LineTile& tile, const F& formula, const Row& row) {
     constexpr int64_t kParts = F::kLight ? kUnrolled : 1;
-    const Row row(tile, line);
+
     const int64_t length = tile.length;
     // An odd number of pairs keeps the parts out of each other's cache sets.
     const int64_t part =

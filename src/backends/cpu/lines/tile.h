@@ -42,7 +42,8 @@ struct LineTile {
   int64_t length = 0;
   int64_t chain = 0;     ///< How many terms a row may add plainly in a lane, before it compensates.
   int64_t long_row = 0;  ///< From this length on, a row is read in quarters, and not beside three others.
-  bool stream = false;   ///< Only if the runs of the output are whole cache lines.
+
+  bool stream = false;  ///< Only if the runs of the output are whole cache lines.
 
   Factors factors;  ///< per_line starts at the tile's first line.
   // For per_cell: where the tile starts, and how long whole lines are.

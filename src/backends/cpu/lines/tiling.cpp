@@ -64,13 +64,13 @@ std::optional<LineTiling> cut_directly(const LineJob& job, LinesAs as, const Tar
   const int64_t input_bytes = job.element_bytes() * static_cast<int64_t>(job.inputs);
   const int64_t large = target.l2_bytes * 2 / input_bytes;
   const bool stays = job.writes && (!job.rereads || job.unit * volume(job.along) <= large / 4);
-  const int64_t tile_cells = stays ? target.l2_bytes / 8 / input_bytes : large;
+  const int64_t tile_cells = stays ? target.l2_bytes / 2 / input_bytes : large;
   if (rows) {
     // A short line still has steps for several cores. The choice affects the bits, so it cannot count them.
     const int64_t fair = std::max(volume(job.kept) * volume(job.along) / 16, target.l2_bytes / 8 / input_bytes);
     const int64_t step = even_part(job, cells, std::min(job.rereads ? large : tile_cells, fair));
     const int64_t wanted = stays && job.rereads ? std::max(tile_cells / step, job.unit) : tile_cells / step;
-    return LineTiling{as, step, std::clamp<int64_t>(wanted, 1, std::min(lines, most_lines(job, target) / 1))};
+    return LineTiling{as, step, std::clamp<int64_t>(wanted, 1, std::min(lines, most_lines(job, target)))};
   }
   const int64_t most_rows = job.chain * rows_per_block(job.inputs);
   return LineTiling{as, std::min(cells, most_rows), even_part(job, lines, most_lines(job, target) * 2)};

@@ -12,6 +12,8 @@ struct Gradient : LineFormula<Stored> {
   using V = Vec<T>;
   static constexpr std::size_t kFactors = derivative == Derivative::tie ? 3 : 2;
 
+  static constexpr bool kLight = derivative == Derivative::ratio || derivative == Derivative::sign;
+
   std::conditional_t<derivative == Derivative::power, Power<T>, SimplePower<T>> power;
 
   TILEWRIGHT_INLINE explicit Gradient(const LineTile& tile)
@@ -22,6 +24,14 @@ struct Gradient : LineFormula<Stored> {
   TILEWRIGHT_INLINE V map(const auto& cells) const {
     if constexpr (derivative == Derivative::zero) {
       return splat<T>(0);
+    } else if constexpr (derivative == Derivative::power) {
+      // The power alone could overflow where its product with the gradient does not.
+      const V zero = splat<T>(0);
+      const V x = cells.x();
+      const V norm = hn::Abs(cells.factor(0));
+      const V grad = hn::Xor(cells.factor(1), hn::And(x, splat<T>(-0.0)));
+      const V dx = hn::IfThenElse(hn::Or(x == zero, norm == zero), zero * grad, power(hn::Abs(x), norm, grad));
+      return hn::IfThenElse(either_is_nan(x, norm), splat(kNan<T>), dx);
     } else {
       return by_element(cells.x(), hn::Abs(cells.factor(0)), cells) * cells.factor(1);
     }
@@ -36,10 +46,6 @@ struct Gradient : LineFormula<Stored> {
       return with_sign(splat<T>(1));
     } else if constexpr (derivative == Derivative::tie) {
       return with_sign(hn::IfThenElseZero(magnitude == norm, splat<T>(1) / cells.factor(2)));
-    } else if constexpr (derivative == Derivative::power) {
-      const V size =
-          hn::IfThenZeroElse(hn::Or(magnitude == zero, norm == zero), hn::CopySign(power(magnitude, norm), x));
-      return hn::IfThenElse(either_is_nan(x, norm), splat(kNan<T>), size);
     } else {
       // A norm of zero has a gradient of zero.
       const V divisor = hn::IfThenElse(norm == zero, splat(kInfinity<T>), norm);

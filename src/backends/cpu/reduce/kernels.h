@@ -31,7 +31,7 @@ enum class Derivative : std::uint8_t {
 
 /// Products of this many factors are still cheaper and more accurate than a logarithm.
 constexpr bool is_simple_exponent(double exponent) {
-  return exponent >= -8 && exponent <= 8 && 2 * exponent == static_cast<int>(2 * exponent);
+  return exponent > -8 && exponent < 8 && 2 * exponent == static_cast<int>(2 * exponent);
 }
 
 /// From sums of powers to norms. A sum is doubtful if it is infinite, or below `least`.

@@ -12,8 +12,9 @@ TILEWRIGHT_INLINE auto is_regular(V magnitude) {
   return hn::And(magnitude > splat<T>(0), magnitude < splat(kInfinity<T>));
 }
 
-/// (x / base)^exponent for any magnitudes. The ratio is never formed, so it cannot overflow, and its rounding is
-/// not raised to the power: the error is about 2 ulps, and as many again for each doubling by the fractions' ratio.
+/// times * (x / base)^exponent for any magnitudes. The ratio is never formed, so it cannot overflow, and its
+/// rounding is not raised to the power: the error is about 2 ulps, and as many again for each doubling by the
+/// fractions' ratio.
 template <class T>
 class Power {
  public:
@@ -30,7 +31,7 @@ class Power {
     per_atanh_ = splat(static_cast<T>(exponent * 2 * std::numbers::log2e_v<long double>));
   }
 
-  TILEWRIGHT_INLINE V operator()(V x, V base) const {
+  TILEWRIGHT_INLINE V operator()(V x, V base, V times = splat<T>(1)) const {
     // x / base = 2^doublings * near / fraction, where the last two are within a factor of 1.5.
     const auto one = bits_as<Bits>(splat<T>(1));
     const auto base_bits = normalised_bits(base);
@@ -45,8 +46,9 @@ class Power {
     const V s = (near - fraction) / (near + fraction);
     const V exact = doublings * high_;
     const V rest = hn::MulAdd(s * per_atanh_, polynomial(kAtanh, s * s), doublings * low_);
-    const V power = exp2_of_sum(exact, rest);
-    return hn::IfThenElse(hn::And(is_regular(x), is_regular(base)), power, negative_ ? base / x : x / base);
+    const V power = exp2_of_sum(exact, rest, times);
+    return hn::IfThenElse(hn::And(is_regular(x), is_regular(base)), power,
+                          (negative_ ? base / x : x / base) * times);
   }
 
  private:
@@ -92,7 +94,7 @@ class Power {
 
   static TILEWRIGHT_INLINE V clamped(V x, T limit) { return hn::Min(hn::Max(x, splat(-limit)), splat(limit)); }
 
-  static TILEWRIGHT_INLINE V exp2_of_sum(V exact, V rest) {
+  static TILEWRIGHT_INLINE V exp2_of_sum(V exact, V rest, V times) {
     // Two powers of two reach from beyond the largest number to below the subnormal ones.
     const V biased = splat(kMagic + kBias);
     const V sum = clamped(exact + rest, 2 * kBias - 4);
@@ -100,7 +102,7 @@ class Power {
     const V second = sum - (first - biased) + biased;
     const V whole = (first - biased) + (second - biased);
     const auto power_of = [](V field) { return bits_as<T>(hn::ShiftLeft<kFractionBits>(bits_as<Bits>(field))); };
-    return polynomial(kExp2, clamped(exact - whole + rest, 1)) * power_of(first) * power_of(second);
+    return polynomial(kExp2, clamped(exact - whole + rest, 1)) * times * power_of(first) * power_of(second);
   }
 
   V high_;
@@ -109,7 +111,7 @@ class Power {
   bool negative_;
 };
 
-/// x^exponent for a small multiple of 1/2, by a root, products and a reciprocal.
+/// x^exponent for a multiple of 1/2 between -8 and 8, by a root, products and a reciprocal.
 template <class T>
 class SimplePower {
  public:
@@ -117,8 +119,12 @@ class SimplePower {
       : halves_(static_cast<int>(2 * (exponent < 0 ? -exponent : exponent))), negative_(exponent < 0) {}
 
   TILEWRIGHT_INLINE Vec<T> operator()(Vec<T> x) const {
-    Vec<T> power = halves_ % 2 != 0 ? hn::Sqrt(x) : x;
-    for (int left = halves_; left > 2; left -= 2) power = power * x;
+    const Vec<T> square = x * x;
+    const Vec<T> fourth = square * square;
+    Vec<T> power = (halves_ & 8) != 0 ? fourth : splat<T>(1);
+    if ((halves_ & 4) != 0) power = power * square;
+    if ((halves_ & 2) != 0) power = power * x;
+    if ((halves_ & 1) != 0) power = power * hn::Sqrt(x);
     return negative_ ? splat<T>(1) / power : power;
   }
 

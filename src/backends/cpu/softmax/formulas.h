@@ -68,6 +68,9 @@ struct LogSoftmaxGrad : Formula<In, Out> {
   static TILEWRIGHT_INLINE V result(V y, V grad, V /*max*/, V sum) { return hn::NegMulAdd(exp(y), sum, grad); }
 };
 
+/// Covers the latency of memory at the speed of one core.
+inline constexpr int64_t kRowBytesAhead = 1024;
+
 /// One row of a panel's memory, in all the operands: a line if the panel is of rows, else a cell of every line.
 template <class F>
 struct PanelRow {
@@ -96,9 +99,8 @@ struct PanelRow {
 
   /// For a loop that reads its rows from memory one after another.
   TILEWRIGHT_INLINE void fetch_ahead(int64_t i) const {
-    constexpr int64_t kBytesAhead = 1024;  // Covers the latency of memory at the speed of one core.
-    prefetch(x + i, kBytesAhead);
-    if constexpr (!F::kShifts) prefetch(grad + i, kBytesAhead);
+    prefetch(x + i, kRowBytesAhead);
+    if constexpr (!F::kShifts) prefetch(grad + i, kRowBytesAhead);
   }
 
  private:

@@ -22,24 +22,35 @@ class LaneGroups {
     const bool stream = streams<F>(panel, cells);
     const auto max_at = [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
       const V lowest = splat(kLowest<T>);
-      if constexpr (!F::kShifts) return lowest;
+
       return across_groups(max_or_second(load(rows.x + i, extent), lowest), length,
                            [](V a, V b) { return hn::Max(a, b); });
     };
-    if constexpr (F::kShifts) {
-      for_each_vector<T>(
-          cells, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA { store(max_at(i, extent), kept + i); });
+    const auto sum_of = [&](V terms) TILEWRIGHT_INLINE_LAMBDA {
+      return across_groups(terms, length, [](V a, V b) { return a + b; });
+    };
+    if constexpr (!F::kShifts) {
+      // A gradient's chain is short.
+      return for_each_group<T>(cells, [&](auto group) TILEWRIGHT_INLINE_LAMBDA {
+        rows.fetch_ahead(group.index);
+        if (!stream) prefetch(rows.out + group.index, kRowBytesAhead);
+        group.each([&](int, int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+          const V unused = splat<T>(0);
+          store(rows.result(i, extent, unused, sum_of(rows.term(i, extent, unused))), rows.out + i, extent, stream);
+        });
+      });
     }
+    for_each_vector<T>(
+        cells, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA { store(max_at(i, extent), kept + i); });
     for_each_group<T>(cells, [&](auto group) TILEWRIGHT_INLINE_LAMBDA {
       prefetch(next_in, group.index * kSize<typename F::In>);
       if (!stream) prefetch(rows.out + group.index, 0);
-      group.each([&](int, int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-        store(rows.term(i, extent, F::kShifts ? load(kept + i) : splat<T>(0)), kept + i);
-      });
+      group.each([&](int, int64_t i, auto extent)
+                     TILEWRIGHT_INLINE_LAMBDA { store(rows.term(i, extent, load(kept + i)), kept + i); });
     });
     for_each_vector<T>(cells, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
       const V terms = load(kept + i);
-      const V factor = F::factor(across_groups(terms, length, [](V a, V b) { return a + b; }), masked);
+      const V factor = F::factor(sum_of(terms), masked);
       store(F::kScalesTerms ? terms * factor : rows.result(i, extent, max_at(i, extent), factor), rows.out + i,
             extent, stream);
     });

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/softmax/panels.h"
+#include "backends/cpu/softmax/two_passes.h"
 #include "backends/cpu/streaming.h"
 
 namespace tilewright::cpu {
@@ -79,6 +80,19 @@ std::unique_ptr<Kernel> build_short_rows(const SoftmaxProblem& problem, const Ta
   const int64_t lines =
       round_up(std::max<int64_t>(target.l1_bytes / 16 / line_bytes(problem), 1), 2 * lanes(problem, target));
   return build_panels(problem, target, {Orientation::columns, lines, problem.axis.length});
+}
+
+// two_passes: a gradient's sums, then its results, each in several streams.
+
+Verdict consider_two_passes(const SoftmaxProblem& problem, const Target& target) {
+  if (!problem.is_gradient()) return Verdict::cannot("it is only for gradients");
+  if (volume(problem.batch) * problem.axis.length <= target.l1_bytes / sum_bytes(problem)) {
+    return Verdict::passes("the tensor is in the first cache");
+  }
+  if (size_of(problem.input) == 2 && has_dense_rows(problem) && line_bytes(problem) <= target.l1_bytes) {
+    return Verdict::passes("16-bit rows keep the CPU busy, which rows overlaps with memory");
+  }
+  return Verdict::takes();
 }
 
 // columns and long_columns: the axis is not the last, and vectors run across it.
@@ -160,6 +174,7 @@ std::unique_ptr<Kernel> build_long_rows(const SoftmaxProblem& problem, const Tar
 constexpr auto kStrategies = std::to_array<Strategy<SoftmaxProblem>>({
     {"lane_groups", consider_lane_groups, build_lane_groups},
     {"short_rows", consider_short_rows, build_short_rows},
+    {"two_passes", consider_two_passes, build_two_passes},
     {"columns", consider_columns, build_columns},
     {"long_columns", consider_long_columns, build_long_columns},
     {"rows", consider_rows, build_rows},
