@@ -30,7 +30,7 @@ add_library(tilewright::tilewright ALIAS tilewright)
 
 set(kernel_optimisation -O3)
 if(TILEWRIGHT_SANITIZE)
-  set(kernel_optimisation -O1)
+  set(kernel_optimisation -Og)  # -O1 takes four times as long on unrolled, instrumented loops.
 endif()
 
 set(compiled_sets "")
