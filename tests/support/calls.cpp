@@ -8,6 +8,7 @@ namespace {
 
 std::vector<TensorDesc> descs_of(const std::deque<Tensor>& tensors) {
   std::vector<TensorDesc> descs;
+  descs.reserve(tensors.size());
   for (const Tensor& tensor : tensors) descs.push_back(tensor.desc());
   return descs;
 }
@@ -41,6 +42,7 @@ Plan OperatorCall::plan(const PlanOptions& how) const { return plan_for_(descs_o
 OperatorCall::Results OperatorCall::run(const Plan& plan, const std::deque<Tensor>& inputs,
                                         std::int64_t misalignment) const {
   std::vector<TensorView> in;
+  in.reserve(inputs.size());
   for (const Tensor& tensor : inputs) in.push_back(tensor.view());
   std::deque<Tensor> outputs;
   std::vector<TensorView> out;
@@ -93,6 +95,7 @@ void OperatorCall::expect_works_in_place(StrategySweep& sweep, std::size_t input
   apart.sweep(sweep, [&](const Results& expected, const Plan& forced) {
     std::deque<Tensor> tensors = apart.inputs_;
     std::vector<TensorView> in;
+    in.reserve(tensors.size());
     for (Tensor& tensor : tensors) in.push_back(tensor.view());
     std::vector<TensorView> out{in[input]};
     for (const TensorDesc& desc : forced.outputs().subspan(1)) out.push_back(tensors.emplace_back(desc).view());
