@@ -82,6 +82,7 @@ std::string_view name_of(OptionKind kind) {
     case OptionKind::margins: return "margins";
     case OptionKind::padding: return "padding";
     case OptionKind::tensor: return "tensor";
+    case OptionKind::outputs: return "outputs";
   }
   __builtin_unreachable();
 }

@@ -11,18 +11,30 @@
 #include <vector>
 
 #include "tilewright/plan.h"
+#include "tilewright/quantize.h"
 #include "tilewright/scalar.h"
 #include "tilewright/window.h"
 
 namespace tilewright {
 
 /// Which alternative of OptionValue an option takes. Both grow at the end.
-enum class OptionKind : std::uint8_t { integer = 1, integers, word, dtype, flag, scalar, margins, padding, tensor };
+enum class OptionKind : std::uint8_t {
+  integer = 1,
+  integers,
+  word,
+  dtype,
+  flag,
+  scalar,
+  margins,
+  padding,
+  tensor,
+  outputs
+};
 
 /// std::monostate leaves an option out. An optional input is an option whose value is its description: the plan
 /// then takes it after the required inputs, in the order of the options.
 using OptionValue = std::variant<std::monostate, std::int64_t, Dims, std::string, DType, bool, Scalar, Margins,
-                                 Padding, TensorDesc>;
+                                 Padding, TensorDesc, std::vector<Output>>;
 
 struct OptionInfo {
   std::string_view name;

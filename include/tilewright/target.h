@@ -16,6 +16,16 @@ enum class InstructionSet : std::uint8_t {
 
 std::string_view name_of(InstructionSet isa);
 
+/// Dot products that only some CPUs have. Each counts with its own instruction set alone.
+struct Extensions {
+  bool avx_vnni = false;     ///< int8, with avx2
+  bool avx512_vnni = false;  ///< int8
+  bool avx512_bf16 = false;
+  bool neon_dot = false;  ///< int8
+
+  friend bool operator==(const Extensions&, const Extensions&) = default;
+};
+
 /// The hardware that a plan is made for. Start from host_target() or named_target() and change what you like.
 struct Target {
   std::string name{};
@@ -25,6 +35,8 @@ struct Target {
   std::int64_t l1_bytes = 0;  ///< Data cache of one core.
   std::int64_t l2_bytes = 0;  ///< Of one core.
   std::int64_t l3_bytes = 0;  ///< The last cache, shared by the cores.
+
+  Extensions extensions{};
 
   std::int64_t vector_bytes() const noexcept;
   friend bool operator==(const Target&, const Target&) = default;
@@ -38,7 +50,7 @@ Target host_target();
 std::vector<InstructionSet> instruction_sets();
 
 /// "host", or a typical machine of some kind. A plan for any Target explains itself; it runs if its instruction
-/// set is among instruction_sets().
+/// set is among instruction_sets(), and its extensions among the host's.
 Target named_target(std::string_view name);
 std::vector<std::string_view> target_names();
 

@@ -1,93 +1,10 @@
 #include "tilewright/catalog.h"
 
-#include <algorithm>
-#include <optional>
-
-#include "core/fail.h"
+#include "api/option_values.h"
 #include "core/lazy.h"
-#include "tilewright/tilewright.h"
 
 namespace tilewright {
 namespace {
-
-using Descs = std::span<const TensorDesc>;
-using Values = std::span<const OptionValue>;
-
-template <class T>
-std::optional<T> given(Values values, std::size_t index) {
-  if (index >= values.size() || !std::holds_alternative<T>(values[index])) return std::nullopt;
-  return std::get<T>(values[index]);
-}
-
-std::int64_t integer_or(Values values, std::size_t index, std::int64_t otherwise) {
-  return given<std::int64_t>(values, index).value_or(otherwise);
-}
-
-PackedFormat format_option(std::string_view op, const OptionValue& value) try {
-  return parse_packed_format(std::get<std::string>(value));
-} catch (const Error& error) {
-  fail(op, error.what());
-}
-
-/// Here, unlike in C++, an empty list differs from none.
-Dims perm_option(const TensorDesc& x, const std::optional<Dims>& perm) {
-  if (perm && perm->empty() && x.rank() > 0) fail("transpose", "perm is (), but must have ", x.rank(), " entries");
-  return perm.value_or(Dims{});
-}
-
-/// The enumerator that a word names. `words` are in the enumerators' order, and the first is the default.
-template <class Enum>
-Enum choice(std::string_view op, std::string_view name, std::initializer_list<std::string_view> words,
-            Values values, std::size_t index) {
-  const std::optional<std::string> word = given<std::string>(values, index);
-  const auto* const found = word ? std::ranges::find(words, *word) : words.begin();
-  if (found != words.end()) return static_cast<Enum>(found - words.begin());
-  const auto quoted = [](std::string_view text) { return concat("'", text, "'"); };
-  fail(op, name, " is ", quoted(*word), ", but must be ", join(std::span(words).first(words.size() - 1), quoted),
-       " or ", quoted(*std::rbegin(words)));
-}
-
-PadMode mode_option(std::string_view op, Values values, std::size_t index) {
-  return choice<PadMode>(op, "mode", {"constant", "reflect", "symmetric", "edge", "circular"}, values, index);
-}
-
-IndexBase index_base_option(std::string_view op, Values values, std::size_t index) {
-  return choice<IndexBase>(op, "index_base", {"plane", "image", "batch"}, values, index);
-}
-
-Layout layout_option(std::string_view op, Values values, std::size_t index) {
-  return choice<Layout>(op, "layout", {"channels_first", "channels_last"}, values, index);
-}
-
-double real_or(std::string_view op, std::string_view name, Values values, std::size_t index, double otherwise) {
-  const Scalar scalar = given<Scalar>(values, index).value_or(otherwise);
-  return std::visit(
-      [&]<class T>(const T& value) -> double {
-        if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(value);
-        fail(op, name, " is ", to_string(scalar), ", but must be a real number");
-      },
-      scalar.value());
-}
-
-/// From an activation's name, and the slope after it.
-Activation activation_option(std::string_view op, Values values, std::size_t index) {
-  return {choice<Activation::Kind>(op, "activation", {"none", "relu", "silu"}, values, index),
-          real_or(op, "slope", values, index + 1, 1)};
-}
-
-/// The options that all of pooling has, from `first` on.
-template <class Options>
-Options window_options(std::string_view op, Values values, std::size_t first) {
-  const std::optional<Dims> stride = given<Dims>(values, first + 1);
-  // Here, unlike in C++, an empty list differs from none.
-  if (stride && stride->empty()) fail(op, "stride is (), but must have an entry per spatial axis, or one for all");
-  return {.kernel = std::get<Dims>(values[first]),
-          .stride = stride.value_or(Dims{}),
-          .padding = given<Padding>(values, first + 2).value_or(Padding{}),
-          .dilation = given<Dims>(values, first + 3).value_or(Dims{1}),
-          .ceil_mode = given<bool>(values, first + 4).value_or(false),
-          .layout = layout_option(op, values, first + 5)};
-}
 
 constexpr OptionInfo kPads{"pads", OptionKind::margins, "Cells before and after each axis; negative crops", true};
 constexpr OptionInfo kPadMode{"mode", OptionKind::word, "constant (default), reflect, symmetric, edge or circular"};
@@ -117,6 +34,11 @@ constexpr OptionInfo kSlope{"slope", OptionKind::scalar, "silu is x * sigmoid(sl
 constexpr OptionInfo kP{"p", OptionKind::scalar, "The norm's exponent: any number, inf or -inf (default: 2)"};
 constexpr OptionInfo kAxes{"axes", OptionKind::integers, "The axes to reduce (default: all)"};
 constexpr OptionInfo kKeepDims{"keepdims", OptionKind::flag, "Keep the reduced axes, with length 1 (default: no)"};
+
+constexpr OptionInfo kConvStride{"stride", OptionKind::integers, "The step between windows (default: 1)"};
+constexpr OptionInfo kOutputPadding{"output_padding", OptionKind::integers,
+                                    "Cells added at the end of each axis (default: 0)"};
+constexpr OptionInfo kPrecision{"precision", OptionKind::word, "full (default), or hf32 to round float32 operands"};
 
 std::vector<Operator> list_operators() {
   return {
@@ -337,6 +259,86 @@ std::vector<Operator> list_operators() {
        [](Descs in, Values v, const PlanOptions& how) {
          return plan_activate(in[0], {activation_option("activate", v, 0)}, how);
        }},
+      {"conv",
+       "Convolution",
+       {"x", "weight"},
+       {"out"},
+       {kBias, kConvStride, kPadding, kDilation, kGroups, kActivation, kSlope, kPrecision, kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_conv(in[0], in[1], given<TensorDesc>(v, 0), float_conv_options<ConvOptions>("conv", v, 7),
+                          how);
+       }},
+      {"conv_transpose",
+       "Transposed convolution",
+       {"x", "weight"},
+       {"out"},
+       {kBias, kConvStride, kPadding, kOutputPadding, kDilation, kGroups, kActivation, kSlope, kPrecision, kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_conv_transpose(in[0], in[1], given<TensorDesc>(v, 0),
+                                    float_conv_options<ConvTransposeOptions>("conv_transpose", v, 8), how);
+       }},
+      {"conv_input_grad",
+       "The gradient of conv with respect to its input",
+       {"grad", "weight"},
+       {"out"},
+       {{"input_shape", OptionKind::integers, "The shape of conv's input", true},
+        kConvStride,
+        kPadding,
+        kDilation,
+        kGroups,
+        kPrecision,
+        kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         auto options = float_conv_options<ConvInputGradOptions>("conv_input_grad", v, 5);
+         options.input_shape = std::get<Dims>(v[0]);
+         return plan_conv_input_grad(in[0], in[1], options, how);
+       }},
+      {"conv_weight_grad",
+       "The gradient of conv with respect to its weight",
+       {"x", "grad"},
+       {"out"},
+       {{"weight_shape", OptionKind::integers, "The shape of conv's weight", true},
+        kConvStride,
+        kPadding,
+        kDilation,
+        kGroups,
+        kPrecision,
+        kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         auto options = float_conv_options<ConvWeightGradOptions>("conv_weight_grad", v, 5);
+         options.weight_shape = std::get<Dims>(v[0]);
+         return plan_conv_weight_grad(in[0], in[1], options, how);
+       }},
+      {"quantized_conv_transpose",
+       "Transposed convolution of 8-bit integers, with one or two results",
+       {"x", "weight"},
+       {"out", "out1"},
+       {kBias,
+        kConvStride,
+        kPadding,
+        kOutputPadding,
+        kDilation,
+        kGroups,
+        {"outputs", OptionKind::outputs, "How to write each result", true},
+        {"x_zero_point", OptionKind::integer, "What is subtracted from x (default: 0)"},
+        kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         auto options = conv_options<QuantizedConvTransposeOptions>(v, 1);
+         options.outputs = std::get<std::vector<Output>>(v[6]);
+         options.x_zero_point = integer_or(v, 7, 0);
+         options.layout = layout_option("quantized_conv_transpose", v, 8);
+         return plan_quantized_conv_transpose(in[0], in[1], given<TensorDesc>(v, 0), options, how);
+       }},
+      {"quantize",
+       "Scale and round int32 sums",
+       {"x"},
+       {"out"},
+       {{"output", OptionKind::outputs, "How to write the result", true}, kLayout},
+       [](Descs in, Values v, const PlanOptions& how) {
+         const auto& outputs = std::get<std::vector<Output>>(v[0]);
+         if (outputs.size() != 1) fail("quantize", "output has ", outputs.size(), " entries, but must have one");
+         return plan_quantize(in[0], {outputs[0], layout_option("quantize", v, 1)}, how);
+       }},
   };
 }
 
@@ -351,6 +353,7 @@ std::string_view describe(OptionKind kind) {
     case OptionKind::margins: return "a list of margins";
     case OptionKind::padding: return "a Padding";
     case OptionKind::tensor: return "a TensorDesc";
+    case OptionKind::outputs: return "a list of Outputs";
   }
   return "left out";
 }

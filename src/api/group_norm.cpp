@@ -1,8 +1,6 @@
 #include "ops/group_norm.h"
 
-#include <vector>
-
-#include "api/make_plan.h"
+#include "api/run_once.h"
 
 namespace tilewright {
 
@@ -20,33 +18,6 @@ void PlanKey::add_options(const GroupNormGradOptions& options) {
   add_all(groups, activation, layout);
 }
 
-namespace {
-
-using OptionalView = std::optional<TensorView>;
-
-std::optional<TensorDesc> desc_of(const OptionalView& view) {
-  return view ? std::optional(view->desc()) : std::nullopt;
-}
-
-/// Runs plan_for(how) on the inputs and on those parameters that there are.
-template <class PlanFor>
-void run_once(std::initializer_list<TensorView> required, const OptionalView& weight, const OptionalView& bias,
-              std::initializer_list<TensorView> outputs, const RunContext& context, PlanFor plan_for) try {
-  std::vector<TensorView> inputs;
-  inputs.reserve(required.size() + 2);
-  inputs.assign(required);
-  if (weight) inputs.push_back(*weight);
-  if (bias) inputs.push_back(*bias);
-  PlanOptions how = one_shot(*outputs.begin(), context);
-  for (const TensorView& output : std::span(outputs).subspan(1))
-    how.output_strides.push_back(output.desc().strides);
-  plan_for(how).run(inputs, std::span(outputs), context);
-} catch (const std::bad_alloc&) {
-  throw_out_of_memory();
-}
-
-}  // namespace
-
 Plan plan_group_norm(const TensorDesc& x, const std::optional<TensorDesc>& weight,
                      const std::optional<TensorDesc>& bias, const GroupNormOptions& options,
                      const PlanOptions& how) {
@@ -56,7 +27,7 @@ Plan plan_group_norm(const TensorDesc& x, const std::optional<TensorDesc>& weigh
 void group_norm(const TensorView& x, const OptionalView& weight, const OptionalView& bias, const TensorView& y,
                 const GroupNormOptions& options, const RunContext& context) {
   if (options.return_stats) fail("group_norm", "return_stats is true, but there are no tensors for the statistics");
-  run_once({x}, weight, bias, {y}, context, [&](const PlanOptions& how) {
+  run_once({x}, {&weight, &bias}, {y}, context, [&](const PlanOptions& how) {
     return plan_group_norm(x.desc(), desc_of(weight), desc_of(bias), options, how);
   });
 }
@@ -66,7 +37,7 @@ void group_norm(const TensorView& x, const OptionalView& weight, const OptionalV
                 const RunContext& context) {
   GroupNormOptions with_stats = options;
   with_stats.return_stats = true;
-  run_once({x}, weight, bias, {y, mean, rstd}, context, [&](const PlanOptions& how) {
+  run_once({x}, {&weight, &bias}, {y, mean, rstd}, context, [&](const PlanOptions& how) {
     return plan_group_norm(x.desc(), desc_of(weight), desc_of(bias), with_stats, how);
   });
 }
@@ -82,7 +53,7 @@ void group_norm_grad(const TensorView& x, const TensorView& grad, const TensorVi
                      const OptionalView& weight, const OptionalView& bias, const TensorView& dx,
                      const TensorView& dweight, const TensorView& dbias, const GroupNormGradOptions& options,
                      const RunContext& context) {
-  run_once({x, grad, mean, rstd}, weight, bias, {dx, dweight, dbias}, context, [&](const PlanOptions& how) {
+  run_once({x, grad, mean, rstd}, {&weight, &bias}, {dx, dweight, dbias}, context, [&](const PlanOptions& how) {
     return plan_group_norm_grad(x.desc(), grad.desc(), mean.desc(), rstd.desc(), desc_of(weight), desc_of(bias),
                                 options, how);
   });

@@ -19,8 +19,7 @@ std::shared_ptr<detail::PlanState> start_plan(Signature signature, const PlanOpt
   }
   if (how.target) check_target(op, *how.target);
   plan->target = how.target ? *how.target : host_target();
-  plan->runs_here = plan->backend == Backend::reference ||
-                    std::ranges::count(cpu::usable_instruction_sets(), plan->target.isa) > 0;
+  plan->runs_here = plan->backend == Backend::reference || cpu::can_run(plan->target);
   return plan;
 }
 
@@ -29,9 +28,8 @@ void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::uniq
   if (how.start_threads && plan.runs_here && kernel->threads() > 1) cpu::prepare_thread_pool(kernel->threads());
   plan.strategy = strategy;
   plan.explanation.tiling = kernel->tiling();
-  if (const int64_t bytes = kernel->workspace_bytes(); bytes > 0)
-    plan.workspace_bytes = bytes + kWorkspaceAlignment;
   plan.kernel = std::move(kernel);
+  plan.size_workspace();
 }
 
 void throw_out_of_memory() { throw Error(ErrorCode::out_of_memory, "no memory left for a plan"); }

@@ -16,6 +16,7 @@ struct Range {
   int64_t first = 0;
   int64_t count = 0;
   constexpr int64_t end() const { return first + count; }
+  friend bool operator==(const Range&, const Range&) = default;
 };
 
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) {

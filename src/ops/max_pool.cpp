@@ -18,10 +18,7 @@ class Geometry {
       : op_(op), shape_(shape), layout_(options.layout) {
     ops::check_choice(op, "layout", layout_, Layout::channels_last);
     const bool first = layout_ == Layout::channels_first;
-    if (shape.size() < 3 || shape.size() > kPoolAxes) {
-      fail(op, input, shape, ", but must be ", first ? "(N, C, spatial...)" : "(N, spatial..., C)",
-           " with 1 to 3 spatial axes");
-    }
+    ops::check_spatial_rank(op, input, shape, layout_);
     const std::size_t spatial = shape.size() - 2;
     const Dims& stride = options.stride.empty() ? options.kernel : options.stride;
     std::ranges::copy(

@@ -84,5 +84,12 @@ namespace ops {
 std::vector<WindowAxis> checked_windows(std::string_view op, std::span<const int64_t> lengths,
                                         const WindowArguments& arguments);
 
+/// The other way round: from the numbers of windows to the cells under them, less the padding, plus `extra`.
+std::vector<WindowAxis> checked_transposed_windows(std::string_view op, std::span<const int64_t> windows,
+                                                   const WindowArguments& arguments, const Dims& extra);
+
+/// Throws unless the shape has N, C and 1 to 3 spatial axes. `subject` starts the sentence: "x has shape ".
+void check_spatial_rank(std::string_view op, std::string_view subject, const Dims& shape, Layout layout);
+
 }  // namespace ops
 }  // namespace tilewright

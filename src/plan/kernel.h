@@ -18,6 +18,7 @@ struct Launch {
   std::byte* workspace = nullptr;
   void* stream = nullptr;
   Executor* executor = nullptr;
+  const std::byte* packed = nullptr;  ///< What Kernel::pack made. The weight itself may not be among the inputs.
 
   const std::byte* input(std::size_t index) const { return static_cast<const std::byte*>(inputs[index].data()); }
   std::byte* output(std::size_t index) const {
@@ -34,6 +35,12 @@ class Kernel {
   /// Neither allocates nor throws.
   virtual void run(const Launch& launch) const = 0;
   virtual int64_t workspace_bytes() const { return 0; }
+
+  /// For an operator whose Signature allows a constant weight: puts the weight in the form that `run` reads. That
+  /// is aligned as the workspace is, which it may use. Of the launch's tensors it has none.
+  virtual void pack(const std::byte* /*weight*/, std::byte* /*packed*/, const Launch& /*launch*/) const {}
+  virtual int64_t packed_bytes() const { return 0; }
+
   virtual int threads() const { return 1; }
   virtual Tiling tiling() const { return {}; }
 };

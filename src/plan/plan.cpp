@@ -1,6 +1,7 @@
 #include "tilewright/plan.h"
 
 #include <array>
+#include <new>
 #include <utility>
 
 #include "core/fail.h"
@@ -14,6 +15,29 @@ constexpr std::array kBackends{Backend::cpu, Backend::reference};
 
 std::byte* aligned_start(std::byte* workspace) {
   return workspace + (-reinterpret_cast<std::uintptr_t>(workspace) & (kWorkspaceAlignment - 1));
+}
+
+void check_runs_here(const detail::PlanState& plan) {
+  if (plan.runs_here) return;
+  unsupported(plan.signature.op(), "the plan is for target '", plan.target.name, "', whose instruction set ",
+              name_of(plan.target.isa), plan.target.extensions == Extensions{} ? "" : " with its extensions",
+              " is not available here");
+}
+
+/// Calls use(workspace) with the caller's, or else with the thread's own.
+template <class Use>
+void with_workspace(const detail::PlanState& plan, const RunContext& context, Use use) {
+  if (plan.workspace_bytes == 0) {
+    use(nullptr);
+  } else if (context.workspace.data() == nullptr) {
+    const Scratch scratch(plan.signature.op(), plan.workspace_bytes);
+    use(aligned_start(scratch.data()));
+  } else if (std::ssize(context.workspace) >= plan.workspace_bytes) {
+    use(aligned_start(context.workspace.data()));
+  } else {
+    fail(plan.signature.op(), "workspace has ", context.workspace.size(), " bytes, but the plan needs ",
+         plan.workspace_bytes);
+  }
 }
 
 }  // namespace
@@ -48,29 +72,40 @@ std::string_view Plan::strategy() const noexcept { return state_->strategy; }
 std::size_t Plan::workspace_bytes() const noexcept { return static_cast<std::size_t>(state_->workspace_bytes); }
 const Explanation& Plan::explanation() const noexcept { return state_->explanation; }
 
+Plan Plan::with_constant_weight(const TensorView& weight, const RunContext& context) const try {
+  auto plan = std::make_shared<detail::PlanState>(*state_);
+  plan->signature = state_->signature.without_weight(weight, context.workspace);
+  check_runs_here(*plan);
+  if (plan->kernel) {
+    plan->held.reset(new std::byte[static_cast<std::size_t>(plan->kernel->packed_bytes() + kWorkspaceAlignment)]);
+    plan->size_workspace();
+    with_workspace(*plan, context, [&](std::byte* workspace) {
+      plan->kernel->pack(static_cast<const std::byte*>(weight.data()), aligned_start(plan->held.get()),
+                         {{}, {}, workspace, context.stream, context.executor});
+    });
+  }
+  return Plan(std::move(plan));
+} catch (const std::bad_alloc&) {
+  throw Error(ErrorCode::out_of_memory, concat(op(), ": no memory for the packed weight"));
+}
+
 void Plan::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                const RunContext& context) const {
   const detail::PlanState& plan = *state_;
   plan.signature.check(inputs, outputs, context.workspace);
-  if (!plan.runs_here) {
-    unsupported(op(), "the plan is for target '", plan.target.name, "', whose instruction set ",
-                name_of(plan.target.isa), " is not available here");
-  }
+  check_runs_here(plan);
   if (!plan.kernel) return;
-
-  Launch launch{inputs, outputs, nullptr, context.stream, context.executor};
-  if (plan.workspace_bytes == 0) {
+  with_workspace(plan, context, [&](std::byte* workspace) {
+    Launch launch{inputs, outputs, workspace, context.stream, context.executor};
+    if (plan.held) {
+      launch.packed = aligned_start(plan.held.get());
+    } else if (plan.signature.packs_weight()) {
+      std::byte* const packed = workspace + plan.packed_offset();
+      plan.kernel->pack(launch.input(kWeightInput), packed, launch);
+      launch.packed = packed;
+    }
     plan.kernel->run(launch);
-  } else if (context.workspace.data() == nullptr) {
-    const Scratch scratch(op(), plan.workspace_bytes);
-    launch.workspace = aligned_start(scratch.data());
-    plan.kernel->run(launch);
-  } else if (std::ssize(context.workspace) >= plan.workspace_bytes) {
-    launch.workspace = aligned_start(context.workspace.data());
-    plan.kernel->run(launch);
-  } else {
-    fail(op(), "workspace has ", context.workspace.size(), " bytes, but the plan needs ", plan.workspace_bytes);
-  }
+  });
 }
 
 }  // namespace tilewright

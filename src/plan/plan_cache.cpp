@@ -51,10 +51,19 @@ void PlanKey::add(const TensorDesc& desc) {
 
 void PlanKey::add(const Target& target) {
   // Binding every member makes a new one a compile error here, not a stale plan.
-  const auto& [name, isa, cores, l1_bytes, l2_bytes, l3_bytes] = target;
+  const auto& [name, isa, cores, l1_bytes, l2_bytes, l3_bytes, extensions] = target;
+  const auto& [avx_vnni, avx512_vnni, avx512_bf16, neon_dot] = extensions;
+  add_all(avx_vnni, avx512_vnni, avx512_bf16, neon_dot);
   add(name);
   add(isa);
   for (const int64_t value : {int64_t{cores}, l1_bytes, l2_bytes, l3_bytes}) add(value);
+}
+
+void PlanKey::add(const Output& output) {
+  const auto& [dtype, scale, zero_point, relu] = output;
+  add_all(dtype, relu, scale.size(), zero_point.size());
+  for (const double entry : scale) add(entry);
+  for (const std::int32_t entry : zero_point) add(entry);
 }
 
 void PlanKey::add(const PlanOptions& options) {

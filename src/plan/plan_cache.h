@@ -12,6 +12,7 @@
 #include "core/integers.h"
 #include "tilewright/activation.h"
 #include "tilewright/plan.h"
+#include "tilewright/quantize.h"
 #include "tilewright/scalar.h"
 #include "tilewright/window.h"
 
@@ -43,6 +44,7 @@ class PlanKey {
   void add(const Margins& margins);
   void add(const Padding& padding);
   void add(const Scalar& scalar);
+  void add(const Output& output);
   void add(const Activation& activation) { add_all(activation.kind, activation.slope); }
 
   /// An operator's struct of options. Its file in src/api defines add_options.

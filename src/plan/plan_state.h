@@ -14,9 +14,17 @@ struct PlanState {
   Target target{};
   bool runs_here = true;
   std::string_view strategy = "empty";
-  std::unique_ptr<Kernel> kernel{};  ///< Null if there is nothing to write.
-  int64_t workspace_bytes = 0;       ///< The kernel's, plus room to align it.
+  std::shared_ptr<const Kernel> kernel{};  ///< Null if there is nothing to write.
+  int64_t workspace_bytes = 0;
   Explanation explanation{};
+  std::shared_ptr<std::byte[]> held{};  ///< A constant weight, packed, from the first aligned address on.
+
+  /// A workspace has room to align it, the kernel's part, and the packed weight unless that is held.
+  int64_t packed_offset() const { return round_up(kernel->workspace_bytes(), kWorkspaceAlignment); }
+  void size_workspace() {
+    const int64_t bytes = packed_offset() + (held ? 0 : kernel->packed_bytes());
+    workspace_bytes = bytes > 0 ? bytes + kWorkspaceAlignment : 0;
+  }
 };
 
 }  // namespace tilewright::detail

@@ -19,6 +19,9 @@ struct Operands {
   std::vector<Facts> facts;
 };
 
+/// The place among the inputs of a weight that a plan can hold.
+inline constexpr std::size_t kWeightInput = 1;
+
 /// An operator call in the caller's terms. Every tensor in it has been checked.
 class Signature {
  public:
@@ -33,6 +36,12 @@ class Signature {
 
   /// Lets the first output be the very same view as one of the first few inputs.
   void allow_in_place(std::size_t inputs) { in_place_inputs_ = inputs; }
+
+  /// Says that the input kWeightInput reaches the kernel only through Kernel::pack.
+  void allow_constant_weight() { packs_weight_ = true; }
+  bool packs_weight() const { return packs_weight_; }
+  /// Throws unless the view is the weight that was planned for.
+  Signature without_weight(const TensorView& weight, std::span<const std::byte> workspace) const;
 
   /// Ends the description: the caller's strides are no longer referred to.
   void finish();
@@ -56,6 +65,7 @@ class Signature {
   Operands inputs_;
   Operands outputs_;
   std::size_t in_place_inputs_ = 0;
+  bool packs_weight_ = false;
 };
 
 /// What src/ops makes of an operator's arguments. The problem means nothing unless the signature has work.

@@ -70,13 +70,15 @@ void OperatorCall::sweep(StrategySweep& sweep,
             [&](const Plan& forced) { check(results(forced), forced); });
 }
 
-void OperatorCall::expect_same_bits_on_any_threads() const {
+void OperatorCall::expect_same_bits_on_any_threads(const std::string& strategy) const {
   const int threads_before = get_num_threads();
   set_num_threads(8);
   const auto on = [&](int cores, std::int64_t misalignment) {
     std::deque<Tensor> moved;
     for (const Tensor& input : inputs_) moved.emplace_back(input.desc(), misalignment).assign(input.values());
-    return run(plan({.target = tiny_target(instruction_sets().back(), cores), .output_strides = output_strides_}),
+    return run(plan({.target = tiny_target(instruction_sets().back(), cores),
+                     .strategy = strategy,
+                     .output_strides = output_strides_}),
                moved, misalignment);
   };
   const Results alone = on(1, 0);
@@ -110,6 +112,25 @@ Values normal_values(Random& random, std::int64_t count, double spread, double c
   Values values(count);
   for (double& value : values) value = centre + spread * random.normal();
   return values;
+}
+
+Values integer_values(Random& random, std::int64_t count, std::int64_t least, std::int64_t most) {
+  Values values(count);
+  for (double& value : values) value = static_cast<double>(random.between(least, most));
+  return values;
+}
+
+Output random_output(Random& random, std::int64_t channels) {
+  Output output{random.pick({DType::i8, DType::i8, DType::u8, DType::f16, DType::f32, DType::i32})};
+  output.relu = random.one_in(3);
+  if (output.dtype == DType::i32) return output;
+  output.scale.resize(random.one_in(2) ? channels : 1);
+  for (float& scale : output.scale) scale = random.pick({0.5F, 3.0F, static_cast<float>(random.normal() / 300)});
+  if (size_of(output.dtype) > 1) return output;
+  output.zero_point.resize(random.one_in(2) ? channels : 1);
+  for (std::int32_t& zero_point : output.zero_point)
+    zero_point = static_cast<std::int32_t>(random.between(-256, 255));
+  return output;
 }
 
 double largest_magnitude(const Values& values) {

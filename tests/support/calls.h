@@ -33,7 +33,7 @@ class OperatorCall {
   /// Calls check(results, plan) for every strategy. None may write between its outputs' elements.
   void sweep(StrategySweep& sweep, const std::function<void(const Results&, const Plan&)>& check) const;
 
-  void expect_same_bits_on_any_threads() const;
+  void expect_same_bits_on_any_threads(const std::string& strategy = "") const;
   /// With the first output as that input, every strategy must give what it gives otherwise.
   void expect_works_in_place(StrategySweep& sweep, std::size_t input) const;
 
@@ -47,6 +47,12 @@ class OperatorCall {
 };
 
 Values normal_values(Random& random, std::int64_t count, double spread = 1, double centre = 0);
+
+/// Both ends included.
+Values integer_values(Random& random, std::int64_t count, std::int64_t least, std::int64_t most);
+
+/// With scales that bring ordinary sums into and beyond the 8-bit types' ranges.
+Output random_output(Random& random, std::int64_t channels);
 
 /// Of those that are finite.
 double largest_magnitude(const Values& values);

@@ -3,6 +3,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -40,6 +46,24 @@ bool cpu_has(InstructionSet isa) {
 #else
   return isa == InstructionSet::neon;
 #endif
+}
+
+Extensions probe_extensions() {
+  Extensions found;
+#if defined(__x86_64__)
+  // Older compilers cannot ask about these by name.
+  const auto has_bit = [](unsigned subleaf, std::size_t word, int bit) {
+    std::array<unsigned, 4> words{};
+    __get_cpuid_count(7, subleaf, &words[0], &words[1], &words[2], &words[3]);
+    return (words[word] >> bit & 1) != 0;
+  };
+  found.avx_vnni = cpu_has(InstructionSet::avx2) && has_bit(1, 0, 4);
+  found.avx512_vnni = cpu_has(InstructionSet::avx512) && has_bit(0, 2, 11);
+  found.avx512_bf16 = cpu_has(InstructionSet::avx512) && has_bit(1, 0, 5);
+#elif defined(HWCAP_ASIMDDP)
+  found.neon_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return found;
 }
 
 std::vector<InstructionSet> find_instruction_sets() {
@@ -90,6 +114,7 @@ Target probe_target() {
   Target target = *std::ranges::find(typical_targets(), usable_instruction_sets().back(), &Target::isa);
   target.name = "host";
   target.cores = 1;
+  target.extensions = probe_extensions();
   if (const int64_t l1 = cache_bytes(1); l1 > 0) target.l1_bytes = l1;
   if (const int64_t l2 = cache_bytes(2); l2 > 0) {
     target.l2_bytes = l2;
@@ -117,6 +142,13 @@ std::span<const InstructionSet> usable_instruction_sets() {
 const Target& probed_target() {
   static constinit Lazy<Target> target;
   return target.get(probe_target);
+}
+
+bool can_run(const Target& target) {
+  const auto& [avx_vnni, avx512_vnni, avx512_bf16, neon_dot] = target.extensions;
+  const Extensions& here = probed_target().extensions;
+  return std::ranges::count(usable_instruction_sets(), target.isa) > 0 && avx_vnni <= here.avx_vnni &&
+         avx512_vnni <= here.avx512_vnni && avx512_bf16 <= here.avx512_bf16 && neon_dot <= here.neon_dot;
 }
 
 int default_thread_count() {

@@ -13,6 +13,9 @@ std::span<const InstructionSet> usable_instruction_sets();
 /// The widest of them, the probed caches, and one core.
 const Target& probed_target();
 
+/// Whether this machine has all the instructions that plans for the target may use.
+bool can_run(const Target& target);
+
 /// TILEWRIGHT_NUM_THREADS, or else what CPU affinity and the cgroup quota allow.
 int default_thread_count();
 

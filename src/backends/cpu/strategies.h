@@ -7,6 +7,7 @@ namespace tilewright {
 struct ActivateProblem;
 struct ArgmaxGradProblem;
 struct CastProblem;
+struct ConvProblem;
 struct CopyProblem;
 struct GroupNormGradProblem;
 struct GroupNormProblem;
@@ -16,8 +17,10 @@ struct MaxPoolProblem;
 struct PackedProblem;
 struct PadGradProblem;
 struct PadProblem;
+struct QuantizeProblem;
 struct ReduceProblem;
 struct SoftmaxProblem;
+struct WeightGradProblem;
 
 namespace cpu {
 
@@ -31,6 +34,8 @@ template <>
 Strategies<ArgmaxGradProblem> strategies();
 template <>
 Strategies<CastProblem> strategies();
+template <>
+Strategies<ConvProblem> strategies();
 template <>
 Strategies<CopyProblem> strategies();
 template <>
@@ -50,9 +55,13 @@ Strategies<PadGradProblem> strategies();
 template <>
 Strategies<PadProblem> strategies();
 template <>
+Strategies<QuantizeProblem> strategies();
+template <>
 Strategies<ReduceProblem> strategies();
 template <>
 Strategies<SoftmaxProblem> strategies();
+template <>
+Strategies<WeightGradProblem> strategies();
 
 }  // namespace cpu
 }  // namespace tilewright

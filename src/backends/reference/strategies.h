@@ -13,6 +13,7 @@ namespace tilewright {
 struct ActivateProblem;
 struct ArgmaxGradProblem;
 struct CastProblem;
+struct ConvProblem;
 struct CopyProblem;
 struct GroupNormGradProblem;
 struct GroupNormProblem;
@@ -22,8 +23,10 @@ struct MaxPoolProblem;
 struct PackedProblem;
 struct PadGradProblem;
 struct PadProblem;
+struct QuantizeProblem;
 struct ReduceProblem;
 struct SoftmaxProblem;
+struct WeightGradProblem;
 
 namespace reference {
 
@@ -39,8 +42,10 @@ void evaluate(const MaxPoolProblem& problem, const Launch& launch);
 void evaluate(const PackedProblem& problem, const Launch& launch);
 void evaluate(const PadGradProblem& problem, const Launch& launch);
 void evaluate(const PadProblem& problem, const Launch& launch);
+void evaluate(const QuantizeProblem& problem, const Launch& launch);
 void evaluate(const ReduceProblem& problem, const Launch& launch);
 void evaluate(const SoftmaxProblem& problem, const Launch& launch);
+void evaluate(const WeightGradProblem& problem, const Launch& launch);
 
 template <class Problem>
 class Loops final : public Kernel {
@@ -59,6 +64,10 @@ Strategies<Problem> strategies() {
   }};
   return kOnly;
 }
+
+/// Its kernel also packs the weight.
+template <>
+Strategies<ConvProblem> strategies();
 
 }  // namespace reference
 }  // namespace tilewright

@@ -12,6 +12,14 @@ TILEWRIGHT_INLINE Bytes<bytes> load_bytes(const void* from) {
   return hn::LoadU(Tag<std::uint8_t, bytes>(), static_cast<const std::uint8_t*>(from));
 }
 
+/// The bits at that address, in every lane.
+template <class T>
+TILEWRIGHT_INLINE Vec<T> splat_from(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return splat(value);
+}
+
 template <class V>
 TILEWRIGHT_INLINE void store_bytes(V vector, void* to) {
   const auto bytes = bits_as<std::uint8_t>(vector);

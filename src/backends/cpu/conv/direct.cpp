@@ -1,0 +1,230 @@
+// Each phase as a matrix product, whose rows are positions that read the staged tile where it lies.
+#include <atomic>
+
+#include "backends/cpu/conv/methods.h"
+#include "backends/cpu/conv/panel_products.h"
+#include "backends/cpu/conv/tiled_conv.h"
+#include "backends/cpu/parallel.h"
+
+namespace tilewright::cpu {
+namespace {
+
+Extents direct_tile(const ConvProblem& problem, const Design& design, const Target& target) {
+  const auto estimate = [&](const Extents& tile, const Spatial& steps, const StagedAxes&) {
+    auto rows = static_cast<double>(tile.images);
+    auto terms = static_cast<double>(ceil_div(problem.in_channels, design.arithmetic.depth));
+    double phases = 1;
+    for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+      const PhasedAxis& axis = design.axes[i];
+      const double share = std::min(
+          static_cast<double>(tile.cells[i]) / static_cast<double>(std::min(axis.out_step, axis.out_length)), 1.0);
+      rows *= static_cast<double>(steps[i]);
+      terms *= static_cast<double>(axis.taps) * share;
+      phases *= static_cast<double>(axis.phases.size()) * share;
+    }
+    const int64_t lanes = design.arithmetic.lanes;
+    const auto vectors =
+        static_cast<double>(design.order == Lanes::groups ? ceil_div(tile.groups, lanes) * tile.channels
+                                                          : ceil_div(tile.channels, lanes));
+    // The last few rows are slower than the others.
+    return Effort{(rows + 1) * terms * vectors + phases * (100 + 3 * rows), rows * sizeof(RowOffsets),
+                  terms * vectors * static_cast<double>(target.vector_bytes())};
+  };
+  return choose_tile(problem, design, estimate, target);
+}
+
+class Direct : public TiledConv {
+ protected:
+  Direct(const ConvProblem& problem, const Design& design, const Target& target)
+      : TiledConv(problem, design, direct_tile(problem, design, target), target),
+        rows_at_(arena_.add(tile_.images * tile_steps_[0] * tile_steps_[1] * tile_steps_[2] *
+                            int64_t{sizeof(RowOffsets)})) {
+    const int64_t words = ceil_div(problem.in_channels, design.arithmetic.depth);
+    const DataStrides staged = stager_.strides();
+    // With one channel to a group, a run goes from tap to tap.
+    term_step_ = design.order == Lanes::channels ? design.arithmetic.word_bytes : staged.channel;
+    for_each_phase(stager_.axes(), [&](const Phases& phases) {
+      const Spatial taps = taps_of(phases);
+      schedule_.add_sum(taps[0] * taps[1] * taps[2] * words, term_step_, [&](auto& cutter) {
+        for_each_index(taps, [&](const Spatial& tap) {
+          cutter.add({stager_.offset(phases, tap), filter_index(stager_.axes(), phases, tap) * words, words});
+        });
+      });
+    });
+  }
+
+  /// Calls visit(sum, product) for each phase that has results in the tile, with the product's rows filled in.
+  template <class Visit>
+  void for_each_product(const Task& task, Visit visit) const {
+    auto* const rows = reinterpret_cast<RowOffsets*>(task.scratch + rows_at_);
+    int64_t sum = 0;
+    for_each_phase(design_.axes, [&](const Phases& phases) {
+      const int64_t count = list_rows(task, phases, rows);
+      if (count > 0) visit(sum, Product{task.staged, task.packed, task.sums, rows, count});
+      ++sum;
+    });
+  }
+
+  Schedule schedule_;
+  int64_t term_step_;
+
+ private:
+  int64_t list_rows(const Task& task, const Phases& phases, RowOffsets* rows) const {
+    const DataStrides staged = stager_.strides();
+    const int64_t bytes = design_.arithmetic.word_bytes;
+    BoxAxes axes;
+    Offsets origin{};
+    for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+      const PhasedAxis& axis = design_.axes[i];
+      const Range steps = axis.steps_of(task.box.cells[i], *phases[i]);
+      if (steps.count < 1) return 0;
+      const int64_t cell = layout_.strides.cell[i] * bytes;
+      origin[kIn] += (steps.first - task.steps[i].first) * staged.cell[i];
+      origin[kOut] += (steps.first * axis.out_step + phases[i]->first_result - task.box.cells[i].first) * cell;
+      if (steps.count > 1) axes.add(steps.count, axis.out_step * cell, staged.cell[i]);
+    }
+    axes.add(task.box.images.count, layout_.strides.image * bytes, staged.image);
+    const Axis line = axes.take();
+    RowOffsets* next = rows;
+    axes.for_each([&](const Offsets& at) {
+      for (int64_t i = 0; i < line.length; ++i)
+        *next++ = {origin[kIn] + at[kIn] + i * line.stride[kIn], origin[kOut] + at[kOut] + i * line.stride[kOut]};
+    });
+    return next - rows;
+  }
+
+  int64_t rows_at_;
+};
+
+/// After the panels come what the words' kind needs: for quads, each phase's starting sums, which take x's zero
+/// point out; for bf16 pairs, whether any weight is tiny.
+class ChannelLanes final : public Direct {
+ public:
+  ChannelLanes(const ConvProblem& problem, const Target& target)
+      : Direct(problem, {problem, Lanes::channels, target}, target),
+        products_(design_.panels, design_.arithmetic.words, target),
+        careful_products_(design_.panels, Words::bf16_pairs_widened, target),
+        has_tiny_(design_.arithmetic.words == Words::bf16_pairs ? kernels_for<ConvKernels>(target).has_tiny_bf16
+                                                                : nullptr),
+        has_starts_(design_.arithmetic.x_excess != std::byte{0}),
+        starts_{design_.panels} {
+    starts_.rows = has_starts_ ? schedule_.sums() : 0;
+    starts_.width = round_up(starts_.lanes, starts_.unit);
+  }
+
+  int64_t packed_bytes() const override { return design_.panels.bytes() + starts_.bytes() + kWorkspaceAlignment; }
+
+  void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
+    Direct::pack(weight, packed, launch);
+    if (has_starts_) find_starts(packed, launch);
+    if (has_tiny_ != nullptr) find_tiny(packed, launch);
+  }
+
+ private:
+  void multiply(const Task& task) const override {
+    const std::byte* const extras = task.packed + design_.panels.bytes();
+    const bool careful =
+        has_tiny_ != nullptr && (*extras != std::byte{0} || has_tiny_(task.staged, stager_.elements()));
+    const auto& [images, groups, channels, cells] = task.box;
+    for_each_product(task, [&](int64_t sum, Product product) {
+      if (has_starts_)
+        product.start = extras + starts_.offset(groups.first, 0, sum) + channels.first * starts_.word_bytes;
+      (careful ? careful_products_ : products_)
+          .multiply(schedule_, sum, groups.first, channels, product,
+                    [&](int64_t chunk) { long_sums_.after_chunk(chunk, task.sums, task.scratch); });
+    });
+  }
+
+  /// Minus the sums that an x of nothing but its zero point would give.
+  void find_starts(std::byte* packed, const Launch& launch) const {
+    const Panels& panels = design_.panels;
+    std::array<std::byte, kChunkTerms * sizeof(std::int32_t)> excess;
+    excess.fill(design_.arithmetic.x_excess);
+    parallel_for(
+        launch, workers_, panels.sets * panels.per_set() * starts_.rows, [&](int, int64_t begin, int64_t end) {
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t sum = task % starts_.rows;
+            const int64_t panel = task / starts_.rows % panels.per_set();
+            const int64_t group = task / starts_.rows / panels.per_set();
+            std::byte* const sums =
+                packed + panels.bytes() + starts_.offset(group, 0, sum) + panel * panels.width * panels.word_bytes;
+            const RowOffsets row{0, 0};
+            std::array<Run, kChunkTerms> runs;
+            Product product{excess.data(),  packed + panels.offset(group, panel), sums, &row, 1, runs.data(), 0,
+                            kZeroRow.data()};
+            for (const Schedule::Chunk& chunk : schedule_.chunks(sum)) {
+              product.run_count = chunk.run_count;
+              std::transform(schedule_.runs(chunk), schedule_.runs(chunk) + chunk.run_count, runs.begin(),
+                             [](const Run& run) { return Run{0, run.row, run.count}; });
+              products_.kernel(panel)(product);
+              product.start = nullptr;
+            }
+            for (std::uint32_t& lane : std::span(reinterpret_cast<std::uint32_t*>(sums), panels.width_of(panel)))
+              lane = -lane;
+          }
+        });
+  }
+
+  void find_tiny(std::byte* packed, const Launch& launch) const {
+    const int64_t bytes = design_.panels.bytes();
+    std::atomic<bool> found = false;
+    parallel_for(launch, workers_, bytes / kWorkspaceAlignment, [&](int, int64_t begin, int64_t end) {
+      if (has_tiny_(packed + begin * kWorkspaceAlignment, (end - begin) * kWorkspaceAlignment / 2)) found = true;
+    });
+    packed[bytes] = static_cast<std::byte>(found.load());
+  }
+
+  PanelProducts products_;
+  PanelProducts careful_products_;
+  bool (*has_tiny_)(const std::byte*, int64_t);
+  bool has_starts_;
+  Panels starts_;  ///< One panel for each group, with a row for each phase.
+};
+
+class GroupLanes final : public Direct {
+ public:
+  GroupLanes(const ConvProblem& problem, const Target& target)
+      : Direct(problem, {problem, Lanes::groups, target}, target),
+        multiply_(kernels_for<ProductKernels>(target).lane_wise(design_.arithmetic.words)) {}
+
+ private:
+  void multiply(const Task& task) const override {
+    const Panels& panels = design_.panels;
+    const auto& [images, groups, channels, cells] = task.box;
+    for_each_product(task, [&](int64_t sum, Product product) {
+      product.start = kZeroRow.data();
+      product.scalar_step = term_step_;
+      product.panel_step = panels.width * panels.word_bytes;
+      int64_t index = 0;
+      for (const Schedule::Chunk& chunk : schedule_.chunks(sum)) {
+        product.runs = schedule_.runs(chunk);
+        product.run_count = chunk.run_count;
+        for (int64_t lane = 0; lane < groups.count; lane += panels.width) {
+          for (int64_t channel = 0; channel < channels.count; ++channel) {
+            product.scalars = task.staged + lane * panels.word_bytes;
+            product.panel =
+                task.packed + panels.offset(channels.first + channel, (groups.first + lane) / panels.width);
+            product.sums = task.sums + (channel * layout_.strides.channel + lane) * panels.word_bytes;
+            multiply_(product);
+          }
+        }
+        product.start = nullptr;
+        long_sums_.after_chunk(index++, task.sums, task.scratch);
+      }
+    });
+  }
+
+  ProductKernels::Multiply multiply_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> build_channel_lanes(const ConvProblem& problem, const Target& target) {
+  return std::make_unique<ChannelLanes>(problem, target);
+}
+
+std::unique_ptr<Kernel> build_group_lanes(const ConvProblem& problem, const Target& target) {
+  return std::make_unique<GroupLanes>(problem, target);
+}
+
+}  // namespace tilewright::cpu

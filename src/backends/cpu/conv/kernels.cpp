@@ -1,0 +1,126 @@
+#include "backends/cpu/conv/kernels.h"
+
+#include "backends/cpu/activation/functions.h"
+#include "backends/cpu/quantize/finish_loops.h"
+
+namespace tilewright::cpu {
+inline namespace TILEWRIGHT_ISA {
+namespace {
+
+template <class From, class To, class Function>
+TILEWRIGHT_INLINE void map_each(const std::byte* in, std::byte* out, int64_t count, Function function) {
+  const From* __restrict from = reinterpret_cast<const From*>(in);
+  To* __restrict to = reinterpret_cast<To*>(out);
+  for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(function(from[i]));
+}
+
+template <class From, class To>
+void widen_bytes(const std::byte* in, std::byte* out, int64_t count, std::int32_t zero_point) {
+  map_each<From, To>(in, out, count, [=](From value) TILEWRIGHT_INLINE_LAMBDA { return value - zero_point; });
+}
+
+ConvKernels::Widen find_widen_bytes(DType from, DType to) {
+  if (from == DType::i8)
+    return to == DType::i16 ? widen_bytes<std::int8_t, std::int16_t> : widen_bytes<std::int8_t, std::int32_t>;
+  return to == DType::i16 ? widen_bytes<std::uint8_t, std::int16_t> : widen_bytes<std::uint8_t, std::int32_t>;
+}
+
+void flip_each_sign(const std::byte* in, std::byte* out, int64_t count, std::int32_t /*zero_point*/) {
+  map_each<std::uint8_t, std::uint8_t>(in, out, count,
+                                       [](std::uint8_t bits) TILEWRIGHT_INLINE_LAMBDA { return bits ^ 0x80; });
+}
+
+void round_each_to_hf32(const std::byte* in, std::byte* out, int64_t count, std::int32_t /*zero_point*/) {
+  map_each<std::uint32_t, std::uint32_t>(in, out, count, [](std::uint32_t bits) TILEWRIGHT_INLINE_LAMBDA {
+    const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
+    return is_nan ? bits : (bits + 0x1000U) & ~0x1FFFU;
+  });
+}
+
+template <class From, int depth>
+void interleave(const std::byte* in, std::byte* out, int64_t word_rows, int64_t lanes) {
+  constexpr int kBits = 32 / depth;
+  for (int64_t row = 0; row < word_rows; ++row) {
+    const From* const from = reinterpret_cast<const From*>(in) + row * depth * lanes;
+    // A panel's rows are whole vectors.
+    for (int64_t lane = 0; lane < lanes; lane += kLanes<std::int32_t>) {
+      auto words = splat(0);
+      unrolled<depth>([&](auto d) TILEWRIGHT_INLINE_LAMBDA {
+        const Tag<std::int32_t> tag;
+        const auto part = hn::PromoteTo(tag, hn::LoadU(hn::Rebind<From, decltype(tag)>(), from + d * lanes + lane));
+        words |= hn::ShiftLeft<d * kBits>(part & splat((1 << kBits) - 1));
+      });
+      store_bytes(words, out + (row * lanes + lane) * 4);
+    }
+  }
+}
+
+bool any_tiny_bf16(const std::byte* in, int64_t count) {
+  // 2^-50. Products of larger numbers are multiples of 2^-114, and so are their sums.
+  constexpr std::uint16_t kSmallest = (127 - 50) << 7;
+  std::uint16_t least = 0xFFFF;
+  for (int64_t i = 0; i < count; ++i) {
+    // Zero wraps around.
+    const auto below = static_cast<std::uint16_t>((reinterpret_cast<const std::uint16_t*>(in)[i] & 0x7FFF) - 1);
+    least = below < least ? below : least;
+  }
+  return least < kSmallest - 1;
+}
+
+template <class T, bool keeps_error>
+void combine(std::byte* totals, std::byte* terms, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kVectorBytes) {
+    const auto total = bits_as<T>(load_bytes(totals + i));
+    const auto term = bits_as<T>(load_bytes(terms + i));
+    if constexpr (keeps_error) {
+      CompensatedSum<T> sum{total};
+      sum.add(term);
+      store_bytes(sum.rounded, totals + i);
+      store_bytes(hn::IfThenZeroElse(hn::IsNaN(sum.error), sum.error), terms + i);
+    } else {
+      store_bytes(total + term, totals + i);
+    }
+  }
+}
+
+template <bool keeps_error>
+ConvKernels::Combine find_combine(DType sums) {
+  return sums == DType::f64 ? combine<double, keeps_error> : combine<float, keeps_error>;
+}
+
+template <class Stored, Activation::Kind kind>
+void finish_rows(const FinishedRows& given) {
+  const FinishedRows rows = given;  // What is stored could alias the original.
+  const Activator<kind, Wide<Stored>> activate(rows.slope);
+  for_each_finished<Wide<Stored>, Stored>(
+      rows, [&](auto sums, Stored* out, auto extent, auto entries) TILEWRIGHT_INLINE_LAMBDA {
+        store(activate(rows.bias != nullptr ? sums + entries(rows.bias) : sums), out, extent);
+      });
+}
+
+Finisher find_finisher(DType result, Activation::Kind kind) {
+  return with_float_type(result, [&]<class Stored>(Stored) {
+    return with_activation(kind, [](auto tag) { return &finish_rows<Stored, tag>; });
+  });
+}
+
+}  // namespace
+}  // namespace TILEWRIGHT_ISA
+
+template <InstructionSet>
+const ConvKernels& ConvKernels::compiled() {
+  static constexpr ConvKernels kTable{find_widen_bytes,
+                                      flip_each_sign,
+                                      round_each_to_hf32,
+                                      interleave<std::int8_t, 2>,
+                                      interleave<std::uint8_t, 4>,
+                                      interleave<std::uint16_t, 2>,
+                                      any_tiny_bf16,
+                                      find_combine<false>,
+                                      find_combine<true>,
+                                      find_finisher};
+  return kTable;
+}
+template const ConvKernels& ConvKernels::compiled<kIsa>();
+
+}  // namespace tilewright::cpu

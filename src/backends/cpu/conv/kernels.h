@@ -1,0 +1,37 @@
+// What happens to a convolution's numbers before and after they are multiplied.
+#pragma once
+
+#include "backends/cpu/quantize/kernels.h"
+#include "tilewright/activation.h"
+
+namespace tilewright::cpu {
+
+struct ConvKernels {
+  /// On adjacent elements. Integers lose their zero point.
+  using Widen = void (*)(const std::byte* in, std::byte* out, int64_t count, std::int32_t zero_point);
+  /// Makes each row of words out of two or four rows of `lanes` elements.
+  using Interleave = void (*)(const std::byte* in, std::byte* out, int64_t word_rows, int64_t lanes);
+  /// On whole vectors of floats.
+  using Combine = void (*)(std::byte* totals, std::byte* terms, int64_t bytes);
+
+  Widen (*widen_bytes)(DType from, DType to);  ///< i8 or u8, to i16 or i32.
+  Widen flip_signs;                            ///< Between i8 and u8, which moves the zero point by 128.
+  Widen round_to_hf32;
+
+  Interleave i8_to_pairs;
+  Interleave i8_to_quads;
+  Interleave bf16_to_pairs;
+  /// Whether any is so small that a sum of products could be subnormal.
+  bool (*has_tiny_bf16)(const std::byte* in, int64_t count);
+
+  Combine (*add)(DType sums);
+  /// Adds too, and leaves in `terms` what that rounded away.
+  Combine (*settle)(DType sums);
+
+  Finisher (*finisher)(DType result, Activation::Kind);
+
+  template <InstructionSet>
+  static const ConvKernels& compiled();
+};
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,104 @@
+// For few output channels. A staged plane, halo and all, is taken as one long row, so that a tap is an offset into
+// it.
+#include "backends/cpu/conv/methods.h"
+#include "backends/cpu/conv/tiled_conv.h"
+
+namespace tilewright::cpu {
+namespace {
+
+Extents plane_tile(const ConvProblem& problem, const Design& design, const Target& target) {
+  const auto estimate = [&](const Extents& tile, const Spatial& steps, const StagedAxes& staged) {
+    double plane = 1;
+    double pitch = 1;
+    auto terms = static_cast<double>(problem.in_channels);
+    double phases = 1;
+    for (std::size_t i = kSpatialAxes; i-- > 0;) {
+      plane += static_cast<double>(steps[i] - 1) * pitch;
+      pitch *= static_cast<double>(staged[i].slots(steps[i]));
+      terms *= static_cast<double>(design.axes[i].taps);
+      phases *= static_cast<double>(std::min(design.axes[i].out_step, tile.cells[i]));
+    }
+    plane += static_cast<double>(tile.images - 1) * pitch;
+    const auto planes = static_cast<double>(tile.groups * tile.channels);
+    const double vectors = plane / static_cast<double>(design.arithmetic.lanes) + 2;
+    const double unused =
+        plane - static_cast<double>(tile.images) * static_cast<double>(steps[0] * steps[1] * steps[2]);
+    const auto word_bytes = static_cast<double>(design.arithmetic.word_bytes);
+    return Effort{planes * (vectors * (1.3 * terms + 2 * phases) + 30 * phases),
+                  planes * phases * unused * word_bytes, planes * terms * word_bytes};
+  };
+  return choose_tile(problem, design, estimate, target);
+}
+
+class PositionLanes final : public TiledConv {
+ public:
+  PositionLanes(const ConvProblem& problem, const Design& design, const Target& target)
+      : TiledConv(problem, design, plane_tile(problem, design, target), target),
+        full_(kernels_for<ProductKernels>(target).by_planes(design.arithmetic.words, design.panels.width)),
+        last_(kernels_for<ProductKernels>(target).by_planes(design.arithmetic.words,
+                                                            design.panels.width_of(design.panels.per_set() - 1))) {
+    for_each_phase(stager_.axes(), [&](const Phases& phases) {
+      Sum& sum = sums_.emplace_back();
+      for (std::size_t i = 0; i < kSpatialAxes; ++i)
+        sum.plane += phases[i]->first_result * layout_.phase_strides[i];
+      // A channel's taps come together, since they read nearly the same cells.
+      for (int64_t channel = 0; channel < problem.in_channels; ++channel) {
+        for_each_index(taps_of(phases), [&](const Spatial& tap) {
+          sum.terms.push_back({stager_.offset(phases, tap) + channel * stager_.strides().channel,
+                               filter_index(stager_.axes(), phases, tap) * problem.in_channels + channel});
+        });
+      }
+    });
+  }
+
+ private:
+  struct Sum {
+    int64_t plane = 0;
+    std::vector<PlaneTerm> terms;
+  };
+
+  void multiply(const Task& task) const override {
+    const auto& [images, groups, channels, cells] = task.box;
+    const Panels& panels = design_.panels;
+    const DataStrides& strides = layout_.strides;
+    int64_t plane = 1 + (images.count - 1) * strides.image;
+    for (std::size_t i = 0; i < kSpatialAxes; ++i) plane += (task.steps[i].count - 1) * strides.cell[i];
+    PlaneProduct product{.sum_pitch = strides.channel * panels.word_bytes,
+                         .vectors = ceil_div(plane, design_.arithmetic.lanes)};
+    const int64_t staged_group = stager_.strides().group;
+    const int64_t first_panel = channels.first / panels.width;
+    const int64_t set_bytes = panels.set_bytes();
+
+    for (const Sum& sum : sums_) {
+      const int64_t terms = std::ssize(sum.terms);
+      for (int64_t first = 0, chunk = 0; first < terms; first += product.term_count) {
+        product.terms = &sum.terms[first];
+        product.term_count = std::min(chunk_terms(terms), terms - first);
+        product.starts = first == 0;
+        for (int64_t channel = 0, panel = first_panel; channel < channels.count; channel += panels.width, ++panel) {
+          const auto kernel = panel + 1 < panels.per_set() ? full_ : last_;
+          product.panel = task.packed + panels.offset(groups.first, panel);
+          for (int64_t group = 0; group < groups.count; ++group, product.panel += set_bytes) {
+            product.cells = task.staged + group * staged_group;
+            product.sums =
+                task.sums + (group * strides.group + channel * strides.channel + sum.plane) * panels.word_bytes;
+            kernel(product);
+          }
+        }
+        long_sums_.after_chunk(chunk++, task.sums, task.scratch);
+      }
+    }
+  }
+
+  ProductKernels::MultiplyPlanes full_;
+  ProductKernels::MultiplyPlanes last_;
+  std::vector<Sum> sums_;  ///< By phase.
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> build_position_lanes(const ConvProblem& problem, const Target& target) {
+  return std::make_unique<PositionLanes>(problem, Design(problem, Lanes::positions, target), target);
+}
+
+}  // namespace tilewright::cpu

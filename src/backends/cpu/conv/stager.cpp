@@ -1,0 +1,150 @@
+#include "backends/cpu/conv/stager.h"
+
+#include <cstring>
+#include <numeric>
+
+namespace tilewright::cpu {
+
+StagedAxis::StagedAxis(const PhasedAxis& axis, int64_t steps, bool dense_steps, bool innermost) {
+  // Adjacent cells move in vectors, which is worth some that are never read.
+  constexpr double kWorthOfAdjacency = 2.5;
+  const auto cells = [&](int64_t count, int64_t per_step, int64_t extra) {
+    return static_cast<double>(count) * static_cast<double>((steps - 1) * per_step + 1 + extra);
+  };
+  if (axis.phases.empty()) return;
+  slots_per_step = steps > 1 ? axis.in_step : 1;
+  extra_slots = axis.reach;
+  double least = cells(1, slots_per_step, extra_slots) / (innermost ? kWorthOfAdjacency : 1);
+  if (axis.in_step == 1 && axis.spacing == 1 && axis.reach <= axis.most_taps) return;  // Nothing to leave out.
+  if (dense_steps && slots_per_step > 1) least = std::numeric_limits<double>::infinity();
+  const int64_t common = std::gcd(axis.in_step, axis.spacing);
+  for (const int64_t candidate : {axis.in_step / common, axis.most_taps}) {
+    const int64_t count = std::min(std::min(candidate, axis.most_taps) * std::ssize(axis.phases), axis.taps);
+    const int64_t extra = (axis.most_taps - 1) / candidate * (axis.spacing / common);
+    if (cells(count, 1, extra) >= least) continue;
+    least = cells(count, 1, extra);
+    period = candidate;
+    strands = count;
+    slots_per_step = 1;
+    extra_slots = extra;
+  }
+}
+
+StagedAxes staged_axes(const PhasedAxes& axes, const Spatial& steps, Lanes order) {
+  const auto staged = [&](std::size_t i) {
+    return StagedAxis(axes[i], steps[i], order == Lanes::positions, i == kSpatialAxes - 1);
+  };
+  return {staged(0), staged(1), staged(2)};
+}
+
+Stager::Stager(const DataStrides& source, PhasedAxes axes, const Extents& most, Lanes order, int64_t pitch,
+               const Arithmetic& arithmetic, const Target& target, Arena& arena)
+    : source_(source),
+      axes_(std::move(axes)),
+      staged_(staged_axes(axes_, most.cells, order)),
+      arithmetic_(arithmetic),
+      mover_(arithmetic.stored_bytes, target) {
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    if (staged_[i].period == 0) strand_starts_[i].push_back(axes_[i].least_offset);
+    for (const Phase& phase : axes_[i].phases) {
+      first_strands_[i].push_back(std::ssize(strand_starts_[i]));
+      for (int64_t tap = 0; tap < std::min(staged_[i].period, phase.taps); ++tap)
+        strand_starts_[i].push_back(phase.offset + tap * axes_[i].spacing);
+    }
+  }
+
+  int64_t size = 1;
+  const auto next = [&](int64_t length) { return std::exchange(size, memory_product(size, length)); };
+  if (order == Lanes::channels) strides_.channel = next(pitch);
+  if (order == Lanes::groups) {
+    strides_.group = next(pitch);
+    strides_.channel = next(most.channels);
+  }
+  for (std::size_t i = kSpatialAxes; i-- > 0;) strides_.cell[i] = next(staged_[i].slots(most.cells[i]));
+  strides_.image = next(most.images);
+  for (std::size_t i = kSpatialAxes; i-- > 0;) strand_strides_[i] = next(std::ssize(strand_starts_[i]));
+  if (order == Lanes::positions) {
+    size = spread_pitch(round_up(size, arithmetic.lanes) * arithmetic.word_bytes) / arithmetic.word_bytes;
+    strides_.channel = next(most.channels);
+    strides_.group = next(most.groups);
+  }
+  // A plane's last vector may read beyond it.
+  elements_ = size + (order == Lanes::positions ? arithmetic.lanes : 0);
+  stored_at_ = arena.add(elements_ * arithmetic.stored_bytes);
+  converted_at_ = arithmetic.x ? arena.add(elements_ * arithmetic.element_bytes()) : stored_at_;
+}
+
+DataStrides Stager::strides() const {
+  const int64_t bytes = arithmetic_.element_bytes();
+  DataStrides strides{strides_.image * bytes, strides_.group * bytes, strides_.channel * bytes};
+  for (std::size_t i = 0; i < kSpatialAxes; ++i)
+    strides.cell[i] = strides_.cell[i] * staged_[i].slots_per_step * bytes;
+  return strides;
+}
+
+int64_t Stager::offset(const Phases& phases, const Spatial& tap) const {
+  int64_t elements = 0;
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    const int64_t period = staged_[i].period;
+    const int64_t strand =
+        period == 0 ? 0 : first_strands_[i][phases[i] - axes_[i].phases.data()] + tap[i] % period;
+    const int64_t slot =
+        (phases[i]->offset + tap[i] * axes_[i].spacing - strand_starts_[i][strand]) / source_step(i);
+    elements += strand * strand_strides_[i] + slot * strides_.cell[i];
+  }
+  return elements * arithmetic_.element_bytes();
+}
+
+Range Stager::inside(std::size_t axis, int64_t strand, Range steps) const {
+  const int64_t start = strand_starts_[axis][strand] + steps.first * axes_[axis].in_step;
+  const int64_t first = std::max<int64_t>(ceil_div(-start, source_step(axis)), 0);
+  const int64_t end = ceil_div(axes_[axis].in_length - start, source_step(axis));
+  return {first, std::min(end, staged_[axis].slots(steps.count)) - first};
+}
+
+void Stager::move_strands(const std::byte* tensor, const Box& steps, const Spatial& strand,
+                          std::byte* buffer) const {
+  const int64_t bytes = arithmetic_.stored_bytes;
+  BoxAxes axes;
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    const Range slots = inside(i, strand[i], steps.cells[i]);
+    if (slots.count < 1) return;
+    const int64_t first =
+        strand_starts_[i][strand[i]] + steps.cells[i].first * axes_[i].in_step + slots.first * source_step(i);
+    tensor += first * source_.cell[i];
+    buffer += (strand[i] * strand_strides_[i] + slots.first * strides_.cell[i]) * bytes;
+    if (slots.count > 1) axes.add(slots.count, strides_.cell[i] * bytes, source_.cell[i] * source_step(i));
+  }
+  axes.add(steps.images.count, strides_.image * bytes, source_.image)
+      .add(steps.groups.count, strides_.group * bytes, source_.group)
+      .add(steps.channels.count, strides_.channel * bytes, source_.channel);
+  mover_.move(axes, tensor + steps.offset(source_), buffer);
+}
+
+const std::byte* Stager::stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const {
+  const auto& [d, h, w] = steps.cells;
+  const std::array origin{steps.images.first, steps.groups.first, steps.channels.first, d.first, h.first, w.first};
+  if (std::exchange(memo.origin, origin) == origin) return scratch + converted_at_;
+
+  // Tiles that overhang the tensor alike leave each other's padding as it is.
+  bool overhangs = memo.padding[0].count < 0;
+  std::array<Range, kSpatialAxes> padding{};
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    padding[i] = {-1, steps.cells[i].count};
+    for (int64_t strand = 0; strand < std::ssize(strand_starts_[i]); ++strand) {
+      if (inside(i, strand, steps.cells[i]).count == staged_[i].slots(steps.cells[i].count)) continue;
+      padding[i] = steps.cells[i];
+      overhangs = true;
+    }
+  }
+  std::byte* const stored = scratch + stored_at_;
+  if (std::exchange(memo.padding, padding) != padding && overhangs)
+    std::memset(stored, static_cast<int>(arithmetic_.x_padding), elements_ * arithmetic_.stored_bytes);
+
+  for_each_index({std::ssize(strand_starts_[0]), std::ssize(strand_starts_[1]), std::ssize(strand_starts_[2])},
+                 [&](const Spatial& strand) { move_strands(tensor, steps, strand, stored); });
+  if (arithmetic_.x) arithmetic_.x(stored, scratch + converted_at_, elements_);
+  return scratch + converted_at_;
+}
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,76 @@
+// Copies what a tile reads of a tensor into a buffer: padded, converted, and in the order that a micro-kernel
+// wants. That is why the micro-kernels know nothing of borders, strides or stored types.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/conv/arithmetic.h"
+#include "backends/cpu/conv/buffers.h"
+#include "backends/cpu/conv/phases.h"
+#include "backends/cpu/copy/box_mover.h"
+
+namespace tilewright::cpu {
+
+/// How a buffer holds the cells that some steps of an axis read: as strands of evenly spaced cells. Usually one
+/// strand has all the cells in their reach. But taps may get strands of their own, which leave out the cells
+/// between steps, or between widely dilated taps.
+struct StagedAxis {
+  /// Takes the smallest form that suits. With `dense_steps`, each step is one slot after the last.
+  StagedAxis(const PhasedAxis& axis, int64_t steps, bool dense_steps, bool innermost);
+
+  int64_t period = 0;  ///< A phase's taps share a strand if they are this many apart; 0 if all do.
+  int64_t strands = 1;
+  int64_t slots_per_step = 1;
+  int64_t extra_slots = 0;  ///< Beyond the last step's first.
+
+  int64_t slots(int64_t steps) const { return (steps - 1) * slots_per_step + 1 + extra_slots; }
+};
+
+using StagedAxes = std::array<StagedAxis, kSpatialAxes>;
+StagedAxes staged_axes(const PhasedAxes& axes, const Spatial& steps, Lanes order);
+
+class Stager {
+ public:
+  /// What a worker's buffer holds, so that it is neither staged nor padded twice. It starts as {}.
+  struct Memo {
+    std::array<int64_t, 6> origin{-1};
+    std::array<Range, kSpatialAxes> padding{{{0, -1}}};
+  };
+
+  /// `most` counts steps for cells. `pitch` is the room for what lies in the lanes, unless those are positions.
+  Stager(const DataStrides& source, PhasedAxes axes, const Extents& most, Lanes order, int64_t pitch,
+         const Arithmetic& arithmetic, const Target& target, Arena& arena);
+
+  /// Returns the buffer.
+  const std::byte* stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const;
+
+  const PhasedAxes& axes() const { return axes_; }
+  /// The buffer's, with a step for a cell.
+  DataStrides strides() const;
+  int64_t elements() const { return elements_; }
+  /// Where a tap reads at the first step.
+  int64_t offset(const Phases& phases, const Spatial& tap) const;
+
+ private:
+  void move_strands(const std::byte* tensor, const Box& steps, const Spatial& strand, std::byte* buffer) const;
+  /// The slots of a strand that lie inside the tensor.
+  Range inside(std::size_t axis, int64_t strand, Range steps) const;
+  int64_t source_step(std::size_t axis) const { return staged_[axis].period > 0 ? axes_[axis].in_step : 1; }
+
+  DataStrides source_;
+  PhasedAxes axes_;
+  StagedAxes staged_;
+  std::array<std::vector<int64_t>, kSpatialAxes> strand_starts_;
+  std::array<std::vector<int64_t>, kSpatialAxes> first_strands_;  ///< By phase.
+  // In elements.
+  DataStrides strides_;
+  Spatial strand_strides_{};
+  int64_t elements_;
+
+  Arithmetic arithmetic_;
+  BoxMover mover_;
+  int64_t stored_at_;
+  int64_t converted_at_;
+};
+
+}  // namespace tilewright::cpu

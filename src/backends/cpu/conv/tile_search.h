@@ -1,0 +1,42 @@
+// The tile of the results for which a rough count of cycles is lowest. No tile changes a sum's order, so unlike a
+// strategy it may depend on the number of cores.
+#pragma once
+
+#include <functional>
+
+#include "backends/cpu/conv/panels.h"
+#include "backends/cpu/conv/stager.h"
+
+namespace tilewright::cpu {
+
+/// What a strategy settles before its tile.
+struct Design {
+  Design(const ConvProblem& problem, Lanes lanes, const Target& target);
+
+  Lanes order;
+  Arithmetic arithmetic;
+  PhasedAxes axes;
+  Panels panels;
+  /// Tiles start at a multiple of this many steps, and are computed as if they ended at one.
+  Spatial step_unit{1, 1, 1};
+
+  bool has_patches() const { return step_unit != Spatial{1, 1, 1}; }
+  /// The most steps that a tile with that many cells takes.
+  Spatial steps_of(const Spatial& cells) const;
+  /// The room for the input channels, or the groups, of one position in the staged buffer.
+  int64_t staged_pitch(int64_t in_channels, int64_t groups) const;
+};
+
+/// A strategy's own part of a tile's cost.
+struct Effort {
+  double cycles = 0;        ///< At one vector multiply-add each.
+  double bytes = 0;         ///< Of scratch memory.
+  double weight_bytes = 0;  ///< What it reads of the packed weights.
+};
+
+using Estimate = std::function<Effort(const Extents& tile, const Spatial& steps, const StagedAxes& staged)>;
+
+Extents choose_tile(const ConvProblem& problem, const Design& design, const Estimate& estimate,
+                    const Target& target);
+
+}  // namespace tilewright::cpu

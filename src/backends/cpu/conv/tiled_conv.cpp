@@ -1,0 +1,143 @@
+#include "backends/cpu/conv/tiled_conv.h"
+
+#include <new>
+
+#include "backends/cpu/parallel.h"
+
+namespace tilewright::cpu {
+namespace {
+
+// The axes of the grid of tiles.
+constexpr std::size_t kGroup = 0;
+constexpr std::size_t kImage = 1;
+constexpr std::size_t kFirstCell = 2;
+constexpr std::size_t kChannel = kFirstCell + kSpatialAxes;
+
+TileGrid grid_of(const ConvProblem& problem, const Extents& tile) {
+  return {{{problem.groups},
+           {problem.images},
+           {problem.out_length(0)},
+           {problem.out_length(1)},
+           {problem.out_length(2)},
+           {problem.out_channels}},
+          {tile.groups, tile.images, tile.cells[0], tile.cells[1], tile.cells[2], tile.channels},
+          {}};
+}
+
+SumsLayout layout_of(const Design& design, const Extents& tile, const Spatial& steps, const DataStrides& staged) {
+  const int64_t lanes = design.arithmetic.lanes;
+  const int64_t bytes = design.arithmetic.word_bytes;
+  SumsLayout layout{design.order, {}};
+  DataStrides& strides = layout.strides;
+  int64_t size = 1;
+  const auto next = [&](int64_t length) { return std::exchange(size, memory_product(size, length)); };
+  if (design.order == Lanes::positions) {
+    // Each phase has a plane like a staged one, with sums of no use where that has its halo.
+    strides.image = staged.image / bytes;
+    size += (tile.images - 1) * strides.image;
+    for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+      strides.cell[i] = staged.cell[i] / bytes;
+      size += (steps[i] - 1) * strides.cell[i];
+    }
+    size = round_up(size, lanes);
+    for (std::size_t i = kSpatialAxes; i-- > 0;) {
+      layout.period[i] = std::min(design.axes[i].out_step, tile.cells[i]);
+      layout.phase_strides[i] = next(layout.period[i]);
+    }
+    strides.channel = next(tile.channels);
+    strides.group = next(tile.groups);
+  } else {
+    const bool by_group = design.order == Lanes::groups;
+    (by_group ? strides.group : strides.channel) =
+        next(spread_pitch(round_up(by_group ? tile.groups : tile.channels, lanes) * bytes) / bytes);
+    if (by_group) strides.channel = next(tile.channels);
+    for (std::size_t i = kSpatialAxes; i-- > 0;)
+      strides.cell[i] = next(design.has_patches() ? steps[i] * design.axes[i].out_step : tile.cells[i]);
+    strides.image = next(tile.images);
+  }
+  layout.elements = size;
+  return layout;
+}
+
+int64_t most_terms(const ConvProblem& problem, const PhasedAxes& axes) {
+  return problem.in_channels * axes[0].most_taps * axes[1].most_taps * axes[2].most_taps;
+}
+
+/// As long as moving this many bytes in cache.
+int64_t cost_bytes(const ConvProblem& problem, const PhasedAxes& axes) {
+  const double results = static_cast<double>(problem.images * problem.groups * problem.out_channels *
+                                             problem.out_length(0) * problem.out_length(1) * problem.out_length(2));
+  return static_cast<int64_t>(
+      std::min(results * static_cast<double>(8 + most_terms(problem, axes)), double{kMaxBytes}));
+}
+
+}  // namespace
+
+TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Extents& tile, const Target& target)
+    : design_(design),
+      tile_(tile),
+      tile_steps_(design.steps_of(tile.cells)),
+      memo_at_(arena_.add(sizeof(Stager::Memo))),
+      stager_(problem.x, design.axes, {tile.images, tile.groups, problem.in_channels, tile_steps_}, design.order,
+              design.staged_pitch(problem.in_channels, tile.groups), design.arithmetic, target, arena_),
+      layout_(layout_of(design, tile, tile_steps_, stager_.strides())),
+      long_sums_(most_terms(problem, design.axes), problem.sums(), layout_.elements * design.arithmetic.word_bytes,
+                 target, arena_),
+      in_channels_(problem.in_channels),
+      grid_(grid_of(problem, tile)),
+      workers_(plan_workers(target, grid_.tiles(), cost_bytes(problem, design.axes))),
+      packer_(problem, design.order, design.arithmetic, target),
+      write_back_(problem, layout_, tile, target, arena_),
+      sums_at_(arena_.add(layout_.elements * design.arithmetic.word_bytes)),
+      clears_sums_(long_sums_.needed() || std::ranges::any_of(design.axes, &PhasedAxis::has_holes)) {}
+
+int64_t TiledConv::workspace_bytes() const {
+  return std::max(memory_product(workers_, arena_.bytes()), packer_.workspace_bytes());
+}
+
+Tiling TiledConv::tiling() const {
+  return {{"tile images", {tile_.images}},
+          {"tile groups", {tile_.groups}},
+          {"tile channels", {tile_.channels}},
+          {"tile cells", {tile_.cells.begin(), tile_.cells.end()}},
+          {"phases",
+           {std::ssize(design_.axes[0].phases), std::ssize(design_.axes[1].phases),
+            std::ssize(design_.axes[2].phases)}},
+          {"panel lanes", {design_.panels.width}},
+          {"elements per word", {design_.arithmetic.depth}},
+          {"packed bytes", {packed_bytes()}},
+          {"tiles", {grid_.tiles()}},
+          {"threads", {workers_}}};
+}
+
+void TiledConv::run_tile(const TileGrid::Cursor& tile, std::byte* scratch, const Launch& launch) const {
+  Task task{{tile.along(kImage), tile.along(kGroup), tile.along(kChannel), {}},
+            {},
+            nullptr,
+            launch.packed,
+            scratch + sums_at_,
+            scratch};
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    task.box.cells[i] = tile.along(kFirstCell + i);
+    task.steps[i] = design_.axes[i].steps_of(task.box.cells[i]);
+    task.steps[i].count = round_up(task.steps[i].count, design_.step_unit[i]);
+  }
+  task.staged = stager_.stage(launch.input(0), {task.box.images, task.box.groups, {0, in_channels_}, task.steps},
+                              scratch, *std::launder(reinterpret_cast<Stager::Memo*>(scratch + memo_at_)));
+  if (clears_sums_) std::memset(task.sums, 0, layout_.elements * design_.arithmetic.word_bytes);
+  long_sums_.start(scratch);
+  multiply(task);
+  long_sums_.finish(task.sums, scratch);
+  write_back_.write(task.box, task.sums, scratch, launch);
+}
+
+void TiledConv::run(const Launch& launch) const {
+  const auto scratch = [&](int worker) { return launch.workspace + worker * arena_.bytes(); };
+  for (int worker = 0; worker < workers_; ++worker) new (scratch(worker) + memo_at_) Stager::Memo;
+  parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
+    for (TileGrid::Cursor tile(grid_, begin); begin++ < end; tile.advance())
+      run_tile(tile, scratch(worker), launch);
+  });
+}
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,60 @@
+// What every strategy does with a tile: stage its input, multiply, and write its sums back. They differ in the
+// middle.
+#pragma once
+
+#include "backends/cpu/conv/chunks.h"
+#include "backends/cpu/conv/tile_search.h"
+#include "backends/cpu/conv/write_back.h"
+#include "plan/tile_grid.h"
+
+namespace tilewright::cpu {
+
+class TiledConv : public Kernel {
+ public:
+  void run(const Launch& launch) const final;
+  int64_t workspace_bytes() const final;
+  int threads() const final { return std::max(workers_, packer_.workers()); }
+  Tiling tiling() const final;
+
+  void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
+    packer_.pack(weight, packed, launch);
+  }
+  int64_t packed_bytes() const override { return packer_.panels().bytes(); }
+
+ protected:
+  struct Task {
+    Box box;  ///< Of the results.
+    std::array<Range, kSpatialAxes> steps;
+    const std::byte* staged;
+    const std::byte* packed;
+    std::byte* sums;
+    std::byte* scratch;
+  };
+
+  TiledConv(const ConvProblem& problem, const Design& design, const Extents& tile, const Target& target);
+
+  /// Leaves the sums of all the phases in the buffer.
+  virtual void multiply(const Task& task) const = 0;
+
+  Design design_;
+  Extents tile_;
+  Spatial tile_steps_;
+  Arena arena_;  ///< A worker's scratch memory, to which a strategy may add.
+  int64_t memo_at_;
+  Stager stager_;
+  SumsLayout layout_;
+  LongSums long_sums_;
+  int64_t in_channels_;
+  TileGrid grid_;
+  int workers_;
+
+ private:
+  void run_tile(const TileGrid::Cursor& tile, std::byte* scratch, const Launch& launch) const;
+
+  WeightPacker packer_;
+  WriteBack write_back_;
+  int64_t sums_at_;
+  bool clears_sums_;
+};
+
+}  // namespace tilewright::cpu

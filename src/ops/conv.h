@@ -1,0 +1,109 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/strided.h"
+#include "ops/activation.h"
+#include "ops/window.h"
+#include "tilewright/conv.h"
+
+namespace tilewright {
+
+/// Convolutions with fewer spatial axes get leading ones of length 1.
+inline constexpr std::size_t kSpatialAxes = 3;
+
+/// A number for each spatial axis.
+using Spatial = std::array<int64_t, kSpatialAxes>;
+
+inline int64_t dot(const Spatial& a, const Spatial& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
+/// In row-major order.
+template <class Visit>
+void for_each_index(const Spatial& lengths, Visit visit) {
+  for (int64_t d = 0; d < lengths[0]; ++d) {
+    for (int64_t h = 0; h < lengths[1]; ++h) {
+      for (int64_t w = 0; w < lengths[2]; ++w) visit(Spatial{d, h, w});
+    }
+  }
+}
+
+/// A data tensor's strides, in bytes.
+struct DataStrides {
+  int64_t image = 0;
+  int64_t group = 0;
+  int64_t channel = 0;  ///< Within a group.
+  Spatial cell{};
+};
+
+struct WeightStrides {
+  int64_t group = 0;
+  int64_t in = 0;
+  int64_t out = 0;
+  Spatial tap{};
+};
+
+/// What all the convolutions share.
+struct Convolution {
+  DType dtype = DType::f32;  ///< x's.
+  bool hf32 = false;
+  /// Whether x lies on the windows and the result on the cells, and not the other way round.
+  bool transposed = false;
+  int64_t images = 1;
+  int64_t groups = 1;
+  int64_t in_channels = 1;   ///< Of one group. There may be none.
+  int64_t out_channels = 1;  ///< Of one group.
+  std::array<WindowAxis, kSpatialAxes> axes{};
+  DataStrides x;
+  WeightStrides weight;
+
+  int64_t in_length(std::size_t axis) const { return transposed ? axes[axis].windows : axes[axis].length; }
+  int64_t out_length(std::size_t axis) const { return transposed ? axes[axis].length : axes[axis].windows; }
+  int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  bool is_quantized() const { return is_integer(dtype); }
+  DType weight_dtype() const { return is_quantized() ? DType::i8 : dtype; }
+  DType sums() const { return is_quantized() ? DType::i32 : sum_dtype(dtype); }
+};
+
+/// conv, conv_transpose, conv_input_grad and quantized_conv_transpose. A bias is the last input.
+struct ConvProblem : Convolution {
+  struct Result {
+    DataStrides strides;
+    Output format;  ///< Of a float convolution's, only the type counts.
+  };
+
+  std::vector<Result> results;
+  std::optional<Strided> bias;
+  Activation activation;
+  std::int32_t x_zero_point = 0;
+};
+
+/// The weight is the result.
+struct WeightGradProblem : Convolution {
+  DataStrides grad;
+};
+
+std::string to_string(const Convolution& problem);
+
+namespace ops {
+
+Operation<ConvProblem> conv(OutputStrides strides, const TensorDesc& x, const TensorDesc& weight,
+                            const std::optional<TensorDesc>& bias, const ConvOptions& options);
+
+Operation<ConvProblem> conv_transpose(OutputStrides strides, const TensorDesc& x, const TensorDesc& weight,
+                                      const std::optional<TensorDesc>& bias, const ConvTransposeOptions& options);
+
+Operation<ConvProblem> conv_input_grad(OutputStrides strides, const TensorDesc& grad, const TensorDesc& weight,
+                                       const ConvInputGradOptions& options);
+
+Operation<WeightGradProblem> conv_weight_grad(OutputStrides strides, const TensorDesc& x, const TensorDesc& grad,
+                                              const ConvWeightGradOptions& options);
+
+Operation<ConvProblem> quantized_conv_transpose(OutputStrides strides, const TensorDesc& x,
+                                                const TensorDesc& weight, const std::optional<TensorDesc>& bias,
+                                                const QuantizedConvTransposeOptions& options);
+
+}  // namespace ops
+}  // namespace tilewright
