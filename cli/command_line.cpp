@@ -51,7 +51,8 @@ void add_run_flags(CLI::App& app, const Operator& op) {
 
 void add_explain_flags(CLI::App& app) {
   add_repeatable(app, "--input-shape", "[NAME=]INTEGERS", "As in 2,3", "Inputs")->required();
-  add_repeatable(app, "--input-dtype", "[NAME=]DTYPE", "By default float32, and int64 for indices", "Inputs");
+  add_repeatable(app, "--input-dtype", "[NAME=]DTYPE",
+                 "By default float32, or the integers that the operator takes", "Inputs");
   add_repeatable(app, "--input-strides", "[NAME=]INTEGERS", "In elements; by default dense and row-major",
                  "Inputs");
   add_text(app, "--target", "NAME", "The machine to plan for: " + join(target_names()), "Planning");
@@ -62,6 +63,7 @@ void add_explain_flags(CLI::App& app) {
 // shape.
 std::string type_of(const OptionInfo& option, Command command) {
   if (option.kind == OptionKind::tensor) return command == Command::run ? "FILE" : "SHAPE";
+  if (option.kind == OptionKind::outputs) return "FORMAT";
   // Only a fill value is an element, of any type.
   if (option.kind == OptionKind::scalar && option.name != "value") return "NUMBER";
   return upper_case(name_of(option.kind));
@@ -77,6 +79,10 @@ std::string spelling_of(std::string_view type) {
   }
   if (type == "SCALAR") {
     return "SCALAR: as in 7, -0.5, nan, -inf, 1+2j or true; or an element's memory in hex: bytes:00ff.\n";
+  }
+  if (type == "FORMAT") {
+    return "FORMAT: once per result, a type and any of these: int8,scale=0.5,zero_point=3,relu. Per channel:\n"
+           "scale=0.5:0.25. CANN's packed scales: int8,words=0x603f000000.\n";
   }
   return "";
 }
@@ -94,7 +100,8 @@ void add_operator(CLI::App& parent, Command command, const Operator& op) {
       continue;
     }
     const std::string type = type_of(option, command);
-    add_text(app, flag_of(option), type, std::string(option.help), "Operator options")->required(option.required);
+    const auto add = option.kind == OptionKind::outputs ? add_repeatable : add_text;
+    add(app, flag_of(option), type, std::string(option.help), "Operator options")->required(option.required);
     spellings += spelling_of(type);
     if (option.kind == OptionKind::tensor) inputs.push_back(option.name);
   }
@@ -142,6 +149,10 @@ Request read_operator_flags(const CLI::App& app, Command command) {
     }
   }
   for (const OptionInfo& option : request.op->options) {
+    if (option.kind == OptionKind::outputs) {
+      request.options.emplace_back(parse_outputs(option, app.get_option(flag_of(option))->results()));
+      continue;
+    }
     const auto text = value_of(app, flag_of(option));
     request.options.push_back(text ? parse_option(option, *text) : OptionValue{});
     if (text && option.kind == OptionKind::tensor) add_optional_input(option, *text, request);

@@ -5,7 +5,13 @@
 namespace tilewright::cli {
 namespace {
 
-TensorDesc describe(std::string_view name, const InputFlags& flags) {
+DType usual_dtype(const Operator& op, std::string_view input) {
+  if (op.name == "quantize") return DType::i32;
+  if (op.name.starts_with("quantized_")) return input == "bias" ? DType::i32 : DType::i8;
+  return input == "indices" ? DType::i64 : DType::f32;
+}
+
+TensorDesc describe(const Operator& op, std::string_view name, const InputFlags& flags) {
   if (!flags.shape) throw UsageError("--input-shape: none is given for " + std::string(name));
   const Dims& shape = *flags.shape;
   if (flags.strides && flags.strides->size() != shape.size()) {
@@ -13,7 +19,7 @@ TensorDesc describe(std::string_view name, const InputFlags& flags) {
                      to_string(shape));
   }
   const Dims strides = flags.strides.value_or(Dims{});
-  const ElementType type = flags.type.value_or(ElementType::of(name == "indices" ? DType::i64 : DType::f32));
+  const ElementType type = flags.type.value_or(ElementType::of(usual_dtype(op, name)));
   if (type.dtype == DType::opaque) return TensorDesc::opaque(type.bytes, shape, strides);
   return {type.dtype, shape, strides};
 }
@@ -24,7 +30,7 @@ std::string explain(const Request& request) {
   std::vector<TensorDesc> inputs;
   inputs.reserve(request.inputs.size());
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
-    inputs.push_back(describe(request.input_names[i], request.inputs[i]));
+    inputs.push_back(describe(*request.op, request.input_names[i], request.inputs[i]));
   }
   PlanOptions how = request.how;
   if (request.threads) {

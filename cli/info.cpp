@@ -40,6 +40,8 @@ std::string info(const Request& request) {
   text << "tilewright " << version() << '\n';
   row("back ends", join_names(backends()));
   row("instruction sets", join_names(instruction_sets()));
+  const std::vector<std::string_view> extensions = extensions_of(host_target());
+  row("extensions", extensions.empty() ? "none" : join(extensions));
   row("caches", caches_of(host_target()));
   row("threads", std::to_string(get_num_threads()));
   row("types", join_names(numeric_dtypes()));

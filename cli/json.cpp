@@ -26,9 +26,9 @@ Json names_of(const Range& values) {
 Json target_json(const Target& target) {
   return {{"name", target.name},
           {"instruction_set", name_of(target.isa)},
+          {"extensions", extensions_of(target)},
           {"vector_bytes", target.vector_bytes()},
           {"cores", target.cores},
-
           {"l1_bytes", target.l1_bytes},
           {"l2_bytes", target.l2_bytes},
           {"l3_bytes", target.l3_bytes}};
@@ -68,6 +68,15 @@ Json operator_json(const Operator& op) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> extensions_of(const Target& target) {
+  std::vector<std::string_view> names;
+  if (target.extensions.avx_vnni) names.emplace_back("avx_vnni");
+  if (target.extensions.avx512_vnni) names.emplace_back("avx512_vnni");
+  if (target.extensions.avx512_bf16) names.emplace_back("avx512_bf16");
+  if (target.extensions.neon_dot) names.emplace_back("neon_dot");
+  return names;
+}
 
 std::string plan_as_json(const Operator& op, std::span<const std::string_view> input_names, const Plan& plan) {
   const Explanation& explanation = plan.explanation();

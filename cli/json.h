@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tilewright/catalog.h"
 
@@ -11,5 +12,8 @@ namespace tilewright::cli {
 
 std::string plan_as_json(const Operator& op, std::span<const std::string_view> input_names, const Plan& plan);
 std::string info_as_json();
+
+/// The names of those that it has.
+std::vector<std::string_view> extensions_of(const Target& target);
 
 }  // namespace tilewright::cli

@@ -65,7 +65,8 @@ Plan make_plan(const Request& request, std::span<const TensorDesc> inputs, const
 }
 
 std::string flag_of(const OptionInfo& option) {
-  if (option.name == "input_shape") return "--shape";  // --input-shape describes the command's own inputs.
+  if (option.name == "input_shape") return "--shape";           // --input-shape describes the command's own inputs.
+  if (option.kind == OptionKind::outputs) return "--quantize";  // --output names the files.
   std::string flag = "--" + std::string(option.name);
   std::ranges::replace(flag, '_', '-');
   return flag;
@@ -99,9 +100,17 @@ OptionValue parse_option(const OptionInfo& option, const std::string& text) {
       case OptionKind::margins: return parse_margins(text);
       case OptionKind::padding: return parse_padding(text);
       case OptionKind::tensor: return TensorDesc();
+      case OptionKind::outputs: return std::vector<Output>{parse_output(text)};
     }
     __builtin_unreachable();
   });
+}
+
+std::vector<Output> parse_outputs(const OptionInfo& option, std::span<const std::string> texts) {
+  std::vector<Output> outputs;
+  for (const std::string& text : texts)
+    outputs.push_back(about<UsageError>(flag_of(option), [&] { return parse_output(text); }));
+  return outputs;
 }
 
 Dims parse_shape(const std::string& text) {

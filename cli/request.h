@@ -52,6 +52,9 @@ std::string_view name_of(OptionKind kind);
 /// A flag has no text: that it is given makes it true. An optional input's text is left to the command.
 OptionValue parse_option(const OptionInfo& option, const std::string& text);
 
+/// Takes the text of each time that the option's flag is given.
+std::vector<Output> parse_outputs(const OptionInfo& option, std::span<const std::string> texts);
+
 /// Lengths that are not negative.
 Dims parse_shape(const std::string& text);
 

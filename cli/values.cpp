@@ -5,6 +5,8 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <set>
+#include <span>
 #include <vector>
 
 #include "errors.h"
@@ -124,6 +126,32 @@ std::optional<Scalar> to_scalar(std::string_view text) {
   return to_real_or_complex(std::string(text));
 }
 
+std::optional<float> to_scale(std::string_view text) {
+  std::string rest(text);
+  const auto scale = take_real(rest);
+  return scale && rest.empty() ? std::optional(static_cast<float>(*scale)) : std::nullopt;
+}
+
+std::optional<std::int32_t> to_zero_point(std::string_view text) { return whole_text_as<std::int32_t>(text); }
+
+std::optional<std::uint64_t> to_word(std::string_view text) {
+  const bool hex = text.starts_with("0x");
+  return whole_text_as<std::uint64_t>(text.substr(hex ? 2 : 0), hex ? 16 : 10);
+}
+
+template <class Number>
+std::vector<Number> parse_per_channel(std::string_view key, std::string list, const std::string& kind,
+                                      std::optional<Number> (*convert)(std::string_view)) {
+  std::ranges::replace(list, ':', ',');
+  std::vector<Number> numbers;
+  for (const std::string_view entry : entries_of(list)) {
+    const auto number = convert(entry);
+    if (!number) throw UsageError(std::string(key) + " holds '" + std::string(entry) + "', which is not " + kind);
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
 }  // namespace
 
 std::optional<std::int64_t> to_integer(std::string_view text) { return whole_text_as<std::int64_t>(text); }
@@ -178,6 +206,35 @@ Padding parse_padding(const std::string& text) {
 Scalar parse_scalar(const std::string& text) {
   if (auto scalar = to_scalar(without_brackets(text))) return *std::move(scalar);
   throw UsageError("'" + text + "' is not a 64-bit integer, a number such as 0.5, -inf, nan or 1+2j, or bytes:HEX");
+}
+
+Output parse_output(const std::string& text) {
+  const std::vector<std::string_view> entries = entries_of(text);
+  Output output{parse_dtype(entries.empty() ? "" : entries.front())};
+  std::vector<std::uint64_t> words;
+  std::set<std::string_view> keys;
+  for (const std::string_view entry : std::span(entries).subspan(1)) {
+    const std::string_view key = entry.substr(0, entry.find('='));
+    const std::string value(entry.substr(std::min(key.size() + 1, entry.size())));
+    if (!keys.insert(key).second) throw UsageError(std::string(key) + " is given twice in '" + text + "'");
+    if (entry == "relu") {
+      output.relu = true;
+    } else if (key == "scale") {
+      output.scale = parse_per_channel(key, value, "a real number", to_scale);
+    } else if (key == "zero_point") {
+      output.zero_point = parse_per_channel(key, value, "an integer from -256 to 255", to_zero_point);
+    } else if (key == "words") {
+      words = parse_per_channel(key, value, "an unsigned 64-bit integer", to_word);
+    } else {
+      throw UsageError("'" + std::string(entry) + "' is not scale=, zero_point=, words= or relu; " +
+                       "a value for each channel is written as in scale=0.5:0.25");
+    }
+  }
+  if (!keys.contains("words")) return output;
+  if (keys.contains("scale") || keys.contains("zero_point")) {
+    throw UsageError("words hold the scale and the zero point, so '" + text + "' must not give those too");
+  }
+  return Output::from_scale_words(output.dtype, words, output.relu);
 }
 
 }  // namespace tilewright::cli

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "tilewright/dims.h"
+#include "tilewright/quantize.h"
 #include "tilewright/scalar.h"
 #include "tilewright/window.h"
 
@@ -25,5 +26,9 @@ Padding parse_padding(const std::string& text);
 
 /// An integer, kept exactly; a real or complex number as Python prints it; true or false; or "bytes:" and hex.
 Scalar parse_scalar(const std::string& text);
+
+/// A type, then any of scale=, zero_point=, words= and relu: "int8,scale=0.5,relu". A value for each channel is
+/// "0.5:0.25" or "(0.5, 0.25)".
+Output parse_output(const std::string& text);
 
 }  // namespace tilewright::cli
