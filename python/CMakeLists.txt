@@ -33,6 +33,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/numpy_arrays.cpp
   extension/operand.cpp
   extension/options.cpp
+  extension/outputs.cpp
   extension/scalars.cpp
   extension/torch_tensors.cpp)
 tilewright_compile_options(_native)

@@ -21,6 +21,18 @@ namespace {
 // Work this small ends in microseconds, whereas getting the GIL back from a busy thread takes milliseconds.
 constexpr std::int64_t kMostBytesUnderGil = 4096;
 
+// Where a convolution has these among its inputs.
+constexpr std::size_t kWeight = 1;
+constexpr std::size_t kBias = 2;
+
+bool has_weight(const Operator& op) { return op.inputs.size() > kWeight && op.inputs[kWeight] == "weight"; }
+
+/// An operator that is told its results by a list returns a tuple, however short the list.
+bool returns_tuple(const Operator& op, std::size_t results) {
+  if (results > 1) return true;
+  return op.outputs.size() > 1 && std::ranges::count(op.options, OptionKind::outputs, &OptionInfo::kind) > 0;
+}
+
 std::span<PyObject* const> items_of(nb::handle tuple) {
   return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
 }
@@ -71,6 +83,13 @@ class Call {
     }
   }
 
+  /// The same plan, with this call's weight packed into it.
+  Plan with_constant_weight(const Plan& plan) const {
+    const Operand& weight = inputs_[kWeight];
+    const WithoutGil released;
+    return plan.with_constant_weight({static_cast<const void*>(weight.data), weight.desc});
+  }
+
   /// Checks the inputs against a plan that was made from other arrays.
   void check_inputs(const Plan& plan) const {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -89,10 +108,11 @@ class Call {
   void check_outs(std::span<const TensorDesc> results) const {
     if (out_object_.is_none()) return;
     const bool tuple = PyTuple_Check(out_object_.ptr());
-    if (tuple ? results.size() == 1 || items_of(out_object_).size() != results.size() : results.size() != 1) {
+    const bool wants_tuple = returns_tuple(op_, results.size());
+    if (tuple != wants_tuple || (tuple && items_of(out_object_).size() != results.size())) {
       const std::string given = tuple ? "a tuple of " + std::to_string(items_of(out_object_).size()) : "one array";
       const std::string wanted =
-          results.size() == 1 ? "one array" : "a tuple " + list_of(std::span(op_.outputs).first(results.size()));
+          wants_tuple ? "a tuple " + list_of(std::span(op_.outputs).first(results.size())) : "one array";
       fail(PyExc_TypeError, out_name(0), "is " + given + "; it must be " + wanted);
     }
     for (std::size_t i = 0; i < results.size(); ++i) check_out(outs_[i], out_name(i), results[i]);
@@ -144,7 +164,7 @@ class Call {
       views.emplace_back(result.data, desc);
       return std::move(result.array);
     };
-    if (results.size() == 1) return allocate_one(results.front());
+    if (!returns_tuple(op_, results.size())) return allocate_one(results.front());
     nb::list arrays;
     for (const TensorDesc& desc : results) arrays.append(allocate_one(desc));
     return nb::tuple(arrays);
@@ -170,26 +190,33 @@ class Call {
     return (a.library == Library::torch) == (b.library == Library::torch) && a.native_dtype.equal(b.native_dtype);
   }
 
-  /// Whether the call would do if all its inputs were float32, but for perhaps one, after the first, of indices.
+  /// Whether the call would do if all its inputs were float32, but for perhaps one, after the first, of indices; or
+  /// if they had the types of a quantised convolution, or of its sums.
   bool plans_with_usual_types(std::span<TensorDesc> descs, std::span<OptionValue> options) const {
     std::vector<TensorDesc*> inputs;
     for (TensorDesc& desc : descs) inputs.push_back(&desc);
     for (OptionValue& option : options) {
       if (auto* const desc = std::get_if<TensorDesc>(&option)) inputs.push_back(desc);
     }
-    for (std::size_t indices = 0; indices < inputs.size(); ++indices) {
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        *inputs[i] =
-            TensorDesc(i > 0 && i == indices ? DType::i64 : DType::f32, inputs[i]->shape, inputs[i]->strides);
-      }
+    const auto plans_with = [&](const auto& dtype_of) {
+      for (std::size_t i = 0; i < inputs.size(); ++i)
+        *inputs[i] = TensorDesc(dtype_of(i), inputs[i]->shape, inputs[i]->strides);
       try {
         op_.plan(descs, options);
         return true;
       } catch (const Error&) {
-        continue;
+        return false;
       }
+    };
+    for (std::size_t indices = 0; indices < inputs.size(); ++indices) {
+      if (plans_with([&](std::size_t i) { return i > 0 && i == indices ? DType::i64 : DType::f32; })) return true;
     }
-    return false;
+    // uint8 stays, lest a zero point that suits only int8 be blamed on the type.
+    const DType data = first_input().dtype == DType::u8 ? DType::u8 : DType::i8;
+    return plans_with([&](std::size_t i) { return i == kBias     ? DType::i32
+                                                  : i == kWeight ? DType::i8
+                                                                 : data; }) ||
+           plans_with([](std::size_t) { return DType::i32; });
   }
 
   /// After planning has failed, raises a better exception if the cause is `out` or an input's type: the library
@@ -245,24 +272,58 @@ std::span<std::byte> workspace_bytes_of(const Operand& workspace, const Plan& pl
   return {static_cast<std::byte*>(workspace.data), bytes};
 }
 
+/// The plan does not read it, so its strides do not matter.
+void check_constant_weight(nb::handle array, const TensorDesc& planned, Argument argument) {
+  const Operand weight = borrow(array, argument, Access::read);
+  if (weight.dtype == planned.dtype && weight.desc.shape == planned.shape) return;
+  fail(weight.dtype == planned.dtype ? PyExc_ValueError : PyExc_TypeError, argument,
+       "is " + dtype_name(weight) + " " + to_string(weight.desc.shape) + ", but the plan was made for " +
+           std::string(name_of(planned.dtype)) + " " + to_string(planned.shape));
+}
+
+bool wants_constant_weight(const PlanRequest& request, const Operator& op) {
+  const Argument argument{"plan", "constant_weight"};
+  const bool wanted = read_flag(request.constant_weight, argument);
+  if (!wanted || has_weight(op)) return wanted;
+  std::vector<std::string_view> names;
+  for (const Operator& other : operators()) {
+    if (has_weight(other)) names.push_back(other.name);
+  }
+  fail(PyExc_TypeError, argument, "is given for " + std::string(op.name) + "; it is only for " + list_of(names));
+}
+
 }  // namespace
 
-BoundPlan::BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan)
-    : op_(&op), input_names_(op, options), plan_(plan) {
+BoundPlan::BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan,
+                     std::optional<Constants> constants)
+    : op_(&op), input_names_(op, options), plan_(plan), constants_(std::move(constants)) {
   const auto found = std::ranges::find_if_not(plan_.outputs(), is_dense);
   if (found != plan_.outputs().end()) not_dense_ = &*found;
 }
 
 nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
                                  const nb::kwargs& named_inputs) const {
-  const nb::tuple arranged = input_names_.arrange(inputs, named_inputs);
+  const nb::object alone = constants_ ? input_names_.lone_input(inputs, named_inputs) : nb::object();
+  const nb::tuple arranged = alone ? nb::tuple() : input_names_.arrange(inputs, named_inputs);
   if (out.is_none() && not_dense_ != nullptr) {
     fail(PyExc_ValueError, {op_->name, "out"},
          "is missing; it is needed because the plan was made to write " + to_string(*not_dense_));
   }
+  const std::span<const std::string_view> names = input_names_.planned();
   const std::span<PyObject* const> arrays = items_of(arranged);
-  Call call(*op_, arrays.size());
-  for (std::size_t i = 0; i < arrays.size(); ++i) call.add_input(input_names_.planned()[i], arrays[i]);
+  Call call(*op_, names.size());
+  if (constants_ && alone) {
+    call.add_input(names.front(), alone);
+    if (constants_->bias) call.add_input(names[kBias], constants_->bias);
+  } else {
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      if (constants_ && i == kWeight) {
+        check_constant_weight(arrays[i], constants_->weight, {op_->name, names[i]});
+      } else {
+        call.add_input(names[i], arrays[i]);
+      }
+    }
+  }
   call.set_out(out);
   call.check_inputs(plan_);
   call.check_outs(plan_.outputs());
@@ -300,6 +361,7 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   const nb::handle strategy = items[items.size() - 2];
   nb::handle backend = items[items.size() - 1];
   const bool only_plan = !backend.is_none() && nb::isinstance<PlanRequest>(backend);
+  const bool constant_weight = only_plan && wants_constant_weight(nb::cast<const PlanRequest&>(backend), *op_);
   if (only_plan) backend = nb::cast<const PlanRequest&>(backend).backend;
 
   PlanOptions how;
@@ -327,7 +389,11 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   }
   const Plan plan = call.plan(options, how);
   call.check_outs(plan.outputs());
-  return only_plan ? nb::cast(BoundPlan(*op_, options, plan)) : call.run(plan, {});
+  if (!only_plan) return call.run(plan, {});
+  if (!constant_weight) return nb::cast(BoundPlan(*op_, options, plan));
+  BoundPlan::Constants constants{plan.inputs()[kWeight], {}};
+  if (plan.inputs().size() > kBias) constants.bias = nb::borrow(items[kBias]);
+  return nb::cast(BoundPlan(*op_, options, call.with_constant_weight(plan), std::move(constants)));
 }
 
 }  // namespace tilewright::python

@@ -15,12 +15,20 @@ namespace tilewright::python {
 /// through the operator's own Python function, with its defaults and its checks.
 struct PlanRequest {
   nb::object backend;
+  nb::object constant_weight;
 };
 
 /// tilewright.Plan.
 class BoundPlan {
  public:
-  BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan);
+  /// What a plan with a constant weight keeps of the call that it was made from.
+  struct Constants {
+    TensorDesc weight;
+    nb::object bias;  ///< Null if there was none.
+  };
+
+  BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan,
+            std::optional<Constants> constants = {});
 
   const Plan& plan() const { return plan_; }
   nb::object operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
@@ -30,6 +38,7 @@ class BoundPlan {
   const Operator* op_;
   InputNames input_names_;
   Plan plan_;
+  std::optional<Constants> constants_;
   /// An output of plan_ with gaps or reversed axes, if any has them: the results then cannot be allocated.
   const TensorDesc* not_dense_ = nullptr;
 };

@@ -21,6 +21,13 @@ InputNames::InputNames(const Operator& op, std::span<const OptionValue> options)
   }
 }
 
+nb::object InputNames::lone_input(const nb::tuple& positional, const nb::dict& named) const {
+  if (positional.size() + nb::len(named) != 1) return {};
+  if (positional.size() == 1) return positional[0];
+  const nb::str name = to_str(planned_.front());
+  return named.contains(name) ? nb::object(named[name]) : nb::object();
+}
+
 nb::tuple InputNames::arrange(const nb::tuple& positional, const nb::dict& named) const {
   bool has_gaps = false;
   for (const nb::handle value : positional) has_gaps = has_gaps || value.is_none();

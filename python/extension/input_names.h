@@ -21,6 +21,9 @@ class InputNames {
 
   std::span<const std::string_view> planned() const { return planned_; }
 
+  /// The first input, if the call has no other arguments; else null.
+  nb::object lone_input(const nb::tuple& positional, const nb::dict& named) const;
+
   /// A call's arguments as one array per planned input. They may come by name, and with None in the places of the
   /// optional inputs that the plan lacks, as they would for the operator's function.
   nb::tuple arrange(const nb::tuple& positional, const nb::dict& named) const;

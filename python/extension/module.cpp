@@ -9,6 +9,7 @@
 #include "errors.h"
 #include "numpy_arrays.h"
 #include "options.h"
+#include "outputs.h"
 #include "tilewright/threads.h"
 #include "tilewright/version.h"
 
@@ -30,13 +31,16 @@ nb::str describe(const BoundPlan& self) {
 }
 
 void bind_plan(nb::module_& module) {
-  nb::class_<BoundPlan>(module, "Plan", nb::is_final(),
-                        "An operator bound to dtypes, shapes and strides, with its strategy chosen.\n\n"
-                        "Made by tilewright.plan. It holds no array, and many threads may call it at once.")
+  nb::class_<BoundPlan>(
+      module, "Plan", nb::is_final(),
+      "An operator bound to dtypes, shapes and strides, with its strategy chosen.\n\n"
+      "Made by tilewright.plan. It holds no array unless its weight is constant, and many threads may\n"
+      "call it at once.")
       .def("__call__", &BoundPlan::operator(), nb::arg("inputs"), nb::arg("out") = nb::none(),
            nb::arg("workspace") = nb::none(), nb::arg("stream") = nb::none(), nb::arg("named_inputs"),
            "Runs on arrays laid out like those it was made from, and returns `out` or a new array.\n\n"
            "It takes the operator's arrays in order or by name, the optional ones only if plan() had them.\n"
+           "With a constant weight, the first array alone will do.\n"
            "`workspace` is a contiguous, writable array of at least `workspace_bytes`; without one, the thread's\n"
            "own scratch memory is used. `stream` is a device stream's handle, which the CPU ignores.")
       .def_prop_ro(
@@ -51,7 +55,8 @@ void bind_plan(nb::module_& module) {
           "The strategy, its tiling and why earlier strategies declined, as text for people.")
       .def("__repr__", &describe)
       .attr("__module__") = "tilewright";
-  nb::class_<PlanRequest>(module, "PlanRequest").def(nb::init<nb::object>(), nb::arg("backend").none());
+  nb::class_<PlanRequest>(module, "PlanRequest")
+      .def(nb::init<nb::object, nb::object>(), nb::arg("backend").none(), nb::arg("constant_weight").none());
 }
 
 void bind_operators(nb::module_& module) {
@@ -101,6 +106,7 @@ NB_MODULE(_native, module) {
   import_numpy();
   translate_library_errors();
   bind_array(module);
+  bind_output(module);
   bind_plan(module);
   bind_operators(module);
   bind_runtime(module);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "numpy_arrays.h"
+#include "outputs.h"
 #include "scalars.h"
 #include "torch_tensors.h"
 
@@ -126,17 +127,6 @@ Padding read_padding(nb::handle value, Argument argument) {
   return Padding(std::move(margins));
 }
 
-/// Not any object's truth: a misplaced argument or the string "false" would pass for True.
-bool read_flag(nb::handle value, Argument argument) {
-  if (PyBool_Check(value.ptr()) || is_numpy_bool(value)) return PyObject_IsTrue(value.ptr()) == 1;
-  const std::optional<std::int64_t> integer = try_integer(value, argument);
-  if (integer != 0 && integer != 1) {
-    fail(integer ? PyExc_ValueError : PyExc_TypeError, argument,
-         "is " + quote(value) + "; it must be True or False");
-  }
-  return integer == 1;
-}
-
 [[noreturn]] void refuse_dtype(PyObject* exception, nb::handle value, Argument argument) {
   std::string names;
   for (const DType dtype : numeric_dtypes()) names += (names.empty() ? "" : ", ") + std::string(name_of(dtype));
@@ -149,6 +139,16 @@ std::int64_t read_integer(nb::handle value, Argument argument) {
   const std::optional<std::int64_t> integer = try_integer(value, argument);
   if (!integer) fail(PyExc_TypeError, argument, "is " + quote(value) + "; it must be an integer");
   return *integer;
+}
+
+bool read_flag(nb::handle value, Argument argument) {
+  if (PyBool_Check(value.ptr()) || is_numpy_bool(value)) return PyObject_IsTrue(value.ptr()) == 1;
+  const std::optional<std::int64_t> integer = try_integer(value, argument);
+  if (integer != 0 && integer != 1) {
+    fail(integer ? PyExc_ValueError : PyExc_TypeError, argument,
+         "is " + quote(value) + "; it must be True or False");
+  }
+  return integer == 1;
 }
 
 std::string_view read_word(nb::handle value, Argument argument) {
@@ -185,6 +185,7 @@ OptionValue read_option(nb::handle value, OptionKind kind, Argument argument) {
     case OptionKind::scalar: return read_real(value, argument);
     case OptionKind::margins: return read_margins(value, argument);
     case OptionKind::padding: return read_padding(value, argument);
+    case OptionKind::outputs: return read_outputs(value, argument);
     case OptionKind::tensor: break;
   }
   fail(PyExc_NotImplementedError, argument, "is of a kind that the Python package cannot read");

@@ -12,6 +12,9 @@ namespace tilewright::python {
 
 std::int64_t read_integer(nb::handle value, Argument argument);
 
+/// Not any object's truth: a misplaced argument or the string "false" would pass for True.
+bool read_flag(nb::handle value, Argument argument);
+
 /// The text lives as long as `value`.
 std::string_view read_word(nb::handle value, Argument argument);
 

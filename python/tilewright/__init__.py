@@ -15,12 +15,14 @@ from tilewright import _native
 from tilewright._activation import activate
 from tilewright._broadcast import broadcast_to, expand
 from tilewright._cast import cast, view_as
+from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
 from tilewright._group_norm import group_norm, group_norm_grad
 from tilewright._max_pool import max_pool, max_pool_grad, max_pool_grad_with_argmax
-from tilewright._native import Array, Plan
+from tilewright._native import Array, Output, Plan
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
 from tilewright._plan import plan
+from tilewright._quantize import quantize
 from tilewright._reduce import lp_norm, lp_norm_grad, sum
 from tilewright._runtime import backends, get_num_threads, set_num_threads
 from tilewright._softmax import log_softmax, log_softmax_grad, softmax, softmax_grad
@@ -30,12 +32,17 @@ __version__: str = _native.version
 
 __all__ = [
     "Array",
+    "Output",
     "Plan",
     "__version__",
     "activate",
     "backends",
     "broadcast_to",
     "cast",
+    "conv",
+    "conv_input_grad",
+    "conv_transpose",
+    "conv_weight_grad",
     "expand",
     "from_packed",
     "get_num_threads",
@@ -51,6 +58,8 @@ __all__ = [
     "pad",
     "pad_grad",
     "plan",
+    "quantize",
+    "quantized_conv_transpose",
     "set_num_threads",
     "softmax",
     "softmax_grad",

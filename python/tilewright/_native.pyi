@@ -1,9 +1,9 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, final
 
 from numpy.typing import NDArray
 
-from tilewright._types import ArrayLike, DTypeLike, Result
+from tilewright._types import ArrayLike, DTypeLike, Integers, Real, Result
 
 version: str
 
@@ -25,6 +25,26 @@ class Array:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]: ...
 
 @final
+class Output:
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        scale: Real | Sequence[Real] | ArrayLike = 1.0,
+        zero_point: Integers | ArrayLike = 0,
+        relu: bool = False,
+    ) -> None: ...
+    @staticmethod
+    def from_scale_words(dtype: DTypeLike, words: Integers | ArrayLike, relu: bool = False) -> Output: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def scale(self) -> float | tuple[float, ...]: ...
+    @property
+    def zero_point(self) -> int | tuple[int, ...]: ...
+    @property
+    def relu(self) -> bool: ...
+
+@final
 class Plan:
     def __call__(
         self,
@@ -43,7 +63,7 @@ class Plan:
     def explain(self) -> str: ...
 
 class PlanRequest:
-    def __init__(self, backend: object) -> None: ...
+    def __init__(self, backend: object, constant_weight: object) -> None: ...
 
 # The function takes the inputs and options in the catalog's order, then out, strategy and backend. None leaves out
 # optional inputs and the options that are named here, and is an error for the others. The scalar option `element`
