@@ -247,6 +247,89 @@ TEST(CpuGroupNorm, SquaresNeitherOverflowNorUnderflow) {
   expect_normalised(DType::f32, {3e38, 3e38, 3e38, -3e38}, 1e-5, {third, third, third, -3 * third});
 }
 
+TEST(CpuGroupNorm, EpsMayBeBeyondTheRangeOfTheSums) {
+  for (const double eps : {3e38, 1e60}) {
+    const double y = 9e18 / std::sqrt(81e36 + eps);
+    expect_normalised(DType::f32, {9e18, -9e18, 9e18, -9e18}, eps, {y, -y, y, -y});
+  }
+  const double y = 1 / std::sqrt(1 + 1.7e308 / 36e306);
+  expect_normalised(DType::f64, {6e153, -6e153, 6e153, -6e153}, 1.7e308, {y, -y, y, -y});
+  for (const double eps : {1e-50, 1e-300}) {
+    for (const double value : {0.0, 0.1, 7.0, 3e38})
+      expect_normalised(DType::f32, Values(4, value), eps, Values(4, 0));
+  }
+}
+
+Values alternating(std::int64_t count, double size) {
+  Values values(count, size);
+  for (std::int64_t i = 1; i < count; i += 2) values[i] = -size;
+  return values;
+}
+
+/// Of one group whose mean is 0.
+OperatorCall gradient_of(const Norm& norm, const Values& grad, double rstd) {
+  return norm.call(
+      [](Descs in, const auto& weight, const auto& bias, const PlanOptions& how) {
+        return plan_group_norm_grad(in[0], in[1], in[2], in[3], weight, bias, {1}, how);
+      },
+      [&](OperatorCall& made) {
+        made.with(norm.x, grad).with(DType::f32, {1, 1}, {0}).with(DType::f32, {1, 1}, {rstd});
+      });
+}
+
+TEST(CpuGroupNorm, RstdTimesTheWeightNeedNotFitTheType) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for (const auto& [size, weight, grad] : {std::array{1e-3, 1e37, 1e-10}, {1e17, 1e-28, 1e20}}) {
+    Norm norm{{DType::f32, {1, 2, 20}}, alternating(40, size), {1}};
+    norm.weight = TensorDesc(DType::f32, {2});
+    norm.weights = {weight, weight};
+    const double rstd = 1 / std::sqrt(size * size + 1e-5);
+    const Values y = alternating(40, size * rstd * weight);
+    norm.forward().sweep(
+        sweep, [&](const Results& results, const Plan&) { expect_accurate(results[0], y, y[0], DType::f32); });
+
+    Values grads(40, grad);
+    std::fill_n(grads.begin(), 20, -grad);
+    Values dx = grads;
+    for (double& value : dx) value *= weight * rstd;
+    gradient_of(norm, grads, rstd).sweep(sweep, [&](const Results& results, const Plan&) {
+      expect_accurate(results[0], dx, dx.back(), DType::f32);
+    });
+  }
+}
+
+TEST(CpuGroupNorm, TheGradientsSumOverAGroupNeedNotFitTheType) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  constexpr std::int64_t kSize = 16384;
+  for (const std::int64_t positions : {4, 256}) {
+    const Norm norm{{DType::f32, {1, kSize / positions, positions}}, alternating(kSize, 1), {1}};
+    gradient_of(norm, Values(kSize, 1e35), 1).sweep(sweep, [&](const Results& results, const Plan&) {
+      expect_accurate(results[0], Values(kSize, 0), 1e35, DType::f32);
+    });
+  }
+}
+
+TEST(CpuGroupNorm, WeightsAreRepeatedOnlyForManyImagesAndWithinTheCache) {
+  const auto plan_for = [](const Dims& shape) {
+    const TensorDesc x(DType::bf16, shape);
+    const TensorDesc stats(DType::f32, {shape[0], 32});
+    return plan_group_norm_grad(x, x, stats, stats, {}, {}, {32}, {.target = named_target("avx2")});
+  };
+  EXPECT_EQ(plan_for({32, 512, 3, 3}).strategy(), "small_planes");
+  EXPECT_EQ(plan_for({1, 512}).strategy(), "small_planes");
+  EXPECT_NE(plan_for({1, 512, 2, 2}).strategy(), "small_planes");
+  EXPECT_NE(plan_for({32, 512, 4, 4}).strategy(), "small_planes");
+  EXPECT_NE(plan_for({32, 65536, 2, 3}).strategy(), "small_planes");
+}
+
+TEST(CpuGroupNorm, RefusesMoreChannelsThanAWorkspaceCouldHold) {
+  const TensorDesc x(DType::f16, {1, std::int64_t{1} << 59}, {0, 0});
+  const TensorDesc stats(DType::f32, {1, 1});
+  EXPECT_TRUE(fails_with([&] { plan_group_norm(x, {}, {}, {1}); }, {"group_norm:", "channels"}));
+  EXPECT_TRUE(
+      fails_with([&] { plan_group_norm_grad(x, x, stats, stats, {}, {}, {1}); }, {"group_norm_grad:", "channels"}));
+}
+
 TEST(CpuGroupNorm, AConstantGroupGivesExactlyItsBias) {
   StrategySweep sweep(Coverage::those_that_apply);
   for (const double value : {0.0, 0.1, -7e-5, 12345.678, 3e38, 1e-42}) {

@@ -69,8 +69,10 @@ class GroupNormGrad final : public LineKernel {
         post(ledger, wave, totals);
       }
       for (std::size_t which = 0; which < gradients_.size(); ++which) {
-        statistics_.add_up(totals[which], nullptr, totals[2 + which], channels_, cells_per_channel_);
-        gradients_[which].write(totals[2 + which], {0, channels_}, launch.output(1 + which));
+        // The errors are no longer needed, so their array takes the channels' totals.
+        std::byte* const per_channel = totals[2 + which];
+        statistics_.add_up(totals[which], per_channel, channels_, cells_per_channel_);
+        gradients_[which].write(per_channel, {0, channels_}, launch.output(1 + which));
       }
     });
   }
@@ -88,7 +90,7 @@ class GroupNormGrad final : public LineKernel {
     const Range groups{batch.lines().first / lines_per_group_, batch.lines().count / lines_per_group_};
     const Arrays arrays = batch.arrays();
     mean_.read(launch.input(2), groups, arrays[Backward::kHalfMean]);
-    rstd_.read(launch.input(3), groups, arrays[Backward::kGain]);
+    rstd_.read(launch.input(3), groups, arrays[Backward::kRstd]);
     statistics_.start_gradient(arrays, groups.count);
   }
 
@@ -100,7 +102,6 @@ class GroupNormGrad final : public LineKernel {
     }
     const Factors factors{slope_, groups, parameters, groups_, cell_sums};
     batch.reduce(kernels_.sums, factors, groups.from_array(Backward::kSlope));
-    statistics_.conclude_gradient(groups, batch.lines().count, size_);
     batch.map(kernels_.results, factors);
   }
 
@@ -112,17 +113,18 @@ class GroupNormGrad final : public LineKernel {
     const auto spread = [&](std::size_t array) {
       statistics_.spread(groups[array], channels[array], count, lines_per_group_);
     };
-    for (const std::size_t array : {Backward::kHalfMean, Backward::kTwiceRstd}) spread(array);
+    for (const std::size_t array : {Backward::kHalfMean, Backward::kTwiceRstd, Backward::kRstd}) spread(array);
     parameters_.deal(parameters, lines, channels.from_array(Backward::kWeight));
     batch.reduce(kernels_.sums, {slope_, channels}, channels.from_array(Backward::kSlope));
     ledger = ledger.from_byte((lines.first - engine().first_line(first_batch)) * sum_bytes_);
     for (const std::size_t array : {Backward::kSlope, Backward::kOffset}) {
       std::memcpy(ledger[array - Backward::kSlope], channels[array], lines.count * sum_bytes_);
-      statistics_.add_up(channels[array], channels[Backward::kWeight], groups[array], count, lines_per_group_);
     }
-    statistics_.conclude_gradient(groups, count, size_);
-    for (const std::size_t array : {Backward::kSlope, Backward::kOffset}) spread(array);
-    statistics_.weigh_gradient(channels, lines.count);
+    statistics_.share_sums(channels, lines.count, size_);
+    for (const std::size_t array : {Backward::kSlope, Backward::kOffset}) {
+      statistics_.add_up(channels[array], groups[array], count, lines_per_group_);
+      spread(array);
+    }
     batch.map(kernels_.results, {slope_, channels});
   }
 

@@ -12,7 +12,6 @@ class GroupNorm final : public LineKernel {
       : LineKernel(lines.job, lines.tiling, target),
         lines_are_(lines.are),
         sums_(sum_dtype(problem.dtype)),
-
         statistics_(kernels_for<GroupNormKernels>(target).statistics(sums_)),
         parameters_(problem, lines.are, target),
         groups_(problem.groups.length),
@@ -35,22 +34,19 @@ class GroupNorm final : public LineKernel {
     engine().run(launch, tensors, {0, engine().batches()}, [&](const LineEngine::Batch& batch) {
       const Range groups{batch.lines().first / lines_per_group_, batch.lines().count / lines_per_group_};
       const Centred centred = measure(batch, groups.count);
-      const Mapper results = (centred == Centred::yes ? centred_ : plain_).results;
       for (std::size_t which = 0; which < stats_.size(); ++which) {
         stats_[which].write(batch.arrays()[Forward::kMean + which], groups, launch.output(1 + which));
       }
-      if (lines_are_ == LinesAre::groups) return batch.map(results, {slope_, batch.arrays(), parameters, groups_});
-      const Arrays channels = spread(batch, groups.count,
-                                     centred == Centred::yes ? Forward::kScale : Forward::kGain, Forward::kFactors);
-      parameters_.deal(parameters, batch.lines(), channels.from_array(Forward::kWeight));
-      statistics_.apply_weights(channels, batch.lines().count);
-      batch.map(results, {slope_, channels});
+      if (lines_are_ == LinesAre::channels) return map_channels(batch, groups.count, centred, parameters);
+      batch.map(kernels(centred).results, {slope_, batch.arrays(), parameters, groups_});
     });
   }
 
   int64_t workspace_bytes() const override { return engine().workspace_bytes() + parameters_.workspace_bytes(); }
 
  private:
+  const GroupKernels& kernels(Centred centred) const { return centred == Centred::yes ? centred_ : plain_; }
+
   /// Copies some of the groups' arrays to their channels' arrays, and returns those.
   Arrays spread(const LineEngine::Batch& batch, int64_t groups, std::size_t first, std::size_t end) const {
     const Arrays channels = batch.arrays().from_array(Forward::kArrays);
@@ -61,7 +57,7 @@ class GroupNorm final : public LineKernel {
   }
 
   void sum(const LineEngine::Batch& batch, int64_t count, Centred centred) const {
-    const Reducer& sums = (centred == Centred::yes ? centred_ : plain_).sums;
+    const Reducer& sums = kernels(centred).sums;
     const Arrays groups = batch.arrays();
     if (lines_per_group_ == 1 || engine().can_join()) {
       return batch.reduce(sums, {0, groups}, groups.from_array(Forward::kSum), lines_per_group_);
@@ -70,7 +66,7 @@ class GroupNorm final : public LineKernel {
         spread(batch, count, centred == Centred::yes ? Forward::kScale : Forward::kSum, Forward::kSum);
     batch.reduce(sums, {0, channels}, channels.from_array(Forward::kSum));
     for (const std::size_t array : {Forward::kSum, Forward::kSquares}) {
-      statistics_.add_up(channels[array], nullptr, groups[array], count, lines_per_group_);
+      statistics_.add_up(channels[array], groups[array], count, lines_per_group_);
     }
   }
 
@@ -87,6 +83,14 @@ class GroupNorm final : public LineKernel {
       sum(batch, count, Centred::yes);
     statistics_.conclude(groups, count, size_, eps_);
     return refinements > 0 ? Centred::yes : Centred::no;
+  }
+
+  void map_channels(const LineEngine::Batch& batch, int64_t count, Centred centred, Arrays parameters) const {
+    const Arrays channels = spread(batch, count, Forward::kGain, Forward::kFactors);
+    parameters_.deal(parameters, batch.lines(), channels.from_array(Forward::kWeight));
+    if (statistics_.apply_weights(channels, batch.lines().count)) centred = Centred::yes;
+    if (centred == Centred::yes) spread(batch, count, Forward::kScale, Forward::kGain);
+    batch.map(kernels(centred).results, {slope_, channels});
   }
 
   LinesAre lines_are_;

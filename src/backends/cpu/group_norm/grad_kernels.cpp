@@ -17,8 +17,10 @@ struct Gradient : LineFormula<Stored> {
   static constexpr std::size_t kTotals = 2;
   static constexpr bool kLight = kind == Activation::Kind::none && !kPerCell;
   Activator<kind, T> activate;
+  V per_cell;
 
-  TILEWRIGHT_INLINE explicit Gradient(const LineTile& tile) : activate(tile.factors.constant) {}
+  TILEWRIGHT_INLINE explicit Gradient(const LineTile& tile)
+      : activate(tile.factors.constant), per_cell(splat(1 / static_cast<T>(tile.line_cells))) {}
 
   struct Cell {
     V normalised;
@@ -39,7 +41,8 @@ struct Gradient : LineFormula<Stored> {
     if constexpr (kPerCell) {
       cells.add_to_cell_sum(0, grad * normalised);
       cells.add_to_cell_sum(1, grad);
-      grad = grad * weight;
+      // Means fit the type where sums may not.
+      grad = grad * per_cell * weight;
     }
     totals[0] = hn::MulAdd(grad, normalised, totals[0]);
     totals[1] = totals[1] + grad;
@@ -48,7 +51,7 @@ struct Gradient : LineFormula<Stored> {
   TILEWRIGHT_INLINE V map(const auto& cells) const {
     const auto [normalised, weight, grad] = read(cells);
     const V shared = hn::MulAdd(normalised, cells.factor(Backward::kSlope), cells.factor(Backward::kOffset));
-    return hn::MulAdd(kPerCell ? grad * weight : grad, cells.factor(Backward::kGain), shared);
+    return hn::MulSub(grad, weight, shared) * cells.factor(Backward::kRstd);
   }
 };
 

@@ -31,8 +31,9 @@ struct Moments : LineFormula<Stored> {
 
 template <class Stored, Activation::Kind kind, LinesAre lines, Centred centred>
 struct Normalise : LineFormula<Stored> {
-  static constexpr std::size_t kFactors = Forward::kFactors;
   static constexpr bool kPerCell = lines == LinesAre::groups;
+  static constexpr bool kWeighs = !kPerCell && centred == Centred::yes;
+  static constexpr std::size_t kFactors = kWeighs ? Forward::kArrays : Forward::kFactors;
   static constexpr bool kLight = kind != Activation::Kind::silu;
   Activator<kind, Wide<Stored>> activate;
 
@@ -41,6 +42,7 @@ struct Normalise : LineFormula<Stored> {
   TILEWRIGHT_INLINE auto map(const auto& cells) const {
     auto y = hn::MulAdd(deviation<centred>(cells), cells.factor(Forward::kGain), cells.factor(Forward::kOffset));
     if constexpr (kPerCell) y = hn::MulAdd(y, cells.cell_factor(0), cells.cell_factor(1));
+    if constexpr (kWeighs) y = hn::MulAdd(y, cells.factor(Forward::kWeight), cells.factor(Forward::kBias));
     return activate(y);
   }
 };

@@ -30,12 +30,12 @@ struct Forward {
 };
 
 /// The arrays of the gradient. The normalised x is (x / 2 - mean / 2) * 2 rstd, which cannot overflow, and
-/// dx = grad * gain + normalised * slope + offset.
+/// dx = (grad * weight - normalised * slope - offset) * rstd.
 struct Backward {
   static constexpr std::size_t kHalfMean = 0;
   static constexpr std::size_t kTwiceRstd = 1;
-  static constexpr std::size_t kGain = 2;  ///< rstd, and for a channel times its weight.
-  // At first the sums of weight * grad * normalised and of weight * grad.
+  static constexpr std::size_t kRstd = 2;
+  // A group's means of weight * grad * normalised and of weight * grad.
   static constexpr std::size_t kSlope = 3;
   static constexpr std::size_t kOffset = 4;
   // Of a channel.
@@ -50,18 +50,18 @@ struct StatisticsKernels {
   bool (*refine)(Arrays groups, int64_t count, int64_t size, double eps);
   /// From the sums to the gain, the offset, the mean and rstd.
   void (*conclude)(Arrays groups, int64_t count, int64_t size, double eps);
-  /// Takes the weight and the bias into the gain and the offset.
-  void (*apply_weights)(Arrays channels, int64_t count);
-  /// From the mean and rstd, which are in the arrays kHalfMean and kGain, to what normalises x.
+  /// Takes the weight and the bias into the gain and the offset, and leaves 1 and 0 in their place. It spares a
+  /// channel whose gain or offset would leave the type's range, and says whether there is one.
+  bool (*apply_weights)(Arrays channels, int64_t count);
+  /// From the mean and rstd, which are in the arrays kHalfMean and kRstd, to what normalises x.
   void (*start_gradient)(Arrays groups, int64_t count);
-  /// From the sums to the slope and the offset.
-  void (*conclude_gradient)(Arrays groups, int64_t count, int64_t size);
-  /// Gives each channel its gain.
-  void (*weigh_gradient)(Arrays channels, int64_t count);
+  /// From each channel's sums to its shares of the slope and the offset. Unlike the sums, those can be added up
+  /// without overflowing.
+  void (*share_sums)(Arrays channels, int64_t count, int64_t size);
   /// Repeats each of `count` entries `times` times.
   void (*spread)(const std::byte* from, std::byte* to, int64_t count, int64_t times);
-  /// The reverse: adds up each `times` entries, multiplied by their weights if there are any.
-  void (*add_up)(const std::byte* from, const std::byte* weights, std::byte* to, int64_t count, int64_t times);
+  /// The reverse: adds up each `times` entries.
+  void (*add_up)(const std::byte* from, std::byte* to, int64_t count, int64_t times);
 };
 
 /// The constant is the activation's slope.
@@ -70,7 +70,8 @@ struct GroupKernels {
   Mapper results = nullptr;
 };
 
-/// Whether any group needs a scale or a shift. Those that do not get the same bits either way.
+/// Whether any group needs a scale or a shift, or any channel its weight apart from its gain. Those that do not get
+/// the same bits either way.
 enum class Centred : bool { no, yes };
 
 struct GroupNormKernels {
@@ -81,7 +82,7 @@ struct GroupNormKernels {
   static const GroupNormKernels& compiled();
 };
 
-/// If lines are groups, the sums are weighted, and the unweighted terms are also added to the cells' sums.
+/// If lines are groups, the totals are the slope and the offset, and the plain terms are added to the cells' sums.
 struct GroupNormGradKernels {
   GroupKernels (*find)(DType, Activation::Kind, LinesAre, LinesAs);
 

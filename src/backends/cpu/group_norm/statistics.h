@@ -11,7 +11,7 @@ template <class T>
 class GroupStatistics {
  public:
   static constexpr StatisticsKernels table() {
-    return {refine, conclude, apply_weights, start_gradient, conclude_gradient, weigh_gradient, spread, add_up};
+    return {refine, conclude, apply_weights, start_gradient, share_sums, spread, add_up};
   }
 
  private:
@@ -58,8 +58,19 @@ class GroupStatistics {
     });
   }
 
+  /// 1 / sqrt(variance + root^2), even if that sum is out of range.
+  static TILEWRIGHT_INLINE V inverse_deviation(V variance, V root) {
+    const V sum = hn::MulAdd(root, root, variance);
+    const V scale = hn::IfThenElse(sum == splat(kInfinity<T>), splat(kDown),
+                                   hn::IfThenElse(sum < splat(kTiny), splat(kUp), splat<T>(1)));
+    return scale / hn::Sqrt(hn::MulAdd(root * scale, root * scale, variance * scale * scale));
+  }
+
   static void conclude(Arrays groups, int64_t count, int64_t size, double eps) {
-    const auto scaled_eps = [&](T scale) { return splat(static_cast<T>(eps * scale * scale)); };
+    const double root_of_eps = hn::GetLane(hn::Sqrt(splat(eps)));
+    const auto scaled_root = [&](T scale) { return splat(static_cast<T>(root_of_eps * scale)); };
+    // However small a positive eps is, a constant group gives its bias.
+    const V most_gain = splat(eps > 0 ? std::numeric_limits<T>::max() : kInfinity<T>);
     for_each_entry<T>(groups, count, [&](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
       const V one = splat<T>(1);
       const Moments found = moments(at, size);
@@ -68,44 +79,52 @@ class GroupStatistics {
       // A constant group has only eps left, which scaling down would lose.
       const auto unscale = hn::And(at.get(Forward::kScale) < one, variance == splat<T>(0));
       const V scale = hn::IfThenElse(unscale, one, at.get(Forward::kScale));
-      const V added = hn::IfThenElse(scale < one, scaled_eps(kDown),
-                                     hn::IfThenElse(scale > one, scaled_eps(kUp), scaled_eps(1)));
-      const V gain = one / hn::Sqrt(variance + added);
+      const V root = hn::IfThenElse(scale < one, scaled_root(kDown),
+                                    hn::IfThenElse(scale > one, scaled_root(kUp), scaled_root(1)));
+      const V inverse = inverse_deviation(variance, root);
+      const V gain = hn::IfThenElse(inverse > most_gain, most_gain, inverse);
       at.set(Forward::kScale, scale);
       at.set(Forward::kShift, hn::IfThenElse(unscale, mean, at.get(Forward::kShift)));
       at.set(Forward::kGain, gain);
       at.set(Forward::kOffset, hn::Neg(found.mean * gain));
       at.set(Forward::kMean, mean);
-      at.set(Forward::kRstd, gain * scale);
+      at.set(Forward::kRstd, inverse * scale);
     });
   }
 
-  static void apply_weights(Arrays channels, int64_t count) {
-    for_each_entry<T>(channels, count, [](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
+  static bool apply_weights(Arrays channels, int64_t count) {
+    return any_entry<T>(channels, count, [](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
       const V weight = at.get(Forward::kWeight);
-      at.set(Forward::kGain, at.get(Forward::kGain) * weight);
-      at.set(Forward::kOffset, hn::MulAdd(at.get(Forward::kOffset), weight, at.get(Forward::kBias)));
+      const V gain = at.get(Forward::kGain) * weight;
+      const V offset = hn::MulAdd(at.get(Forward::kOffset), weight, at.get(Forward::kBias));
+      const auto overflows = hn::Or(hn::Abs(gain) == splat(kInfinity<T>), hn::Abs(offset) == splat(kInfinity<T>));
+      const auto underflows =
+          hn::AndNot(weight == splat<T>(0), hn::Abs(gain) < splat(std::numeric_limits<T>::min()));
+      const auto apart = hn::Or(overflows, underflows);
+      const auto fold = [&](std::size_t array, V folded) TILEWRIGHT_INLINE_LAMBDA {
+        at.set(array, hn::IfThenElse(apart, at.get(array), folded));
+      };
+      fold(Forward::kGain, gain);
+      fold(Forward::kOffset, offset);
+      fold(Forward::kWeight, splat<T>(1));
+      // Adding a positive zero would change a negative one.
+      fold(Forward::kBias, splat<T>(-0.0));
+      return apart;
     });
   }
 
   static void start_gradient(Arrays groups, int64_t count) {
     for_each_entry<T>(groups, count, [](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
       at.set(Backward::kHalfMean, at.get(Backward::kHalfMean) * splat<T>(0.5));
-      at.set(Backward::kTwiceRstd, at.get(Backward::kGain) * splat<T>(2));
+      at.set(Backward::kTwiceRstd, at.get(Backward::kRstd) * splat<T>(2));
     });
   }
 
-  static void conclude_gradient(Arrays groups, int64_t count, int64_t size) {
-    const V per_element = splat(static_cast<T>(-1 / static_cast<double>(size)));
-    for_each_entry<T>(groups, count, [&](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
+  static void share_sums(Arrays channels, int64_t count, int64_t size) {
+    const V per_element = splat(static_cast<T>(1 / static_cast<double>(size)));
+    for_each_entry<T>(channels, count, [&](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
       for (const std::size_t array : {Backward::kSlope, Backward::kOffset})
-        at.set(array, at.get(array) * per_element * at.get(Backward::kGain));
-    });
-  }
-
-  static void weigh_gradient(Arrays channels, int64_t count) {
-    for_each_entry<T>(channels, count, [](Entries<T> at) TILEWRIGHT_INLINE_LAMBDA {
-      at.set(Backward::kGain, at.get(Backward::kTwiceRstd) * splat<T>(0.5) * at.get(Backward::kWeight));
+        at.set(array, at.get(array) * per_element * at.get(Backward::kWeight));
     });
   }
 
@@ -119,19 +138,14 @@ class GroupStatistics {
     }
   }
 
-  static void add_up(const std::byte* from, const std::byte* weights, std::byte* to, int64_t count, int64_t times) {
-    const auto term = [&](int64_t index) TILEWRIGHT_INLINE_LAMBDA {
-      const V value = load(reinterpret_cast<const T*>(from) + index);
-      return weights != nullptr ? value * load(reinterpret_cast<const T*>(weights) + index) : value;
-    };
+  static void add_up(const std::byte* from, std::byte* to, int64_t count, int64_t times) {
+    if (times == 1) return copy_bytes(from, to, count * kSize<T>);
+    const auto* const terms = reinterpret_cast<const T*>(from);
     auto* const sums = reinterpret_cast<T*>(to);
-    if (times == 1) {
-      for (int64_t i = 0; i < count; i += kLanes<T>) store(term(i), sums + i);
-      return;
-    }
     for (int64_t entry = 0; entry < count; ++entry) {
       sums[entry] = hn::GetLane(sum_of_vectors<T, LaneOrder::natural>(
-          times, [&](int, int64_t index, auto) TILEWRIGHT_INLINE_LAMBDA { return term(entry * times + index); }));
+          times,
+          [&](int, int64_t index, auto) TILEWRIGHT_INLINE_LAMBDA { return load(terms + entry * times + index); }));
     }
   }
 };

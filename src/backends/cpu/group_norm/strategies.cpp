@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <type_traits>
 
 #include "backends/cpu/group_norm/drivers.h"
 #include "backends/cpu/lines/lists.h"
+#include "backends/cpu/streaming.h"
+#include "core/fail.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -12,6 +15,18 @@ namespace {
 constexpr Verdict kNeedsElements = Verdict::cannot("x is empty");
 
 bool is_empty(const Groups& problem) { return problem.images.length == 0 || problem.size() == 0; }
+
+/// The workspace has arrays with an entry per channel. Refusing more channels than any memory could hold those for
+/// keeps its size within int64.
+template <class Problem>
+std::unique_ptr<Kernel> build_checked(const Problem& problem, const GroupLines& lines, const Target& target) {
+  constexpr int64_t kMostChannels = int64_t{1} << 40;
+  if (problem.all_channels() > kMostChannels) {
+    fail(std::is_same_v<Problem, GroupNormProblem> ? "group_norm" : "group_norm_grad", "x has ",
+         problem.all_channels(), " channels, but there is workspace for at most ", kMostChannels);
+  }
+  return build_driver(problem, lines, target);
+}
 
 // empty: only the small outputs have elements, and they are what PyTorch gives.
 
@@ -45,25 +60,29 @@ LineJob job_of_groups(const Problem& problem) {
 
 template <class Problem>
 Verdict consider_small_planes(const Problem& problem, const Target& target) {
-  // The repeated weights must remain a small multiple of the weights.
+  // Only a forced plan repeats the weights this often. One that is chosen repeats them only if they stay in cache.
   constexpr int64_t kMostPositions = 64;
-  // From this many vectors on, a channel's own row costs less than loading a weight for each cell.
-  const int64_t kLongRowVectors = 4;
+  // With fewer images, repeating the weights and adding up their gradients costs more than short rows do.
+  constexpr int64_t kEnoughImages = 4;
   if (is_empty(problem)) return kNeedsElements;
   const int64_t positions = volume(problem.positions);
   if (positions > kMostPositions) return Verdict::cannot("the planes are large");
   const LineJob job = job_of_groups(problem);
-  if (positions >= kLongRowVectors * job.lanes(target)) return Verdict::passes("a plane fills several vectors");
-  if (positions > 1 && problem.channels.stride[kIn] == job.element_bytes() &&
-      problem.all_channels() >= job.lanes(target)) {
+  if (positions == 1) return Verdict::takes();
+  // From here on, a channel's own row costs less than loading a weight for each cell, at any vector width.
+  const int64_t plane_bytes = positions * size_of(sum_dtype(problem.dtype));
+  if (plane_bytes >= kLineBytes) return Verdict::passes("a plane is worth a row of its own");
+  if (problem.channels.stride[kIn] == job.element_bytes() && problem.all_channels() >= job.lanes(target))
     return Verdict::passes("the channels are adjacent");
-  }
+  if (problem.images.length < kEnoughImages) return Verdict::passes("too few images share the repeated weights");
+  if (problem.all_channels() > target.l2_bytes / 2 / plane_bytes)
+    return Verdict::passes("the repeated weights and biases would exceed the cache");
   return Verdict::takes();
 }
 
 std::unique_ptr<Kernel> build_small_planes(const GroupNormProblem& problem, const Target& target) {
   const LineJob job = job_of_groups(problem);
-  return build_driver(problem, {LinesAre::groups, job, cut_and_share(job, LinesAs::rows, target)}, target);
+  return build_checked(problem, {LinesAre::groups, job, cut_and_share(job, LinesAs::rows, target)}, target);
 }
 
 std::unique_ptr<Kernel> build_small_planes(const GroupNormGradProblem& problem, const Target& target) {
@@ -73,7 +92,7 @@ std::unique_ptr<Kernel> build_small_planes(const GroupNormGradProblem& problem, 
   one_core.cores = 1;
   LineTiling tiling = cut_lines(job, LinesAs::rows, one_core);
   tiling.lines = std::min(tiling.lines, kImagesInChain * job.unit);
-  return build_driver(problem, {LinesAre::groups, job, tiling}, target);
+  return build_checked(problem, {LinesAre::groups, job, tiling}, target);
 }
 
 // planes and channels: a channel is a row or a column. A thread takes whole groups, and reads them again from its
@@ -104,7 +123,7 @@ template <LinesAs as, bool splits, class Problem>
 std::unique_ptr<Kernel> build_channels(const Problem& problem, const Target& target) {
   GroupLines lines = lines_of_channels(problem, as, target);
   if (splits) lines.tiling = split(lines.job, lines.tiling, target);
-  return build_driver(problem, lines, target);
+  return build_checked(problem, lines, target);
 }
 
 template <class Problem>
