@@ -288,5 +288,17 @@ TEST(CpuSoftmax, ChoosesByTheShapeOfTheProblem) {
   EXPECT_EQ(chosen({100000, 500}, 0), "long_columns");
 }
 
+TEST(CpuSoftmax, ChoosesForGradientsByWhatWouldBeGathered) {
+  const auto chosen = [](const Dims& shape) {
+    const TensorDesc y(DType::f32, shape);
+    return std::string(plan_softmax_grad(y, y, {1}, {.target = named_target("avx2")}).strategy());
+  };
+  EXPECT_EQ(chosen({10000, 7}), "short_rows");
+  EXPECT_EQ(chosen({10000, 9}), "two_passes");
+  EXPECT_EQ(chosen({1000, 100, 3}), "rows");
+  EXPECT_EQ(chosen({1000, 100, 6}), "columns");
+  EXPECT_EQ(chosen({1000, 100, 12}), "two_passes");
+}
+
 }  // namespace
 }  // namespace tilewright::testing

@@ -2,10 +2,15 @@
 
 #include "backends/cpu/lines/map_loops.h"
 #include "backends/cpu/lines/reduce_loops.h"
+#include "backends/cpu/softmax/formulas.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
+
+/// Neither has a use for the maximum.
+template <class Stored, bool logarithmic>
+using Gradient = std::conditional_t<logarithmic, LogSoftmaxGrad<Stored, Stored>, SoftmaxGrad<Stored, Stored>>;
 
 template <class Stored, bool logarithmic>
 struct Sums : LineFormula<Stored> {
@@ -13,7 +18,7 @@ struct Sums : LineFormula<Stored> {
   using LineFormula<Stored>::LineFormula;
 
   TILEWRIGHT_INLINE void add(auto& totals, const auto& cells) const {
-    totals[0] = logarithmic ? totals[0] + cells.grad() : hn::MulAdd(cells.x(), cells.grad(), totals[0]);
+    totals[0] = totals[0] + Gradient<Stored, logarithmic>::term(cells.x(), cells.grad(), splat<Wide<Stored>>(0));
   }
 };
 
@@ -25,13 +30,7 @@ struct Results : LineFormula<Stored> {
   using LineFormula<Stored>::LineFormula;
 
   TILEWRIGHT_INLINE auto map(const auto& cells) const {
-    const auto y = cells.x();
-    if constexpr (logarithmic) {
-      return hn::NegMulAdd(exp(y), cells.factor(0), cells.grad());
-    } else {
-      // grad - sum could overflow where the result does not.
-      return hn::NegMulAdd(y, cells.factor(0), y * cells.grad());
-    }
+    return Gradient<Stored, logarithmic>::result(cells.x(), cells.grad(), splat<Wide<Stored>>(0), cells.factor(0));
   }
 };
 

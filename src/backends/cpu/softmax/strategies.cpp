@@ -28,10 +28,9 @@ bool has_dense_rows(const SoftmaxProblem& problem) {
   return true;
 }
 
-/// Whether neighbouring lines lie side by side in the input, enough of them to fill a vector.
-bool has_dense_columns(const SoftmaxProblem& problem, const Target& target) {
-  return inner_lines(problem) >= lanes(problem, target) &&
-         problem.batch.back().stride[kIn] == size_of(problem.input);
+/// Whether neighbouring lines lie side by side in the input, at least this many of them.
+bool has_dense_columns(const SoftmaxProblem& problem, int64_t least) {
+  return inner_lines(problem) >= least && problem.batch.back().stride[kIn] == size_of(problem.input);
 }
 
 /// A stretch of `preferred` elements, or more on a huge line: with the square root, neither a stretch's buffers nor
@@ -64,13 +63,15 @@ std::unique_ptr<Kernel> build_lane_groups(const SoftmaxProblem& problem, const T
 // short_rows: transposed into columns in the first cache, so that no lane idles and none is summed across.
 
 Verdict consider_short_rows(const SoftmaxProblem& problem, const Target& target) {
-  // From this many vectors on, a row's tail and its sums across lanes cost less than two transpositions.
-  constexpr int64_t kLongRowVectors = 2;
+  // From this many vectors on, a row's tail and its sums across lanes cost less than two transpositions. A
+  // gradient has no maximum to find, and its dense rows suit two_passes unless they are of 16 bits.
+  const int64_t long_row_vectors =
+      problem.is_gradient() && has_dense_rows(problem) && size_of(problem.input) > 2 ? 1 : 2;
   if (problem.axis.length > target.l2_bytes / kLineBytes)
     return Verdict::cannot("a panel of such rows exceeds the cache");
-  if (has_dense_columns(problem, target)) return Verdict::passes("the lines are columns already");
-  if (problem.axis.length >= kLongRowVectors * lanes(problem, target))
-    return Verdict::passes("a row fills several vectors");
+  if (has_dense_columns(problem, lanes(problem, target))) return Verdict::passes("the lines are columns already");
+  if (problem.axis.length >= long_row_vectors * lanes(problem, target))
+    return Verdict::passes("a row is worth vectors of its own");
   if (volume(problem.batch) < 2 * lanes(problem, target)) return Verdict::passes("there are too few rows");
   return Verdict::takes();
 }
@@ -92,6 +93,8 @@ Verdict consider_two_passes(const SoftmaxProblem& problem, const Target& target)
   if (size_of(problem.input) == 2 && has_dense_rows(problem) && line_bytes(problem) <= target.l1_bytes) {
     return Verdict::passes("16-bit rows keep the CPU busy, which rows overlaps with memory");
   }
+  if (problem.axis.stride[kIn] != size_of(problem.input) && !lies_as_columns(job_of_gradient(problem), target))
+    return Verdict::passes("each pass would gather the lines anew");
   return Verdict::takes();
 }
 
@@ -100,6 +103,13 @@ Verdict consider_two_passes(const SoftmaxProblem& problem, const Target& target)
 // Memory delivers rows of a panel at full speed from about this length.
 constexpr int64_t kGoodRunBytes = 512;
 
+/// A gradient's formulas are so cheap that half a vector of columns still beats gathering rows.
+bool suits_columns(const SoftmaxProblem& problem, const Target& target) {
+  const int64_t least =
+      problem.is_gradient() ? std::max<int64_t>(lanes(problem, target) / 2, 2) : lanes(problem, target);
+  return has_dense_columns(problem, least);
+}
+
 int64_t resident_columns(const SoftmaxProblem& problem, const Target& target) {
   return target.l2_bytes / 4 / line_bytes(problem);
 }
@@ -107,7 +117,7 @@ int64_t resident_columns(const SoftmaxProblem& problem, const Target& target) {
 Verdict consider_columns(const SoftmaxProblem& problem, const Target& target) {
   if (problem.axis.length > target.l2_bytes / kLineBytes)
     return Verdict::cannot("a panel of such columns exceeds the cache");
-  if (!has_dense_columns(problem, target)) return Verdict::passes("too few lines lie side by side");
+  if (!suits_columns(problem, target)) return Verdict::passes("too few lines lie side by side");
   if (resident_columns(problem, target) < std::min(inner_lines(problem), 4 * per_cache_line(problem))) {
     return Verdict::passes("only a narrow panel of whole columns stays in cache");
   }
@@ -121,7 +131,7 @@ std::unique_ptr<Kernel> build_columns(const SoftmaxProblem& problem, const Targe
 }
 
 Verdict consider_long_columns(const SoftmaxProblem& problem, const Target& target) {
-  return has_dense_columns(problem, target) ? Verdict::takes() : Verdict::passes("too few lines lie side by side");
+  return suits_columns(problem, target) ? Verdict::takes() : Verdict::passes("too few lines lie side by side");
 }
 
 std::unique_ptr<Kernel> build_long_columns(const SoftmaxProblem& problem, const Target& target) {

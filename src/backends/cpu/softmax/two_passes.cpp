@@ -30,15 +30,19 @@ class TwoPasses final : public LineKernel {
 
 }  // namespace
 
+LineJob job_of_gradient(const SoftmaxProblem& problem) {
+  return {.kept = problem.batch,
+          .along = {problem.axis},
+          .dtype = problem.input,
+          .inputs = 2,
+          .writes = true,
+          .rereads = true,
+          .arrays = 1,
+          .cost = problem.kind == SoftmaxKind::softmax_grad ? 16 : 32};
+}
+
 std::unique_ptr<Kernel> build_two_passes(const SoftmaxProblem& problem, const Target& target) {
-  const LineJob job{.kept = problem.batch,
-                    .along = {problem.axis},
-                    .dtype = problem.input,
-                    .inputs = 2,
-                    .writes = true,
-                    .rereads = true,
-                    .arrays = 1,
-                    .cost = problem.kind == SoftmaxKind::softmax_grad ? 16 : 32};
+  const LineJob job = job_of_gradient(problem);
   return std::make_unique<TwoPasses>(problem, job, lies_as_columns(job, target) ? LinesAs::columns : LinesAs::rows,
                                      target);
 }
