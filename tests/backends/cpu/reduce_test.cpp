@@ -156,6 +156,45 @@ TEST(CpuReduce, NormsThatFitTheirTypeNeitherOverflowNorUnderflow) {
   expect_accurate(call.results(call.plan())[0], {0.6, 0.8}, 0.8, DType::f32);
 }
 
+TEST(CpuReduce, AnExtremeLineLeavesItsNeighboursAlone) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(20, [&](Random& random) {
+    Values x = normal_values(random, 400);
+    const double scale = random.pick({1e-38, 1e-20, 1e20, 1e36});
+    for (double& value : std::span(x).first(40)) value *= scale;
+    OperatorCall call = reduction(random.pick({2.0, 3.0, 0.5, 7.5, -0.5, -7.5}), {1});
+    const Values exact = call.with(DType::f32, {10, 40}, x).exact()[0];
+    expect_accurate_norms(sweep, call, exact, exact);
+  });
+}
+
+TEST(CpuReduce, TinyExponentsFindTheFewElementsOfALongLine) {
+  for (const DType dtype : {DType::f32, DType::bf16, DType::f64}) {
+    Values x(1300, 0);
+    x[3] = x[700] = -0x1p-100;
+    x[1299] = 0x1p-36;
+    expect_norm(dtype, x, 1.0 / 64, 0x1p28);
+    std::ranges::fill(x, kInfinity);
+    x[3] = x[700] = 1;
+    expect_norm(dtype, x, -1.0 / 32, 0x1p-32);
+  }
+}
+
+TEST(CpuReduce, FewColumnsAreFolded) {
+  const Plan plan = plan_sum({DType::f32, {10000, 5}}, {{0}}, {.target = named_target("avx2")});
+  EXPECT_EQ(plan.strategy(), "few_columns");
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(20, [&](Random& random) {
+    const Dims shape{random.between(1, 3), random.pick({128, 333, 4100}), random.between(2, 16)};
+    OperatorCall call = reduction(random.pick({1.0, 2.0, 2.3, -kInfinity}), {1});
+    call.with(random.pick({DType::f32, DType::f16, DType::f64}), shape,
+              normal_values(random, shape[0] * shape[1] * shape[2]));
+    const Values exact = call.exact()[0];
+    expect_accurate_norms(sweep, call, exact, exact);
+    call.expect_same_bits_on_any_threads();
+  });
+}
+
 TEST(CpuReduce, AGradientThatFitsItsTypeDoesNotOverflow) {
   OperatorCall call = gradient(0.25);
   call.with(DType::f32, {1}, {-0x1p-100}).with(DType::f32, {}, {0x1p100}).with(DType::f32, {}, {0x1p-40});

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/lines/folding.h"
 #include "backends/cpu/lines/lists.h"
 
 namespace tilewright::cpu {
@@ -82,6 +83,7 @@ LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Targe
       first_operand_(job.first_operand()),
       end_operand_(job.end_operand()),
       split_(tiling.split),
+      folded_(tiling.folded),
       lines_(job.kept, tiling.lines),
       cells_(job.along, tiling.step),
       grid_(concatenated(job.kept, job.along), concatenated(lines_.lengths, cells_.lengths), {}) {
@@ -137,7 +139,8 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
   const int64_t run_bytes = volume(within) * job.element_bytes();
   for (std::size_t operand = first_operand_; operand < end_operand_; ++operand) {
     const std::optional<int64_t> pitch = even_stride(between, operand);
-    if (pitch && volume(within) >= job.lanes(target) && even_stride(within, operand) == job.element_bytes()) {
+    const bool long_enough = folded_ ? pitch == run_bytes : volume(within) >= job.lanes(target);
+    if (pitch && long_enough && even_stride(within, operand) == job.element_bytes()) {
       tile.pitch[operand] = volume(between) > 1 ? *pitch : run_bytes;
       tile.ahead[operand] = prefetch_distance(as, run_bytes, tile.pitch[operand]);
     } else {
@@ -147,6 +150,10 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
   }
   tile.stream = stream_ && !shape.stages[kOut];
   return shape;
+}
+
+void LineEngine::reduce_tile(const Reducer& reducer, const LineTile& tile, Arrays totals) const {
+  folded_ ? reduce_folded(reducer, tile, sums_, lists_, totals) : reducer.run(tile, totals);
 }
 
 Tiling LineEngine::tiling() const {
@@ -246,15 +253,16 @@ void LineEngine::Batch::reduce(const Reducer& reducer, const Factors& factors, A
   };
   if (!engine.split_) {
     return for_each_tile(tiles_, factors, false, joined, [&](const LineTile& tile, int64_t index, int64_t offset) {
-      if (engine.cells_.tiles == 1) return reducer.run(tile, totals.from_byte(offset));
-      reducer.run(tile, partial(0));
+      if (engine.cells_.tiles == 1) return engine.reduce_tile(reducer, tile, totals.from_byte(offset));
+      engine.reduce_tile(reducer, tile, partial(0));
       merge(reducer, index, partial(0), totals, joined);
     });
   }
   for (int64_t first = tiles_.first; first < tiles_.end(); first += engine.partials_) {
     const Range tiles{first, std::min(engine.partials_, tiles_.end() - first)};
-    for_each_tile(tiles, factors, false, joined,
-                  [&](const LineTile& tile, int64_t index, int64_t) { reducer.run(tile, partial(index - first)); });
+    for_each_tile(tiles, factors, false, joined, [&](const LineTile& tile, int64_t index, int64_t) {
+      engine.reduce_tile(reducer, tile, partial(index - first));
+    });
     for (int64_t slot = 0; slot < tiles.count; ++slot) merge(reducer, first + slot, partial(slot), totals, joined);
   }
 }

@@ -96,6 +96,7 @@ class LineEngine {
   };
 
   Shape prepare_shape(const LineJob& job, LinesAs as, Axes axes, const Target& target) const;
+  void reduce_tile(const Reducer& reducer, const LineTile& tile, Arrays totals) const;
 
   const ListKernels& lists_;
   LinesAs as_;
@@ -105,6 +106,7 @@ class LineEngine {
   std::size_t first_operand_;
   std::size_t end_operand_;
   bool split_;
+  bool folded_;
   Cuts lines_;  ///< Into panels.
   Cuts cells_;  ///< Into steps. A tile is one step of one panel.
   TileGrid grid_;

@@ -40,6 +40,10 @@ class ReduceLoops {
     for (int64_t row = 0; row < blocks; ++row) {
       const Block block{formula, {tile, row}, pitch, length / blocks + (row < length % blocks ? 1 : 0),
                         totals,  row == 0};
+      if (count < kLanes<T>) {
+        block.keep(block.template sum<1>(0, Part{count}), 0);
+        continue;
+      }
       // The last vector overlaps others, so it reads its totals before they write.
       const bool ragged = count % kLanes<T> != 0;
       std::array<Totals, 1> last = filled<1>();
@@ -81,8 +85,8 @@ class ReduceLoops {
     unrolled<F::kTotals>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { totals[i] = within(extent, with[i], totals[i]); });
   }
 
-  /// Adds to each chain, with add(index, chain), for a pair of vectors at a time. Chains that have grown long are
-  /// set aside in `running`, which holds them all or else one for each; if that was needed, the result is true.
+  /// Calls add(index, i) for each pair of vectors and each of the chains. After every `chain` vectors, the chains
+  /// are emptied into `running`: each into its own, or all into the only one. Says whether that ever happened.
   template <std::size_t count, std::size_t kept, class Add>
   static TILEWRIGHT_INLINE bool add_pairs(int64_t length, int64_t chain, std::array<Totals, count>& chains,
                                           std::array<Running, kept>& running, Add add) {
@@ -222,13 +226,13 @@ class ReduceLoops {
     }
 
     /// The totals so far of some vectors of columns, with the block's.
-    template <std::size_t vectors>
-    TILEWRIGHT_INLINE std::array<Totals, vectors> sum(int64_t index) const {
+    template <std::size_t vectors, class Extent = Whole>
+    TILEWRIGHT_INLINE std::array<Totals, vectors> sum(int64_t index, Extent extent = {}) const {
       std::array<Totals, vectors> sums = filled<vectors>();
       Run<F, LinesAs::columns> run = first;
       for (int64_t row = 0;; run.advance(pitch)) {
         unrolled<vectors>(
-            [&](auto i) TILEWRIGHT_INLINE_LAMBDA { formula.add(sums[i], run.template of_several<i>(index)); });
+            [&](auto i) TILEWRIGHT_INLINE_LAMBDA { formula.add(sums[i], run.at(index + i * kLanes<T>, extent)); });
         if (++row == rows) break;
       }
       if (starts) return sums;

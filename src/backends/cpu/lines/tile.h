@@ -33,7 +33,7 @@ struct Factors {
   Arrays cell_sums{};  ///< Laid out likewise, for a formula to add to.
 };
 
-/// A run of adjacent elements is at least a vector long, or else lies in a buffer with a vector to spare.
+/// Unless columns are reduced, a run of adjacent elements fills a vector, or lies in a buffer with one to spare.
 struct LineTile {
   std::array<std::byte*, kMaxOperands> data{};
   Offsets pitch{};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backends/cpu/lines/folding.h"
 #include "backends/cpu/streaming.h"
 
 namespace tilewright::cpu {
@@ -113,6 +114,14 @@ bool has_short_rows(const LineJob& job, const Target& target) {
   return volume(job.along) < job.lanes(target) && volume(job.kept) >= 2 * job.lanes(target);
 }
 
+bool has_few_columns(const LineJob& job) {
+  // Shorter runs do not pay for folding their totals.
+  constexpr int64_t kLeastRows = 8 * kFoldedRows;
+  const int64_t columns = even_cells(job, job.kept, true);
+  return columns > 1 && columns <= kMostFoldedColumns && spacing(job.along, kIn) == columns * job.element_bytes() &&
+         even_cells(job, job.along, false) >= kLeastRows;
+}
+
 LineTiling cut_lines(const LineJob& job, LinesAs as, const Target& target) {
   // Memory delivers the rows of columns at full speed from about this length.
   constexpr int64_t kGoodRunBytes = 4096;
@@ -146,6 +155,15 @@ LineTiling split(const LineJob& job, LineTiling tiling, const Target& target) {
 
 LineTiling cut_and_share(const LineJob& job, LinesAs as, const Target& target) {
   const LineTiling tiling = cut_lines(job, as, target);
+  return is_better_split(job, tiling, target) ? split(job, tiling, target) : tiling;
+}
+
+LineTiling fold_and_share(const LineJob& job, const Target& target) {
+  const int64_t most_rows = job.chain * rows_per_block(job.inputs) * kFoldedRows;
+  const LineTiling tiling{.as = LinesAs::columns,
+                          .step = std::min(even_cells(job, job.along, false), most_rows),
+                          .lines = std::min(even_cells(job, job.kept, true), kMostFoldedColumns),
+                          .folded = true};
   return is_better_split(job, tiling, target) ? split(job, tiling, target) : tiling;
 }
 

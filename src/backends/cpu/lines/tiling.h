@@ -32,8 +32,8 @@ struct LineJob {
   int64_t lanes(const Target& target) const { return target.vector_bytes() / size_of(sum_dtype(dtype)); }
 };
 
-/// Only `as` and `step` decide an order of summation, so only the rest may depend on the cores. An operand that
-/// does not lie as a kernel needs goes through a buffer, so any tiling is correct.
+/// Only `as` and `step` decide an order of summation, and `lines` if they are folded, so only the rest may depend
+/// on the cores. An operand that does not lie as a kernel needs goes through a buffer, so any tiling is correct.
 struct LineTiling {
   LinesAs as = LinesAs::rows;
   int64_t step = 1;         ///< The cells of a line in one tile.
@@ -41,6 +41,7 @@ struct LineTiling {
   int64_t batch_lines = 1;  ///< Rounded to whole tiles and units.
   /// Whether the threads share each batch. Otherwise each takes batches of its own.
   bool split = false;
+  bool folded = false;  ///< See folding.h.
 };
 
 /// Whether enough lines to fill a vector lie closer to each other than a line's own cells do.
@@ -48,6 +49,9 @@ bool lies_as_columns(const LineJob& job, const Target& target);
 
 /// Whether there are many rows, too short to be worth vectors of their own.
 bool has_short_rows(const LineJob& job, const Target& target);
+
+/// Whether a few lines are interleaved, in long runs of memory.
+bool has_few_columns(const LineJob& job);
 
 LineTiling cut_lines(const LineJob& job, LinesAs as, const Target& target);
 
@@ -58,5 +62,8 @@ LineTiling split(const LineJob& job, LineTiling tiling, const Target& target);
 
 /// cut_lines, and split if that is better.
 LineTiling cut_and_share(const LineJob& job, LinesAs as, const Target& target);
+
+/// The same for folded columns, which are only reduced.
+LineTiling fold_and_share(const LineJob& job, const Target& target);
 
 }  // namespace tilewright::cpu

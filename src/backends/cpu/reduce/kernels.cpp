@@ -37,14 +37,17 @@ struct Terms : LineFormula<Stored> {
   }
 };
 
-template <class Stored>
+template <class Stored, bool scaled>
 struct SimplePowers : LineFormula<Stored> {
+  static constexpr std::size_t kFactors = scaled ? 1 : 0;
   static constexpr bool kLight = false;
   SimplePower<Wide<Stored>> power;
 
   TILEWRIGHT_INLINE explicit SimplePowers(const LineTile& tile) : power(tile.factors.constant) {}
   TILEWRIGHT_INLINE void add(auto& totals, const auto& cells) const {
-    totals[0] = totals[0] + power(hn::Abs(cells.x()));
+    auto magnitude = hn::Abs(cells.x());
+    if constexpr (scaled) magnitude = magnitude / cells.factor(0);
+    totals[0] = totals[0] + power(magnitude);
   }
 };
 
@@ -71,7 +74,8 @@ Reducer find_reducer(Term term, DType dtype, LinesAs as) {
       case Term::largest: return reducer_of<Terms<Stored, Term::largest>>(as);
       case Term::smallest: return reducer_of<Terms<Stored, Term::smallest>>(as);
       case Term::tie: return reducer_of<Terms<Stored, Term::tie>>(as);
-      case Term::simple_power: return reducer_of<SimplePowers<Stored>>(as);
+      case Term::simple_power: return reducer_of<SimplePowers<Stored, false>>(as);
+      case Term::scaled_simple_power: return reducer_of<SimplePowers<Stored, true>>(as);
       default: return reducer_of<Powers<Stored>>(as);
     }
   });

@@ -14,9 +14,10 @@ enum class Term : std::uint8_t {
   nonzero,
   largest,
   smallest,
-  simple_power,  ///< For a small multiple of 1/2.
-  power,         ///< Of |x| over the line's factor.
-  tie,           ///< 1 where |x| equals the line's factor.
+  simple_power,         ///< For a small multiple of 1/2.
+  scaled_simple_power,  ///< The same, of |x| over the line's factor.
+  power,                ///< Of |x| over the line's factor.
+  tie,                  ///< 1 where |x| equals the line's factor.
 };
 
 /// A norm's derivative. The line's factors are the norm and its gradient, and the constant is p.

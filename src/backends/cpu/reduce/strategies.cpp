@@ -44,8 +44,8 @@ LineJob job_of(const ReduceProblem& problem) {
 
 class Reduction final : public LineKernel {
  public:
-  Reduction(const ReduceProblem& problem, const LineJob& job, LinesAs as, const Target& target)
-      : LineKernel(job, cut_and_share(job, as, target), target),
+  Reduction(const ReduceProblem& problem, const LineJob& job, const LineTiling& tiling, const Target& target)
+      : LineKernel(job, tiling, target),
         term_(term_of(problem)),
         p_(takes_root(term_) ? problem.p.value_or(1) : 1),
         floor_(problem.floor),
@@ -53,9 +53,10 @@ class Reduction final : public LineKernel {
         sums_(sum_dtype(problem.input)),
         results_({problem.output, problem.kept, kOut}, sums_, target) {
     const ReduceKernels& kernels = kernels_for<ReduceKernels>(target);
-    terms_ = kernels.reducer(term_, problem.input, as);
-    extremes_ = kernels.reducer(p_ > 0 ? Term::largest : Term::smallest, problem.input, as);
-    scaled_terms_ = kernels.reducer(Term::power, problem.input, as);
+    terms_ = kernels.reducer(term_, problem.input, tiling.as);
+    extremes_ = kernels.reducer(p_ > 0 ? Term::largest : Term::smallest, problem.input, tiling.as);
+    scaled_terms_ =
+        kernels.reducer(term_ == Term::power ? Term::power : Term::scaled_simple_power, problem.input, tiling.as);
     roots_ = kernels.roots(sums_);
     // From here on, all the terms that underflowed add up to less than half an ulp.
     const double lost =
@@ -113,12 +114,12 @@ std::unique_ptr<Kernel> build_empty(const ReduceProblem& problem, const Target& 
 }
 
 bool has_tiny_p(const ReduceProblem& problem) {
-  return takes_root(term_of(problem)) && std::abs(problem.p.value_or(1)) < kLeastVectorisedP;
+  return takes_root(term_of(problem)) && std::abs(problem.p.value_or(1)) < kTinyP;
 }
 
 Verdict consider_tiny_p(const ReduceProblem& problem, const Target& /*target*/) {
   if (volume(problem.reduced) == 0) return Verdict::cannot("the lines are empty");
-  return has_tiny_p(problem) ? Verdict::takes() : Verdict::cannot("vectors are precise enough");
+  return has_tiny_p(problem) ? Verdict::takes() : Verdict::cannot("the sums' type is precise enough");
 }
 
 template <Verdict (*consider)(const LineJob&, const Target&)>
@@ -130,12 +131,23 @@ Verdict consider_lines(const ReduceProblem& problem, const Target& target) {
 
 template <LinesAs as>
 std::unique_ptr<Kernel> build_lines(const ReduceProblem& problem, const Target& target) {
-  return std::make_unique<Reduction>(problem, job_of(problem), as, target);
+  const LineJob job = job_of(problem);
+  return std::make_unique<Reduction>(problem, job, cut_and_share(job, as, target), target);
+}
+
+Verdict consider_few_columns(const LineJob& job, const Target& /*target*/) {
+  return has_few_columns(job) ? Verdict::takes() : Verdict::passes("the lines are not a few long, dense columns");
+}
+
+std::unique_ptr<Kernel> build_few_columns(const ReduceProblem& problem, const Target& target) {
+  const LineJob job = job_of(problem);
+  return std::make_unique<Reduction>(problem, job, fold_and_share(job, target), target);
 }
 
 constexpr auto kStrategies = std::to_array<Strategy<ReduceProblem>>({
     {"empty", consider_empty, build_empty},
     {"tiny_p", consider_tiny_p, build_tiny_p},
+    {"few_columns", consider_lines<consider_few_columns>, build_few_columns},
     {"columns", consider_lines<consider_columns>, build_lines<LinesAs::columns>},
     {"short_rows", consider_lines<consider_short_rows>, build_lines<LinesAs::columns>},
     {"rows", consider_lines<takes_anything<LineJob>>, build_lines<LinesAs::rows>},

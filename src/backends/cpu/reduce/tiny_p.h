@@ -1,5 +1,5 @@
-// A norm's root multiplies the error of its sum by 1 / p. For a p near zero, only long doubles keep the promised
-// accuracy. Such a norm overflows unless very few elements are not zero, so its speed matters little.
+// A norm's root multiplies the error of its sum by 1 / p. For a p near zero, only a wider type keeps the promised
+// accuracy: vectors of doubles, or for f64 input, scalar long doubles.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace tilewright::cpu {
 
-inline constexpr double kLeastVectorisedP = 1.0 / 16;
+inline constexpr double kTinyP = 1.0 / 16;
 
 std::unique_ptr<Kernel> build_tiny_p(const ReduceProblem& problem, const Target& target);
 
