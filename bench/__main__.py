@@ -10,7 +10,7 @@ from bench import workloads
 from bench.chart import chart
 from bench.contest import hold_contest
 from bench.families import described_operators, operator_of
-from bench.ours import operator_named, our_forms
+from bench.ours import operator_named, our_baseline, our_forms
 from bench.overhead import overhead_report
 from bench.peers import PEERS, Peer, Torch
 from bench.process import Crowding, restart_with_settings
@@ -96,7 +96,8 @@ def _measure_case(case: Case, peers: dict[str, Peer], options: argparse.Namespac
         _note(f"left out: {error}")
         return None
     forms = {name: list(operator.forms[name](peer, task)) for name, peer in peers.items() if name in operator.forms}
-    entries = hold_contest(task, {OURS: ours, **forms}, options.threads, Schedule(options.rounds))
+    baseline = our_baseline(task, options.strategy)
+    entries = hold_contest(task, {OURS: ours, **forms}, options.threads, Schedule(options.rounds), baseline)
     result = CaseResult(case.id, case.op, strategy, entries)
     against = f", {times(result.ratio)} {result.fastest_peer}" if result.ratio else ""
     _note("WRONG" if result.failed else f"{microseconds(result.seconds(OURS))} us{against}")

@@ -1,14 +1,14 @@
 """One case, from checking every form's result to timing the best of them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from bench.arrays import Array
-from bench.ceiling import ceiling_loops
+from bench.ceiling import ceiling_loops, peak_loop
 from bench.expected import fault_in
-from bench.results import CEILING, OURS, Entry
+from bench.results import BASELINE, CEILING, OURS, PEAK, Entry
 from bench.task import Form, Task
 from bench.timing import Schedule, Turn, calling, interleave
 
@@ -54,8 +54,14 @@ def _glacial(forms: Mapping[tuple[str, str], Form]) -> dict[tuple[str, str], flo
     return {key: value for key, value in seconds.items() if value > limit}
 
 
-def hold_contest(task: Task, forms: Mapping[str, Sequence[Form]], threads: int, schedule: Schedule) -> list[Entry]:
-    """An entry for each form of each entrant, and for each of the ceiling's loops."""
+def hold_contest(
+    task: Task,
+    forms: Mapping[str, Sequence[Form]],
+    threads: int,
+    schedule: Schedule,
+    baseline: Callable[[], object] | None = None,
+) -> list[Entry]:
+    """An entry for each form of each entrant, for each of the ceiling's loops, and for the baseline."""
     faulty = []
     right: dict[tuple[str, str], Form] = {}
     for entrant, its_forms in forms.items():
@@ -71,13 +77,28 @@ def hold_contest(task: Task, forms: Mapping[str, Sequence[Form]], threads: int, 
     read_bytes, written_bytes = (sum(array.nbytes for array in arrays) for arrays in (task.inputs, task.outputs))
     loops = ceiling_loops(read_bytes - task.unread_bytes, written_bytes, threads)
     turns.update({(CEILING, name): loop for name, loop in loops.items()})
+    if task.multiply_adds:
+        turns[PEAK, "multiply-adds"] = peak_loop(task.multiply_adds, task.inputs[0].dtype, threads)
+    if baseline:
+        turns[BASELINE, "one shot"] = calling(baseline)
 
     # The better of two trials, so that one disturbance does not rule out an entrant's best form.
     trials = [interleave(turns, Schedule(1, schedule.turn_seconds / 4)) for _ in range(_TRIAL_ROUNDS)]
     trial = {key: min(seconds[key] for seconds in trials) for key in turns} | glacial
 
+    on_matrix_units = {key for key, form in right.items() if form.matrix_units}
+
     def has_a_chance(key: tuple[str, str]) -> bool:
-        return trial[key] <= _HOPELESS * min(seconds for other, seconds in trial.items() if other[0] == key[0])
+        # An entrant's best form without matrix units is needed too, for we are judged against that.
+        rivals = [
+            other
+            for other in trial
+            if other[0] == key[0] and (key in on_matrix_units or other not in on_matrix_units)
+        ]
+        return trial[key] <= _HOPELESS * min(trial[other] for other in rivals)
 
     final = interleave({key: turn for key, turn in turns.items() if has_a_chance(key)}, schedule)
-    return [Entry(*key, seconds=final.get(key, trial[key]), finalist=has_a_chance(key)) for key in trial] + faulty
+    return [
+        Entry(*key, final.get(key, trial[key]), finalist=has_a_chance(key), matrix_units=key in on_matrix_units)
+        for key in trial
+    ] + faulty

@@ -25,7 +25,12 @@ def our_call(task: Task, **options: object) -> partial[Any]:
     function: Any = operator_named(task.case.op)
     unnamed = len(task.inputs) - len(task.keywords)
     named = dict(zip(task.keywords, task.inputs[unnamed:], strict=True))
-    return partial(function, *task.inputs[:unnamed], **named, **task.case.args, **options)
+    return partial(function, *task.inputs[:unnamed], **named, **{**task.case.args, **task.options, **options})
+
+
+def our_baseline(task: Task, strategy: str | None = None) -> Callable[[], object] | None:
+    """The call that the task is to cost little more than, if it has one."""
+    return our_call(task, **task.baseline, strategy=strategy) if task.baseline else None
 
 
 def our_forms(task: Task, strategy: str | None = None) -> tuple[str, list[Form]]:
@@ -34,6 +39,6 @@ def our_forms(task: Task, strategy: str | None = None) -> tuple[str, list[Form]]
     plan = tilewright.plan(call.func, *call.args, **call.keywords)
     forms = [Form("one shot", call, lambda result: result)]
     if calling(forms[0].run)(0.002) < _SHORT_CALL:
-        out: Any = task.outputs if len(task.outputs) > 1 else task.outputs[0]
+        out: Any = task.outputs if isinstance(call(), tuple) else task.outputs[0]
         forms.append(Form("plan and out", partial(plan, *task.inputs, out=out)))
     return plan.strategy, forms

@@ -26,6 +26,12 @@ def restart_with_settings(threads: int) -> None:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, **settings})
 
 
+def has_matrix_units(dtype_name: str) -> bool:
+    """Whether this processor has AMX for the type."""
+    flag = {"bfloat16": "amx_bf16", "float16": "amx_fp16", "int8": "amx_int8", "uint8": "amx_int8"}.get(dtype_name)
+    return flag in Path("/proc/cpuinfo").read_text().split()
+
+
 def _others_are_running() -> bool:
     for thread in Path("/proc/self/task").iterdir():
         try:

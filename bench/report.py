@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bench.families import family_of
-from bench.results import AT_CEILING, OURS, CaseResult, FamilySummary, Run, summarise
+from bench.results import AT_CEILING, BASELINE, OURS, SECOND_OUTPUT_LIMIT, CaseResult, FamilySummary, Run, summarise
 
 
 def cpu_name() -> str:
@@ -56,7 +56,8 @@ def _case_table(run: Run, markdown: bool) -> str:
     for row, case in zip(rows, run.results, strict=True):
         fastest = case.best(case.fastest_peer) if case.fastest_peer else None
         row += [_time_cell(case, peer) for peer in run.peers]
-        row += [times(case.ratio), f"{fastest.entrant}: {fastest.form}" if fastest else "-"]
+        units = ", on matrix units" if fastest and fastest.matrix_units else ""
+        row += [times(case.ratio), f"{fastest.entrant}: {fastest.form}{units}" if fastest else "-"]
     align = "<<>>" + ">" * len(run.peers) + "><"
     return table([*header, *run.peers, "Ratio", "Fastest peer"], rows, align, markdown=markdown)
 
@@ -72,12 +73,27 @@ def _rival_rows(run: Run) -> Iterator[list[str]]:
             yield [case.id, goal.against, times(ratio), times(case.ratio), note]
 
 
+def _second_output_rows(run: Run) -> Iterator[list[str]]:
+    for case in run.results:
+        if (added := case.added_to_baseline) is not None:
+            verdict = "on target" if added < SECOND_OUTPUT_LIMIT else "over the limit"
+            both = (microseconds(case.seconds(entrant)) for entrant in (BASELINE, OURS))
+            yield [case.id, *both, percent(added), percent(SECOND_OUTPUT_LIMIT), verdict]
+
+
 def _verdict(family: FamilySummary) -> str:
     if family.failed:
         return "wrong: " + ", ".join(family.failed)
     if family.under_floor:
         return "under the floor: " + ", ".join(family.under_floor)
-    return "no target" if family.goal is None else "on target" if family.on_target else "under the target"
+    if family.goal is None:
+        return "no target"
+    if family.judged_mean is None:
+        return "not judged"
+    if not family.on_target:
+        return "under the target"
+    as_measured = family.mean >= family.goal.mean and family.lowest >= (family.goal.floor or 0)
+    return "on target" if as_measured else "on target as judged, not as measured"
 
 
 def _family_table(families: Sequence[FamilySummary], markdown: bool) -> str:
@@ -96,12 +112,17 @@ def render(run: Run, *, markdown: bool = False) -> str:
     if rows := list(_rival_rows(run)):
         header = ["Case", "Judged against", "Ratio to it", "To the fastest", "Note"]
         parts.append(table(header, rows, "<<>><", markdown=markdown))
+    if rows := list(_second_output_rows(run)):
+        header = ["Case", "One output", "Two", "Added", "Limit", "Verdict"]
+        parts.append(table(header, rows, "<>>>><", markdown=markdown))
     if families := summarise(run.results):
         parts.append(_family_table(families, markdown))
         parts.append(
             "Means are geometric, of the named or else the fastest peer's time over ours.\n"
             f"Judged: a case at {AT_CEILING:.0%} of the ceiling or more counts as at least the target."
         )
+        if any(entry.matrix_units for case in run.results for entry in case.entries):
+            parts[-1] += " Forms on matrix units are left out."
     faults = [
         f"- {case.id}, {entry.entrant} ({entry.form}): {entry.fault}"
         for case in run.results

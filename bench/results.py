@@ -10,7 +10,10 @@ from bench.task import Goal
 from bench.workloads import UsageError
 
 OURS = "tilewright"
-CEILING = "ceiling"
+CEILING = "ceiling"  # The memory loops.
+PEAK = "peak"  # A convolution's multiply-adds at the peak rate: its ceiling, if that takes longer.
+BASELINE = "baseline"  # Ours with one output, where a case has two.
+SECOND_OUTPUT_LIMIT = 0.15  # What the second may add to that.
 # A case this close to the ceiling counts as on target, whatever the peers do.
 AT_CEILING = 0.85
 
@@ -24,6 +27,7 @@ class Entry:
     seconds: float | None = None  # None if it has a fault.
     fault: str | None = None
     finalist: bool = False  # Among its entrant's best; else its time is from the trial that ruled it out.
+    matrix_units: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,34 @@ class CaseResult:
         return theirs / ours if theirs and ours else None
 
     @property
+    def _peer_finalists(self) -> list[Entry]:
+        return [
+            entry
+            for entry in self.entries
+            if entry.finalist and entry.entrant not in (OURS, CEILING, PEAK, BASELINE)
+        ]
+
+    @property
     def fastest_peer(self) -> str | None:
-        peers = [entry for entry in self.entries if entry.finalist and entry.entrant not in (OURS, CEILING)]
+        peers = self._peer_finalists
         return min(peers, key=lambda entry: entry.seconds or 0).entrant if peers else None
+
+    def judged_ratio(self, goal: Goal | None) -> float | None:
+        """Without the forms on matrix units, and at least the goal if we are at the ceiling."""
+        against, ours = goal.against if goal else None, self.seconds(OURS)
+        theirs = [
+            entry.seconds
+            for entry in self._peer_finalists
+            if entry.seconds and not entry.matrix_units and against in (None, entry.entrant)
+        ]
+        if not theirs or not ours:
+            return None
+        return max(min(theirs) / ours, goal.mean if goal and self.at_ceiling else 0)
+
+    @property
+    def added_to_baseline(self) -> float | None:
+        share = self.over_ours(BASELINE)
+        return 1 / share - 1 if share else None
 
     @property
     def ratio(self) -> float | None:
@@ -56,7 +85,7 @@ class CaseResult:
 
     @property
     def ceiling_share(self) -> float | None:
-        return self.over_ours(CEILING)
+        return max(filter(None, map(self.over_ours, (CEILING, PEAK))), default=None)
 
     @property
     def at_ceiling(self) -> bool:
@@ -73,7 +102,7 @@ class FamilySummary:
     goal: Goal | None
     cases: int
     mean: float  # The geometric mean of the ratios.
-    judged_mean: float  # The same, but a case at the ceiling counts as at least the goal.
+    judged_mean: float | None  # The same of the judged ratios, if there are any.
     lowest: float
     under_floor: list[str]
     failed: list[str]
@@ -81,23 +110,22 @@ class FamilySummary:
     @property
     def on_target(self) -> bool:
         # Rounded, so that cases which all count as exactly the goal do not miss it in the last bit.
-        reached = self.goal is None or round(self.judged_mean, 9) >= self.goal.mean
+        reached = self.goal is None or self.judged_mean is None or round(self.judged_mean, 9) >= self.goal.mean
         return reached and not self.under_floor and not self.failed
 
 
 def _summary(name: str, goal: Goal | None, members: list[CaseResult]) -> FamilySummary | None:
     against = goal.against if goal else None
-    ranked = [(case, ratio) for case in members if (ratio := case.over_ours(against or case.fastest_peer))]
-    if not ranked:
+    ratios = [ratio for case in members if (ratio := case.over_ours(against or case.fastest_peer))]
+    if not ratios:
         return None
-    ratios = [ratio for _, ratio in ranked]
-    judged = [(case.id, max(ratio, goal.mean) if goal and case.at_ceiling else ratio) for case, ratio in ranked]
+    judged = [(case.id, ratio) for case in members if (ratio := case.judged_ratio(goal))]
     return FamilySummary(
         f"{name}, against {against}" if against else name,
         goal,
-        cases=len(ranked),
+        cases=len(ratios),
         mean=statistics.geometric_mean(ratios),
-        judged_mean=statistics.geometric_mean(ratio for _, ratio in judged),
+        judged_mean=statistics.geometric_mean(ratio for _, ratio in judged) if judged else None,
         lowest=min(ratios),
         under_floor=[case for case, ratio in judged if goal and goal.floor and ratio < goal.floor],
         failed=[case.id for case in members if case.failed],

@@ -1,7 +1,7 @@
 """The terms in which a family describes itself to the harness."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,9 @@ class Task:
     expected: Sequence[Expected]  # One per output.
     unread_bytes: int = 0  # Of the inputs: what a crop leaves out, and the ceiling therefore need not read.
     keywords: Sequence[str] = ()  # The names of the last inputs, if our function takes options before them.
+    options: Mapping[str, object] = field(default_factory=dict)  # For our function, over the case's `args`.
+    multiply_adds: int = 0  # Those of a convolution's plain formula, which its ceiling counts.
+    baseline: Mapping[str, object] | None = None  # Options for a lesser call of ours, timed in the same rounds.
 
     @cached_property
     def outputs(self) -> tuple[Array, ...]:
@@ -34,6 +37,7 @@ class Form:
     run: Callable[[], Any]
     # Turns what `run` returns into an array, or a tuple of them. None if `run` writes into the task's outputs.
     read: Callable[[Any], Array | tuple[Array, ...]] | None = None
+    matrix_units: bool = False  # Whether it runs on them, so that we are not judged against it.
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Goal:
 
 
 GRADIENT_GOAL = Goal(mean=1.5, against="autograd")
+LEVEL_WITH_PYTORCH = Goal(mean=1.0, against="torch")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ find_package(Threads REQUIRED)
 
 add_library(ceiling MODULE ceiling.cpp)
 tilewright_compile_options(ceiling)
+target_compile_options(ceiling PRIVATE -ffp-contract=fast)  # Its multiply-adds are written as a * b + c.
 target_link_libraries(ceiling PRIVATE Threads::Threads)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   target_compile_options(ceiling PRIVATE -march=native)

@@ -1,5 +1,5 @@
-// The memory ceiling: a loop that only reads and writes bytes, with the widest vectors of the machine that compiles
-// it. It shares no code with the library, so that it cannot share a weakness either.
+// The ceilings: a loop that only reads and writes bytes, and one that only multiplies and adds, with the widest
+// vectors of the machine that compiles them. They share no code with the library, lest they share a weakness too.
 
 #include <algorithm>
 #include <atomic>
@@ -86,6 +86,30 @@ auto* loop_for(bool streaming, bool scattered) {
   return streaming ? move_blocks<true, 1> : move_blocks<false, 1>;
 }
 
+// Independent sums, to cover the latency of every multiply-add unit: three quarters of the registers.
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr std::size_t kChains = 24;
+#else
+constexpr std::size_t kChains = 12;
+#endif
+
+// The build lets the compiler fuse each product with its sum. Volatile values keep it from doing less than that.
+void multiply_add(std::size_t steps) {
+  using Floats [[gnu::vector_size(kVectorBytes)]] = float;
+  volatile float opaque = 0.5F;
+  const Floats factor = Floats{} + opaque;
+  const Floats term = Floats{} + opaque;
+  Floats sums[kChains];
+  for (Floats& sum : sums) sum = Floats{} + opaque;
+  for (std::size_t step = 0; step < steps; ++step) {
+#pragma GCC unroll kChains
+    for (Floats& sum : sums) sum = sum * factor + term;
+  }
+  for (const Floats& sum : sums) {
+    [[maybe_unused]] const volatile Floats kept = sum;
+  }
+}
+
 // Spins, as a thread pool does between back-to-back calls, but gives way if there are more threads than cores.
 void wait_until_reaches(const std::atomic<long>& counter, long value) {
   constexpr long kSpinsBeforeYielding = 1 << 14;
@@ -94,23 +118,9 @@ void wait_until_reaches(const std::atomic<long>& counter, long value) {
   }
 }
 
-}  // namespace
-
-/// Repeats the loop for about `seconds`, and returns the median seconds of a pass. Both buffers must be aligned to
-/// 64 bytes, and have room for their size rounded up to 512.
-extern "C" double time_memory_loop(const void* source, std::size_t read_bytes, void* destination,
-                                   std::size_t written_bytes, int threads, bool streaming, double seconds,
-                                   bool scattered) {
-  const std::size_t reads = (read_bytes + kBlockBytes - 1) / kBlockBytes;
-  const std::size_t writes = (written_bytes + kBlockBytes - 1) / kBlockBytes;
-  const auto move_share = [&](int thread) {
-    const auto start = [&](std::size_t blocks, int share) { return blocks * share / threads; };
-    loop_for(streaming, scattered)(static_cast<const Vector*>(source) + start(reads, thread) * kBlockVectors,
-                                   start(reads, thread + 1) - start(reads, thread),
-                                   static_cast<Vector*>(destination) + start(writes, thread) * kBlockVectors,
-                                   start(writes, thread + 1) - start(writes, thread));
-  };
-
+// Repeats passes for about `seconds`, timing `group` at once, and returns the median seconds of one. In a pass,
+// each thread calls `do_share` with its number.
+double time_passes(int threads, std::size_t group, double seconds, const auto& do_share) {
   alignas(64) std::atomic<long> passes_started = 0;
   alignas(64) std::atomic<long> shares_finished = 0;
   std::atomic<bool> stopping = false;
@@ -120,7 +130,7 @@ extern "C" double time_memory_loop(const void* source, std::size_t read_bytes, v
       for (long pass = 1;; ++pass) {
         wait_until_reaches(passes_started, pass);
         if (stopping) return;
-        move_share(thread);
+        do_share(thread);
         ++shares_finished;
       }
     });
@@ -130,13 +140,11 @@ extern "C" double time_memory_loop(const void* source, std::size_t read_bytes, v
   const auto since = [](Clock::time_point then) {
     return std::chrono::duration<double>(Clock::now() - then).count();
   };
-  // Short passes are timed in groups of about a megabyte, so that reading the clock does not count.
-  const std::size_t group = 1 + (std::size_t{1} << 20) / ((reads + writes + 1) * kBlockBytes);
   const auto time_group = [&] {
     const Clock::time_point start = Clock::now();
     for (std::size_t i = 0; i < group; ++i) {
       const long pass = ++passes_started;
-      move_share(0);
+      do_share(0);
       wait_until_reaches(shares_finished, pass * (threads - 1));
     }
     return since(start) / static_cast<double>(group);
@@ -153,4 +161,33 @@ extern "C" double time_memory_loop(const void* source, std::size_t read_bytes, v
 
   std::ranges::sort(readings);
   return readings[readings.size() / 2];
+}
+
+}  // namespace
+
+/// Repeats the memory loop for about `seconds`, and returns the median seconds of a pass. Both buffers must be
+/// aligned to 64 bytes, and have room for their size rounded up to 512.
+extern "C" double time_memory_loop(const void* source, std::size_t read_bytes, void* destination,
+                                   std::size_t written_bytes, int threads, bool streaming, double seconds,
+                                   bool scattered) {
+  const std::size_t reads = (read_bytes + kBlockBytes - 1) / kBlockBytes;
+  const std::size_t writes = (written_bytes + kBlockBytes - 1) / kBlockBytes;
+  const auto move_share = [&](int thread) {
+    const auto start = [&](std::size_t blocks, int share) { return blocks * share / threads; };
+    loop_for(streaming, scattered)(static_cast<const Vector*>(source) + start(reads, thread) * kBlockVectors,
+                                   start(reads, thread + 1) - start(reads, thread),
+                                   static_cast<Vector*>(destination) + start(writes, thread) * kBlockVectors,
+                                   start(writes, thread + 1) - start(writes, thread));
+  };
+  // Short passes are timed in groups of about a megabyte, so that reading the clock does not count.
+  const std::size_t group = 1 + (std::size_t{1} << 20) / ((reads + writes + 1) * kBlockBytes);
+  return time_passes(threads, group, seconds, move_share);
+}
+
+/// The seconds per float32 multiply-add when all the threads do nothing else: a median over about `seconds`.
+extern "C" double time_multiply_add(int threads, double seconds) {
+  constexpr std::size_t kSteps = 1 << 15;  // A few hundred microseconds, beside which meeting the others is free.
+  constexpr std::size_t kPerThread = kSteps * kChains * kVectorBytes / sizeof(float);
+  const double pass = time_passes(threads, 1, seconds, [](int /*thread*/) { multiply_add(kSteps); });
+  return pass / static_cast<double>(kPerThread * threads);
 }
