@@ -40,6 +40,12 @@ class Case:
         """For a forward result of this shape."""
         return random_array(shape, dtype_named(self.dtype), seed=1, channels_last=self.channels_last)
 
+    def random_weight(self) -> Array:
+        """Dense and row-major, whatever the input's memory order. With an integer input it is int8."""
+        if self.weight is None:
+            raise ValueError("a convolution needs the shape of its `weight`")
+        return random_array(self.weight, dtype_named("int8" if "int" in self.dtype else self.dtype), seed=2)
+
 
 def load(path: Path) -> list[Case]:
     try:

@@ -21,16 +21,19 @@ Step = Callable[[], object]
 
 # From dnnl_types.h and dnnl_common_types.h.
 SRC, SRC_1, DST, DIFF_SRC, DIFF_DST = 1, 2, 17, 129, 145
+WEIGHTS, DIFF_WEIGHTS = 33, 161
 MEAN, VARIANCE, SCALE, SHIFT, DIFF_SCALE, DIFF_SHIFT = 49, 50, 51, 52, 255, 256
 FORWARD_TRAINING, FORWARD_INFERENCE, BACKWARD = 64, 96, 128
 USE_SCALE_AND_SHIFT = 0x6
-RELU, SQUARE, ABS, SQRT, SWISH = 0x20, 0x23, 0x24, 0x25, 0x2C
+RELU, SQUARE, ABS, SQRT, LINEAR, SWISH = 0x20, 0x23, 0x24, 0x25, 0x26, 0x2C
+DIRECT_CONVOLUTION, DIRECT_DECONVOLUTION = 0x1, 0xA
 REDUCE_MAX, REDUCE_MIN, REDUCE_SUM, REDUCE_NORM = 0x2FFF2, 0x2FFF3, 0x2FFF4, 0x2FFF8
 POOLING_MAX = 0x1FF
 BINARY_MUL, SOFTMAX, LOG_SOFTMAX = 0x1FFF1, 0x30000, 0x30001
 _TYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int32": 4, "int8": 5, "uint8": 6}  # float64 is for GPUs.
 _BLOCKED_TAGS = {8: {3: 69, 4: 102, 5: 142}, 16: {3: 56, 4: 78, 5: 121}}  # nCw8c to nCdhw16c, by block and rank.
 _WORKSPACE, _QUERY_WORKSPACE, _ALLOCATE = 64, 135, Handle(-1)
+_ANY_TAG, _QUERY_IMPLEMENTATION, _QUERY_ARGUMENT, _SCALES = 1, 8, 255, 4096
 _AVX512 = 0x27
 _MAX_RANK = 12
 _Dims = ctypes.c_int64 * _MAX_RANK
@@ -47,7 +50,16 @@ class Blocked:
         self.memory = aligned([shape[0], math.ceil(shape[1] / block), *shape[2:], block], dtype)
 
 
-Tensor = Array | Blocked
+class Chosen:
+    """Room for an array's values, in whichever layout the first primitive that is built on it prefers."""
+
+    def __init__(self, model: Array, dtype: DTypeLike) -> None:
+        self.shape, self.dtype, self.ndim = model.shape, np.dtype(dtype), model.ndim
+        self.layout: Handle | None = None
+        self.memory = model  # It stays so if that is the preferred layout.
+
+
+Tensor = Array | Blocked | Chosen
 
 
 @dataclass(frozen=True)
@@ -100,10 +112,15 @@ class OneDnn:
         """With the block for which this CPU has generated code."""
         return Blocked(shape, dtype, 16 if self.has_avx512 else 8)
 
-    def reorder(self, source: Tensor, destination: Tensor) -> Step | None:
-        """Copies between any strides and types."""
-        arguments = (source, self._engine, destination, self._engine, None)
-        return self._build("reorder", arguments, {SRC: source, DST: destination})
+    def reorder(self, source: Tensor, destination: Tensor, scale: Array | None = None) -> Step | None:
+        """Copies between any strides and types, perhaps times one float32."""
+        attributes, roles = None, {SRC: source, DST: destination}
+        if scale is not None:
+            attributes, roles[_SCALES | SRC] = self._create("primitive_attr_create"), scale.reshape(1)
+            self._lib.dnnl_primitive_attr_set_scales_mask(attributes, SRC, 0)
+        step = self._build("reorder", (source, self._engine, destination, self._engine, attributes), roles)
+        self._lib.dnnl_primitive_attr_destroy(attributes)
+        return step
 
     def eltwise(self, algorithm: int, source: Array, destination: Array, alpha: float = 0.0) -> Step | None:
         arguments = (FORWARD_TRAINING, algorithm, source, destination, alpha, 0.0, None)
@@ -120,6 +137,12 @@ class OneDnn:
         workspace. None if oneDNN declines.
         """
         return self._build(kind, (self._engine, *arguments), roles)
+
+    def implementation(self, step: Step) -> str:
+        """The name of its kernel, such as brg_conv_fwd:avx512_core."""
+        name = ctypes.c_char_p()
+        self._lib.dnnl_primitive_desc_query(self._hints[step][0], _QUERY_IMPLEMENTATION, 0, ctypes.byref(name))
+        return (name.value or b"").decode()
 
     @staticmethod
     def forms(name: str, *steps: Step | None) -> Iterator[Form]:
@@ -150,6 +173,8 @@ class OneDnn:
             layout = (tensor.ndim, _Dims(*tensor.shape), _TYPES[tensor.dtype.name])
             if isinstance(tensor, Blocked):
                 return own("memory_desc", "memory_desc_create_with_tag", *layout, tensor.tag)
+            if isinstance(tensor, Chosen):
+                return tensor.layout or own("memory_desc", "memory_desc_create_with_tag", *layout, _ANY_TAG)
             strides = _Dims(*(stride // tensor.itemsize for stride in tensor.strides))
             return own("memory_desc", "memory_desc_create_with_strides", *layout, strides)
 
@@ -162,7 +187,7 @@ class OneDnn:
             return attributes
 
         def translate(value: Argument | Handle) -> object:
-            if isinstance(value, np.ndarray | Blocked):
+            if isinstance(value, np.ndarray | Blocked | Chosen):
                 return describe(value)
             if isinstance(value, PostOp):
                 return attributes_for(value)
@@ -172,8 +197,15 @@ class OneDnn:
                 return _Dims(*value)
             return self._hints[value][0] if callable(value) else value
 
+        def settle(tensor: Chosen, descriptor: Handle, role: int) -> None:
+            preferred = Handle(self._lib.dnnl_primitive_desc_query_md(descriptor, _QUERY_ARGUMENT, role))
+            tensor.layout = self._create("memory_desc_clone", preferred)
+            weakref.finalize(tensor, self._lib.dnnl_memory_desc_destroy, tensor.layout)
+            if not self._lib.dnnl_memory_desc_equal(preferred, describe(tensor.memory)):
+                tensor.memory = aligned([self._lib.dnnl_memory_desc_get_size(preferred)], np.uint8)
+
         def bind(tensor: Tensor) -> Handle:
-            address = (tensor.memory if isinstance(tensor, Blocked) else tensor).ctypes.data
+            address = (tensor if isinstance(tensor, np.ndarray) else tensor.memory).ctypes.data
             return own("memory", "memory_create", describe(tensor), self._engine, Handle(address))
 
         def workspace_for(descriptor: Handle) -> Handle | None:
@@ -190,6 +222,9 @@ class OneDnn:
         try:
             descriptor = own("primitive_desc", f"{kind}_primitive_desc_create", *map(translate, arguments))
             primitive = own("primitive", "primitive_create", descriptor)
+            for role, tensor in roles.items():
+                if isinstance(tensor, Chosen) and tensor.layout is None:
+                    settle(tensor, descriptor, role)
             bound = [_Argument(role, bind(tensor)) for role, tensor in roles.items()]
             if workspace := workspace_for(descriptor):
                 bound.append(_Argument(_WORKSPACE, workspace))

@@ -25,6 +25,11 @@ def shrunk(case):
     shape = shrink(case.shape)
     if "pads" in args:
         args["pads"] = [[max(-1, min(pad, 3)) for pad in pair] for pair in args["pads"]]
+    if case.weight:
+        groups = args["groups"] = min(args.get("groups", 1), 16)
+        shrunk_weight = [min(case.weight[0] // case.args.get("groups", 1), 16) * groups, min(case.weight[1], 16)]
+        shape[1] = shrunk_weight[0] if "transpose" in case.op else shrunk_weight[1] * groups
+        return replace(case, shape=shape, weight=shrunk_weight + case.weight[2:], args=args)
     if "groups" in args:
         args["groups"] = min(args["groups"], 2)
         shape[1] = args["groups"] * min(case.shape[1] // case.args["groups"], 8)
@@ -82,6 +87,34 @@ CASES += [
     for activation in ("relu", "silu")
     for dtype in ("float32", "float64")
 ]
+CASES += [
+    Case(f"{op}/{len(shape)}-{dtype}-{channels_last}", op, shape, dtype, args, channels_last, weight)
+    for op, dtype in [
+        *(
+            (op, dtype)
+            for op in ("conv", "conv_transpose", "conv_input_grad", "conv_weight_grad")
+            for dtype in ("float32", "bfloat16")
+        ),
+        ("quantized_conv_transpose", "int8"),
+    ]
+    for shape, weight, args in [
+        ([2, 6, 9], [6, 3, 3], {"stride": 2, "groups": 2}),
+        ([2, 4, 8, 7], [4, 4, 3, 2], {"stride": [2, 1], "padding": [1, 0], "dilation": [1, 2]}),
+    ]
+    for channels_last in (False, True)
+]
+
+
+@pytest.fixture
+def tame_int8_weights(monkeypatch):
+    """Without VNNI, the peers saturate pairs of products, or halve the weights. Neither harms small even ones."""
+    original = Case.random_weight
+
+    def random_weight(case):
+        weight = original(case)
+        return weight // 4 * 2 if weight.dtype == np.int8 else weight
+
+    monkeypatch.setattr(Case, "random_weight", random_weight)
 
 
 @cache
@@ -92,6 +125,7 @@ def load_peer(name):
         pytest.skip(f"{name} is unavailable: {error}")
 
 
+@pytest.mark.usefixtures("tame_int8_weights")
 @pytest.mark.parametrize(
     ("name", "op"), sorted({(name, case.op) for case in CASES for name in operator_of(case).forms})
 )
