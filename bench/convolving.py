@@ -125,7 +125,9 @@ def products_of(
     """What one of a layer's formulas gives in a higher precision."""
     values = in_order(formula(widened(first), widened(second)), channels_last=channels_last)
     largest = float(formula(*(np.abs(array.astype(np.float64)) for array in (first, second))).max())
-    return Near(values, first.dtype, largest * PROMISED_CONVOLUTION_ERROR / PROMISED_ERROR)
+    # A peer may add up its taps in 16 bits, and those partial sums are about as large as the largest result.
+    partial_sums = np.abs(values).max(keepdims=True)
+    return Near(values, first.dtype, largest * PROMISED_CONVOLUTION_ERROR / PROMISED_ERROR, partial_sums)
 
 
 def task_of(case: Case, formula: Callable[[Array, Array], Array], *inputs: Array, **options: object) -> Task:
