@@ -1,5 +1,6 @@
 """The rows of the table: each calls an operator of ours and PyTorch's, and works out the right answer."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,11 +10,13 @@ import numpy as np
 
 import tilewright
 from bench.arrays import Array, in_order, random_array
+from bench.convolving import Layer, products_of
 from bench.expected import PROMISED_ERROR, Near, sums_of
 from bench.families.softmax import precisely
 from bench.grouping import Grouping
 from bench.peers import Torch
 from bench.reducing import norm_gradient, norm_of
+from bench.workloads import Case
 
 _GROUPING = Grouping(groups=2)
 
@@ -95,6 +98,40 @@ def _softmax(torch: Torch, rows: Array, *, axis: int) -> Answers:
     return Answers([right], [tilewright.softmax(x, axis)], [torch.tensor(x).softmax(axis)])
 
 
+def _as_images(rows: Array, channels: int) -> Array:
+    """Two images, about square. There are fewer channels if the planes would be smaller than 2 x 2."""
+    channels = min(channels, rows.size // 8)
+    height = 1 << (int(math.log2(rows.size // (2 * channels))) // 2)
+    return rows.reshape(2, channels, height, -1)
+
+
+def _other_factor(rows: Array, shape: Sequence[int]) -> Array:
+    """Standard normal; but positive for rows between 0 and 1, so that sums keep growing."""
+    values = random_array(shape, rows.dtype, seed=2)
+    return np.abs(values) if 0 <= rows.min() <= rows.max() <= 1 else values
+
+
+def _conv_transpose(torch: Torch, rows: Array, *, channels: int, kernel: int, stride: int) -> Answers:
+    x = _as_images(rows, channels)
+    weight = _other_factor(rows, (x.shape[1], 64 if stride == 1 else 16, kernel, kernel))
+    case = Case(
+        "", "conv_transpose", list(x.shape), "", {"stride": stride, "padding": 1}, weight=list(weight.shape)
+    )
+    ours = tilewright.conv_transpose(x, weight, stride=stride, padding=1)
+    theirs = torch.lib.conv_transpose2d(torch.tensor(x), torch.tensor(weight), None, stride, 1)
+    return Answers([products_of(Layer.of(case).to_image, x, weight)], [ours], [theirs])
+
+
+def _conv_weight_grad(torch: Torch, rows: Array, *, channels: int, channels_last: bool) -> Answers:
+    x = in_order(_as_images(rows, channels), channels_last=channels_last)
+    shape = [16, x.shape[1], 3, 3]
+    layer = Layer.of(Case("", "conv_weight_grad", list(x.shape), "", {"padding": 1}, weight=shape))
+    grad = in_order(_other_factor(rows, layer.features), channels_last=channels_last)
+    ours = tilewright.conv_weight_grad(x, grad, shape, padding=1)
+    theirs = torch.lib.nn.grad.conv2d_weight(torch.tensor(x), shape, torch.tensor(grad), padding=1)
+    return Answers([products_of(layer.to_weight, x, grad)], [ours], [theirs])
+
+
 _ORDERS = {"planar": False, "channels-last": True}
 _AXES = {"inner axis": 1, "strided axis": 0}
 SUBJECTS = [
@@ -117,9 +154,30 @@ SUBJECTS = [
         for operator, answer in (("sum", _sum), ("softmax", _softmax))
         for name, axis in _AXES.items()
     ),
+    *(
+        Subject(
+            "conv_transpose",
+            f"{kernel}x{kernel}, stride {stride}, {channels} channels",
+            partial(_conv_transpose, channels=channels, kernel=kernel, stride=stride),
+        )
+        for kernel, stride, channels in ((3, 1, 64), (4, 2, 256), (3, 1, 4096))
+    ),
+    *(
+        Subject("conv_weight_grad", f"3x3, {order}", partial(_conv_weight_grad, channels=16, channels_last=last))
+        for order, last in _ORDERS.items()
+    ),
     Subject("group_norm", "channels-last", partial(_group_norm, channels_last=True), "bfloat16"),
     Subject("group_norm_grad", "planar", partial(_group_norm_grad, channels_last=False), "bfloat16"),
     Subject("lp_norm", "p = 2, strided axis", partial(_lp_norm, axis=0, p=2), "bfloat16"),
+    Subject(
+        "conv_transpose",
+        "4x4, stride 2, 256 channels",
+        partial(_conv_transpose, channels=256, kernel=4, stride=2),
+        "bfloat16",
+    ),
+    Subject(
+        "conv_weight_grad", "3x3, planar", partial(_conv_weight_grad, channels=16, channels_last=False), "bfloat16"
+    ),
     Subject("group_norm", "planar", partial(_group_norm, channels_last=False), "float16"),
     Subject("lp_norm", "p = 2, inner axis", partial(_lp_norm, axis=1, p=2), "float16"),
 ]
