@@ -23,6 +23,29 @@ TEST(Catalog, AnOptionalInputIsAnOption) {
   EXPECT_TRUE(fails_with([] { planned("lp_norm", {Scalar(std::complex(1.0, 1.0))}); }, {"p is 1", "real number"}));
 }
 
+TEST(Catalog, PassesAConvolutionsOptionsInOrder) {
+  const std::array inputs{TensorDesc(DType::f32, {1, 5, 4}), TensorDesc(DType::f32, {4, 3, 3})};
+  const TensorDesc bias(DType::f32, {6});
+  const std::vector<OptionValue> values{bias,   Dims{3},   Padding(1), Dims{2},        Dims{2}, std::int64_t{2},
+                                        "silu", Scalar(2), "hf32",     "channels_last"};
+  EXPECT_EQ(find_operator("conv_transpose").plan(inputs, values).outputs()[0].shape, (Dims{1, 17, 6}));
+  EXPECT_EQ(find_operator("conv_transpose")
+                .plan(std::array{TensorDesc(DType::f32, {1, 4, 5}), inputs[1]}, {})
+                .outputs()[0]
+                .shape,
+            (Dims{1, 3, 7}));
+}
+
+TEST(Catalog, OutputsAreAnOption) {
+  const TensorDesc cells(DType::i8, {1, 1, 2});
+  const std::vector<Output> two{{DType::u8}, {DType::f16}};
+  const std::vector<OptionValue> values{{}, {}, {}, {}, {}, {}, two};
+  const Plan plan = find_operator("quantized_conv_transpose").plan(std::array{cells, cells}, values);
+  EXPECT_EQ(plan.outputs().back(), TensorDesc(DType::f16, {1, 1, 3}));
+  EXPECT_TRUE(fails_with([&] { planned("quantize", {two}); }, {"quantize", "output has 2 entries"}));
+  EXPECT_TRUE(fails_with([] { planned("quantize", {DType::i8}); }, {"output is a dtype", "a list of Outputs"}));
+}
+
 TEST(Catalog, ChecksWhatItIsGiven) {
   EXPECT_TRUE(fails_with([] { planned("sofmax", {}); }, {"'sofmax'", "softmax"}));
   EXPECT_TRUE(fails_with([] { planned("cast", {}); }, {"cast", "dtype is left out"}));

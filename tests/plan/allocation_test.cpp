@@ -26,6 +26,17 @@ std::atomic<std::int64_t> failing_allocation = -1;
 namespace tilewright::testing {
 namespace {
 
+void expect_run_makes_none(const Plan& plan) {
+  std::deque<Tensor> tensors;
+  std::array<std::vector<TensorView>, 2> views;
+  for (const TensorDesc& desc : plan.inputs()) views[0].push_back(tensors.emplace_back(desc).view());
+  for (const TensorDesc& desc : plan.outputs()) views[1].push_back(tensors.emplace_back(desc).view());
+  std::vector<std::byte> workspace(plan.workspace_bytes());
+  const std::int64_t before = allocations;
+  plan.run(views[0], views[1], {workspace});
+  EXPECT_EQ(allocations, before);
+}
+
 TEST(Allocation, ARunWithAWorkspaceMakesNone) {
   const Tensor x({DType::f32, {300, 200}});
   const PlanOptions how{.target = tiny_target(instruction_sets().back())};
@@ -80,17 +91,41 @@ TEST(Allocation, NormsMakeNoneByAnyStrategy) {
       [&](const PlanOptions& how) { return plan_lp_norm_grad(x, per_channel, per_channel, {2, {0, 2, 3}}, how); },
       [&](const PlanOptions& how) { return plan_activate(x, {Activation::silu()}, how); }};
   for (const Planner& planner : planners) {
-    StrategySweep(Coverage::those_that_apply).run(planner, std::span<const Dims>(), [&](const Plan& plan) {
-      std::deque<Tensor> tensors;
-      std::array<std::vector<TensorView>, 2> views;
-      for (const TensorDesc& desc : plan.inputs()) views[0].push_back(tensors.emplace_back(desc).view());
-      for (const TensorDesc& desc : plan.outputs()) views[1].push_back(tensors.emplace_back(desc).view());
-      std::vector<std::byte> workspace(plan.workspace_bytes());
-      const std::int64_t before = allocations;
-      plan.run(views[0], views[1], {workspace});
-      EXPECT_EQ(allocations, before);
-    });
+    StrategySweep(Coverage::those_that_apply).run(planner, std::span<const Dims>(), expect_run_makes_none);
   }
+}
+
+TEST(Allocation, ConvolutionsMakeNoneByAnyStrategy) {
+  const auto expect_none = [](const Planner& planner, const Tensor* weight) {
+    StrategySweep(Coverage::those_that_apply).run(planner, std::span<const Dims>(), [&](const Plan& plan) {
+      expect_run_makes_none(plan);
+      if (weight != nullptr) expect_run_makes_none(plan.with_constant_weight(weight->view()));
+    });
+  };
+  const TensorDesc x(DType::f32, {2, 4, 6, 6});
+  const Tensor weight({DType::f32, {4, 4, 3, 3}});
+  const Tensor depthwise({DType::f32, {4, 1, 3, 3}});
+  const Tensor narrow({DType::i8, weight.desc().shape});
+  const TensorDesc bias(DType::f32, {4});
+  const TensorDesc sums(DType::i32, {4});
+  const Output by_channel{DType::i8, {1, 2, 3, 4}};
+  expect_none([&](const PlanOptions& how) { return plan_conv(x, weight.desc(), bias, {}, how); }, &weight);
+  expect_none([&](const PlanOptions& how) { return plan_conv(x, depthwise.desc(), {}, {.groups = 4}, how); },
+              &depthwise);
+  expect_none([&](const PlanOptions& how) { return plan_conv_transpose(x, weight.desc(), bias, {{2}}, how); },
+              &weight);
+  expect_none([&](const PlanOptions& how) { return plan_conv_input_grad(x, weight.desc(), {{2, 4, 8, 8}}, how); },
+              &weight);
+  expect_none([&](const PlanOptions& how) { return plan_conv_weight_grad(x, x, {{4, 4, 3, 3}, {1}, 1}, how); },
+              nullptr);
+  expect_none(
+      [&](const PlanOptions& how) {
+        return plan_quantized_conv_transpose({DType::u8, x.shape}, narrow.desc(), sums,
+                                             {.stride = {2}, .outputs = {by_channel, {DType::f16}}}, how);
+      },
+      &narrow);
+  expect_none([&](const PlanOptions& how) { return plan_quantize({DType::i32, x.shape}, {by_channel}, how); },
+              nullptr);
 }
 
 TEST(Allocation, FailureIsAnErrorWhereverItHappens) {

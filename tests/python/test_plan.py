@@ -11,6 +11,8 @@ X = np.random.default_rng(0).standard_normal((6, 40), np.float32)
 IMAGES = X.reshape(2, 3, 5, 8)
 POOLED, WINNERS = tw.max_pool(IMAGES, 2, return_indices=True)
 _, MEAN, RSTD = tw.group_norm(IMAGES, 3, return_stats=True)
+FILTERS = X[:3, :12].reshape(3, 3, 2, 2)
+OUTPUT = tw.Output("int8", [0.5, 1, 2], 3)
 NORMS = tw.lp_norm(X, 3, 1)
 CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.transpose, (X,), {}),
@@ -34,6 +36,12 @@ CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.lp_norm_grad, (X, NORMS, X[:, 0]), {"p": 3, "axes": 1}),
     (tw.sum, (X,), {}),
     (tw.activate, (X,), {"activation": "silu"}),
+    (tw.conv, (IMAGES, FILTERS), {"bias": X[:3, 0], "padding": "same"}),
+    (tw.conv_transpose, (IMAGES, FILTERS), {"stride": 2, "activation": "relu"}),
+    (tw.conv_input_grad, (POOLED, FILTERS), {"input_shape": IMAGES.shape, "stride": 2}),
+    (tw.conv_weight_grad, (IMAGES, POOLED), {"weight_shape": FILTERS.shape, "stride": 2}),
+    (tw.quantized_conv_transpose, (IMAGES.astype(np.int8), FILTERS.astype(np.int8)), {"outputs": [OUTPUT] * 2}),
+    (tw.quantize, (WINNERS.astype(np.int32),), {"output": OUTPUT}),
 ]
 
 
