@@ -6,8 +6,9 @@
 //
 // in any memory order. The float operators take f16, bf16, f32, f64 and the 8-bit floats, with one type for the
 // data, the weight and the result; a bias may also be f32. They sum in f32 (or f64) without stalling, and round
-// once: an f32 result is within 2e-5 of the largest sum of absolute products. Which results a NaN or an infinity
-// reaches beyond its windows is unspecified. Results keep the memory order of the first input by default.
+// once: an f32 result is within 2e-5 of the largest sum of absolute products. (Winograd's method can pass that if
+// huge cells meet only zero weights: see docs/operators.md.) An infinite weight may give NaN where it meets
+// padding. Results keep the memory order of the first input by default.
 //
 // A plan whose second input is the weight can pack it once and for all: see Plan::with_constant_weight.
 #pragma once

@@ -13,9 +13,8 @@ namespace tilewright {
 
 /// One way to write sums back. First relu, if asked for; then v = float(sum) * scale; then, by type:
 ///
-///   i8, u8   v is rounded to nearest even and clamped to -256..255; the zero point is added; that is clamped to
-///   the
-///            type
+///   i8, u8   v is rounded to nearest even and clamped to -256..255; the zero point is added; that is clamped
+///            to the type
 ///   f16      v is rounded to nearest even, and saturates at +-65504
 ///   f32      v
 ///   i32      the sum itself, with no scale

@@ -9,9 +9,9 @@ _OPERATORS = operator_names()
 
 
 @overload
-def plan(op: Callable[_Arguments, object], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Plan: ...
-@overload
 def plan(op: Callable[..., object], /, *args: object, constant_weight: bool, **kwargs: object) -> Plan: ...
+@overload
+def plan(op: Callable[_Arguments, object], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Plan: ...
 def plan(op: Callable[..., object], /, *args: object, constant_weight: object = False, **kwargs: object) -> Plan:
     """Plan the call `op(*args, **kwargs)` without running it.
 

@@ -11,6 +11,8 @@ namespace {
 
 // Plans have tables with an entry per tap. A repeated weight could claim any number of them, and use no memory.
 constexpr int64_t kMostTaps = int64_t{1} << 24;
+// And one for every few hundred terms of a sum.
+constexpr int64_t kMostTerms = int64_t{1} << 30;
 
 /// Checks a call's shapes, and translates between its axes and a Convolution's.
 class Geometry {
@@ -23,13 +25,17 @@ class Geometry {
     ops::check_spatial_rank(op, data, shape, layout);
     first_spatial_ = layout == Layout::channels_first ? 2 : 1;
     channel_axis_ = layout == Layout::channels_first ? 1 : shape.size() - 1;
-    if (weight_shape.size() != shape.size() || !dense_size(weight_shape, 1) ||
-        std::ranges::count(kernel(), 0) > 0) {
+    if (!dense_size(weight_shape, 1))
+      fail(op, filter, weight_shape, ", but lengths must not be negative, or come to more than 2^60");
+    if (weight_shape.size() != shape.size() || std::ranges::count(kernel(), 0) > 0) {
       fail(op, filter, weight_shape, ", but must have two channel axes and ", spatial(),
            " positive kernel lengths, since ", data, shape);
     }
     if (*dense_size(kernel(), 1) > kMostTaps) {
       unsupported(op, filter, weight_shape, ", but a kernel must not have more than 2^24 taps");
+    }
+    if (std::max(weight_shape[0], weight_shape[1]) > kMostTerms / *dense_size(kernel(), 1)) {
+      unsupported(op, filter, weight_shape, ", but neither channel axis times the taps may exceed 2^30");
     }
     if (groups < 1 || channels() % groups != 0 || weight_shape[0] % groups != 0) {
       fail(op, "groups is ", groups, ", but must be positive, and divide both the ", channels(),

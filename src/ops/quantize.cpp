@@ -2,10 +2,19 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <utility>
 
 namespace tilewright {
+namespace {
+
+std::string hexadecimal(std::uint64_t word) {
+  std::array<char, 16> digits{};
+  return "0x" + std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), word, 16).ptr);
+}
+
+}  // namespace
 
 Output Output::from_scale_words(DType dtype, std::span<const std::uint64_t> words, bool relu) {
   constexpr std::string_view kOp = "from_scale_words";
@@ -15,7 +24,8 @@ Output Output::from_scale_words(DType dtype, std::span<const std::uint64_t> word
   for (const std::uint64_t word : words) {
     const auto scale = std::bit_cast<float>(static_cast<std::uint32_t>(word) & 0xFFFFE000U);
     if ((word & kReserved) != 0) {
-      fail(kOp, "words[", output.scale.size(), "] is ", word, ", but its bits 63..47 and 36..32 must be 0");
+      fail(kOp, "words[", output.scale.size(), "] is ", hexadecimal(word),
+           ", but its bits 63..47 and 36..32 must be 0");
     }
     if (!std::isnormal(scale) && (word & 0x7FFFE000) != 0) {
       fail(kOp, "words[", output.scale.size(), "] has the scale ", double{scale},

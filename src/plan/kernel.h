@@ -26,6 +26,11 @@ struct Launch {
   }
 };
 
+template <class T>
+int64_t bytes_held(const std::vector<T>& table) {
+  return static_cast<int64_t>(table.capacity() * sizeof(T));
+}
+
 using Tiling = std::vector<Explanation::Figure>;
 
 /// What a strategy makes of a Problem: the tiling, and the code that executes it. Immutable once built.
@@ -40,6 +45,9 @@ class Kernel {
   /// is aligned as the workspace is, which it may use. Of the launch's tensors it has none.
   virtual void pack(const std::byte* /*weight*/, std::byte* /*packed*/, const Launch& /*launch*/) const {}
   virtual int64_t packed_bytes() const { return 0; }
+
+  /// What it holds, if that can be more than some tens of KiB.
+  virtual int64_t table_bytes() const { return 0; }
 
   virtual int threads() const { return 1; }
   virtual Tiling tiling() const { return {}; }

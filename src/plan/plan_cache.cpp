@@ -8,15 +8,20 @@
 #include <unordered_map>
 #include <utility>
 
+#include "plan/plan_state.h"
+
 namespace tilewright {
 namespace {
 
 struct Entry {
   std::string key;
   std::shared_ptr<const detail::PlanState> plan;
+
+  int64_t table_bytes() const { return plan->kernel ? plan->kernel->table_bytes() : 0; }
 };
 
 struct Cache {
+  int64_t table_bytes = 0;
   std::list<Entry> by_recency;
   std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key;
 };
@@ -114,7 +119,9 @@ void cache_plan(const PlanKey& key, std::shared_ptr<const detail::PlanState> pla
   if (cache == nullptr) cache = new Cache;
   if (!cache->by_key.emplace(staged.front().key, staged.begin()).second) return;
   cache->by_recency.splice(cache->by_recency.begin(), staged);
-  if (cache->by_recency.size() > kPlanCacheCapacity) {
+  cache->table_bytes += cache->by_recency.front().table_bytes();
+  while (cache->by_recency.size() > (cache->table_bytes > kPlanCacheTableBytes ? 1 : kPlanCacheCapacity)) {
+    cache->table_bytes -= cache->by_recency.back().table_bytes();
     cache->by_key.erase(cache->by_recency.back().key);
     staged.splice(staged.begin(), cache->by_recency, std::prev(cache->by_recency.end()));
   }

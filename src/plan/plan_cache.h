@@ -68,9 +68,11 @@ class PlanKey {
   std::vector<int64_t> words_;
 };
 
-/// Plans hold tables of up to some tens of KiB, so this bounds the cache to a few MiB in practice, and still
-/// covers the distinct calls of a large model.
+/// Most plans hold tables of up to some tens of KiB, so this bounds the cache to a few MiB, and still covers the
+/// distinct calls of a large model.
 inline constexpr std::size_t kPlanCacheCapacity = 512;
+/// Bounds the few large tables. The latest plan is kept whatever its size.
+inline constexpr int64_t kPlanCacheTableBytes = int64_t{256} << 20;
 
 // Both are safe from any thread, and in the child of a fork.
 std::shared_ptr<const detail::PlanState> find_cached_plan(const PlanKey& key);

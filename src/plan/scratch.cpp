@@ -1,5 +1,7 @@
 #include "plan/scratch.h"
 
+#include <sys/mman.h>
+
 #include <new>
 #include <utility>
 
@@ -8,14 +10,23 @@
 namespace tilewright {
 namespace {
 
-// Bounds what an idle thread holds on to. A job that needs more is long enough not to notice an allocation.
-constexpr int64_t kMaxKeptBytes = int64_t{16} << 20;
+// Bounds what an idle thread holds on to. It covers the packed weights of large convolutions, for which fresh pages
+// would take longer than the arithmetic.
+constexpr int64_t kMaxKeptBytes = int64_t{64} << 20;
 
 // These have no destructors, so they stay valid for calls from other destructors while the thread ends.
 constinit thread_local std::span<std::byte> kept;
 constinit thread_local bool thread_is_ending = false;
 
 void keep(std::span<std::byte> block) { delete[] std::exchange(kept, block).data(); }
+
+/// Large workspaces are walked with long strides, which small pages would turn into misses of the TLB.
+void ask_for_huge_pages(std::span<std::byte> block) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block.data()) % kHugePage;
+  if (block.size() >= skipped + kHugePage)
+    madvise(block.data() + skipped, (block.size() - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
 
 struct ThreadEnd {
   ~ThreadEnd() {
@@ -38,6 +49,7 @@ Scratch::Scratch(std::string_view op, int64_t bytes) {
   if (memory == nullptr)
     throw Error(ErrorCode::out_of_memory, concat(op, ": no memory for ", bytes, " bytes of workspace"));
   block_ = {memory, static_cast<std::size_t>(bytes)};
+  ask_for_huge_pages(block_);
 }
 
 Scratch::~Scratch() {

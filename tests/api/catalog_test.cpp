@@ -46,6 +46,26 @@ TEST(Catalog, OutputsAreAnOption) {
   EXPECT_TRUE(fails_with([] { planned("quantize", {DType::i8}); }, {"output is a dtype", "a list of Outputs"}));
 }
 
+TEST(Catalog, PlansForEveryNamedTargetWhetherOrNotItRunsHere) {
+  for (const std::string_view name : target_names()) {
+    const PlanOptions how{.target = named_target(name)};
+    for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
+      const TensorDesc x(dtype, {4, 64, 40});
+      const auto explains = [&](std::string_view op, std::vector<TensorDesc> in, std::vector<OptionValue> values) {
+        EXPECT_FALSE(find_operator(op).plan(in, values, how).explanation().tiling.empty()) << op << " for " << name;
+      };
+      explains("cast", {x}, {DType::f8_e4m3fn});
+      explains("softmax", {x}, {});
+      explains("pad_grad", {x}, {Margins{{1, 1}, {1, 1}, {1, 1}}, "edge"});
+      explains("max_pool", {x}, {Dims{3}});
+      explains("group_norm", {x}, {std::int64_t{2}});
+      explains("lp_norm", {x}, {});
+      explains("conv", {x, x}, {});
+      explains("conv_weight_grad", {x, x}, {Dims{64, 64, 1}});
+    }
+  }
+}
+
 TEST(Catalog, ChecksWhatItIsGiven) {
   EXPECT_TRUE(fails_with([] { planned("sofmax", {}); }, {"'sofmax'", "softmax"}));
   EXPECT_TRUE(fails_with([] { planned("cast", {}); }, {"cast", "dtype is left out"}));

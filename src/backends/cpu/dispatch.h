@@ -2,23 +2,32 @@
 // compiled once, and picks a table here.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
-#include "tilewright/target.h"
+#include "backends/cpu/host.h"
 
 namespace tilewright::cpu {
 
 /// Narrowest first.
 inline constexpr std::array kCompiledInstructionSets{TILEWRIGHT_COMPILED_INSTRUCTION_SETS};
 
-/// `Table` declares `template <InstructionSet> static const Table& compiled()`, which its kernel file defines.
-/// An instruction set that was not compiled gets another's table: such a plan explains itself but never runs.
 template <class Table, std::size_t index = kCompiledInstructionSets.size() - 1>
-const Table& kernels_for(const Target& target) {
+const Table& compiled_table(InstructionSet isa) {
   if constexpr (index > 0) {
-    if (target.isa != kCompiledInstructionSets[index]) return kernels_for<Table, index - 1>(target);
+    if (isa != kCompiledInstructionSets[index]) return compiled_table<Table, index - 1>(isa);
   }
   return Table::template compiled<kCompiledInstructionSets[index]>();
+}
+
+/// `Table` declares `template <InstructionSet> static const Table& compiled()`, which its kernel file defines.
+/// Planning calls the table's functions, so an instruction set that cannot run here gets the narrowest one's: such
+/// a plan explains itself but never runs.
+template <class Table>
+const Table& kernels_for(const Target& target) {
+  const std::span<const InstructionSet> usable = usable_instruction_sets();
+  return compiled_table<Table>(std::ranges::count(usable, target.isa) > 0 ? target.isa
+                                                                          : kCompiledInstructionSets[0]);
 }
 
 }  // namespace tilewright::cpu

@@ -290,11 +290,119 @@ TEST(CpuConv, LongSumsDoNotStall) {
   });
 }
 
+OperatorCall plain_call(const ConvOptions& options) {
+  return OperatorCall(
+      [=](Descs in, const PlanOptions& how) { return plan_conv(in[0], in[1], std::nullopt, options, how); });
+}
+
+OperatorCall transposed_call(const ConvTransposeOptions& options) {
+  return OperatorCall([=](Descs in, const PlanOptions& how) {
+    return plan_conv_transpose(in[0], in[1], std::nullopt, options, how);
+  });
+}
+
+TEST(CpuConv, AlikeChannelsAreWithinThePromisedError) {
+  // Their rounding errors add up, and do not average out.
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(6, [&](Random& random) {
+    const auto channels = random.pick<std::int64_t>({64, 256, 2048});
+    const std::int64_t stride = random.between(1, 2);
+    const std::int64_t side = stride + 2;
+    const Values x = normal_values(random, 64);
+    const Values weight = normal_values(random, 2 * side * side);
+    const auto call_on = [&](std::int64_t copies, const Values& cells, const Values& taps) {
+      OperatorCall call = transposed_call({.stride = {stride}, .padding = 1});
+      const auto add = [&](const TensorDesc& desc, const Values& once) {
+        Values values;
+        for (std::int64_t copy = 0; copy < copies; ++copy) values.insert(values.end(), once.begin(), once.end());
+        call.with(desc, values);
+      };
+      add({DType::f32, {1, copies, 8, 8}}, cells);
+      add({DType::f32, {copies, 2, side, side}}, taps);
+      return call;
+    };
+    const auto magnitudes = [](Values values) {
+      for (double& value : values) value = std::abs(value);
+      return values;
+    };
+    const Values once = call_on(1, x, weight).exact()[0];
+    const double bound = 2e-5 * largest_magnitude(call_on(1, magnitudes(x), magnitudes(weight)).exact()[0]);
+    call_on(channels, x, weight).sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
+      for (std::size_t i = 0; i < once.size(); ++i)
+        ASSERT_NEAR(results[0][i] / static_cast<double>(channels), once[i], bound);
+    });
+  });
+}
+
+TEST(CpuConv, HugeCellsDoNotOverflowOnTheWay) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  OperatorCall call = plain_call({.padding = 1});
+  call.with(DType::f32, {1, 4, 9, 9}, Values(324, 1e38)).with(DType::f32, {9, 4, 3, 3}, Values(324, 1e-10));
+  expect_every_strategy_is_close(call, sweep);
+}
+
+TEST(CpuConv, AnInfinityReachesOnlyItsWindows) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  Values x(200, 1);
+  x[45] = std::numeric_limits<double>::infinity();
+  OperatorCall call = plain_call({});
+  call.with(DType::f32, {1, 2, 10, 10}, x).with(DType::f32, {3, 2, 3, 3}, Values(54, 1));
+  call.sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
+    EXPECT_EQ(std::ranges::count(results[0], x[45]), 27);
+    EXPECT_EQ(std::ranges::count_if(results[0], [](double y) { return std::abs(y - 18) < 1e-4; }), 3 * 64 - 27);
+  });
+}
+
+TEST(CpuConv, CroppedCellsLeaveNoTrace) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  Random random(1);
+  Values x = normal_values(random, 64);
+  std::fill(x.end() - 8, x.end(), 1e6);
+  OperatorCall call = transposed_call({.padding = {{1, 3}, {1, 1}}});
+  call.with(DType::f32, {1, 1, 8, 8}, x).with(DType::f32, {1, 2, 3, 3}, normal_values(random, 18));
+  expect_every_strategy_is_close(call, sweep);
+}
+
+TEST(CpuConv, ExtremeBytesAreSummedExactly) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(12, [&](Random& random) {
+    // Around the most channels that Winograd's method takes.
+    const std::int64_t stride = random.between(1, 2);
+    const std::int64_t channels = (stride == 1 ? 114 : 2048) + random.between(0, 1);
+    const QuantizedConvTransposeOptions options{.stride = {stride}, .outputs = {{DType::i32}}};
+    OperatorCall call([=](Descs in, const PlanOptions& how) {
+      return plan_quantized_conv_transpose(in[0], in[1], std::nullopt, options, how);
+    });
+    const bool alternates = random.one_in(2);
+    const auto add = [&](const TensorDesc& desc, double usual, double other) {
+      Values values(desc.elements(), usual);
+      for (double& value : values) value = alternates && random.one_in(2) ? other : usual;
+      call.with(desc, values);
+    };
+    add({DType::u8, {1, channels, 4, 4}}, 255, 0);
+    add({DType::i8, {channels, 1, stride + 2, stride + 2}}, -128, 127);
+    const OperatorCall::Results expected = call.results(call.plan({.backend = Backend::reference}));
+    call.sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) { EXPECT_EQ(results, expected); });
+  });
+}
+
+TEST(CpuConv, HugeKernelsAreBoundedOrRefused) {
+  Target target = host_target();
+  target.cores = 2;
+  const Plan plan =
+      plan_conv_weight_grad({DType::f32, {1, 1, 1 << 24}}, {DType::f32, {1, 1, (1 << 24) - (1 << 20) + 1}},
+                            {.weight_shape = {1, 1, 1 << 20}}, {.target = target});
+  // A vector of sums for each tap, and one of their errors.
+  EXPECT_LT(plan.workspace_bytes(), (3 << 20) * target.vector_bytes());
+  const TensorDesc deep = repeated(DType::f32, {1, std::int64_t{1} << 50, 1});
+  EXPECT_TRUE(
+      fails_with([&] { plan_conv(deep, deep, std::nullopt, {}); }, {"conv", "2^30"}, ErrorCode::unsupported));
+}
+
 TEST(CpuConv, TinyBf16NumbersAreNotFlushed) {
   StrategySweep sweep(Coverage::those_that_apply);
   for (const auto& [x, weight] : {std::pair{0x1p-130, 0x1p100}, {0x1p100, 0x1p-130}, {0x1p-66, 0x1p-66}}) {
-    OperatorCall call(
-        [](Descs in, const PlanOptions& how) { return plan_conv(in[0], in[1], std::nullopt, {}, how); });
+    OperatorCall call = plain_call({});
     call.with(DType::bf16, {1, 4, 3}, Values(12, x)).with(DType::bf16, {16, 4, 1}, Values(64, weight));
     call.sweep(sweep, [expected = 4 * x * weight](const OperatorCall::Results& results, const Plan&) {
       EXPECT_EQ(results[0], Values(48, expected));
@@ -303,22 +411,21 @@ TEST(CpuConv, TinyBf16NumbersAreNotFlushed) {
 }
 
 TEST(CpuConv, OneTinyBf16NumberLeavesTheOtherResultsAsTheyAre) {
-  // It changes the kernel for its own tile, whose size depends on the threads.
+  // With AVX-512's bf16 instruction, it changes the kernel for its own tile, whose size depends on the threads.
+  constexpr std::int64_t kCells = 50;
   Random random(1);
   const Values weight = normal_values(random, 32 * 64);
-  Values x = normal_values(random, 2 * 64 * 500);
-  const auto second_image = [&] {
-    OperatorCall call(
-        [](Descs in, const PlanOptions& how) { return plan_conv(in[0], in[1], std::nullopt, {}, how); });
-    call.with(DType::bf16, {2, 64, 500}, x).with(DType::bf16, {32, 64, 1}, weight);
-    Target target = host_target();
-    target.cores = 1;
-    const Values y = call.results(call.plan({.target = target}))[0];
-    return Values(y.begin() + 32 * 500, y.end());
+  Values x = normal_values(random, 64 * kCells);
+  const auto other_cells = [&] {
+    OperatorCall call = plain_call({});
+    call.with(DType::bf16, {1, 64, kCells}, x).with(DType::bf16, {32, 64, 1}, weight);
+    Values y = call.results(call.plan())[0];
+    for (std::size_t i = 0; i < y.size(); i += kCells) y[i] = 0;
+    return y;
   };
-  const Values before = second_image();
+  const Values before = other_cells();
   x[0] = 0x1p-100;
-  EXPECT_EQ(second_image(), before);
+  EXPECT_EQ(other_cells(), before);
 }
 
 TEST(CpuConv, NoTermsGiveTheBias) {

@@ -100,6 +100,20 @@ TEST(SlowHuge, NormsOverOneGroup) {
   EXPECT_EQ(std::count(x.begin() + kHalf, x.end(), kOne), kHalf);
 }
 
+TEST(SlowHuge, TransposedConvolutionOfOneLine) {
+  constexpr std::int64_t kCells = (std::int64_t{1} << 30) + 77;
+  std::vector<std::int8_t> x(kCells, 1);
+  x.back() = 3;
+  constexpr std::array<std::int8_t, 2> kWeight{2, 5};
+  std::vector<std::int8_t> y(2 * kCells);
+  quantized_conv_transpose({x.data(), {DType::i8, {1, 1, kCells}}}, {kWeight.data(), {DType::i8, {1, 1, 2}}},
+                           std::nullopt, {y.data(), {DType::i8, {1, 1, 2 * kCells}}},
+                           {.stride = {2}, .outputs = {Output{}}});
+  EXPECT_EQ(std::count(y.begin(), y.end(), 2), kCells - 1);
+  EXPECT_EQ(std::count(y.begin(), y.end(), 5), kCells - 1);
+  EXPECT_EQ(y.back(), 15);
+}
+
 TEST(SlowHuge, SoftmaxOverOneLine) {
   // Zeros, 2^31 of them, among masked cells: each gets exactly 2^-31.
   constexpr std::uint16_t kMinusInfinity = 0xFF80;

@@ -18,15 +18,17 @@ namespace tilewright::cpu {
 alignas(kWorkspaceAlignment) inline constexpr std::array<std::byte, 256> kZeroRow{};
 
 /// The terms of each chunk, so that all are about as long.
-inline int64_t chunk_terms(int64_t terms) { return ceil_div(terms, ceil_div(terms, kChunkTerms)); }
+inline int64_t chunk_terms(int64_t terms, int64_t most = kChunkTerms) {
+  return ceil_div(terms, ceil_div(terms, most));
+}
 
 /// Takes a sum's runs one by one, joins those that continue each other, and calls emit(runs) for each chunk.
 template <class Emit>
 class ChunkCutter {
  public:
   /// `step` is from one scalar to the next.
-  ChunkCutter(int64_t terms, int64_t step, Emit emit)
-      : emit_(emit), step_(step), size_(chunk_terms(terms)), left_(terms), room_(size_) {}
+  ChunkCutter(int64_t terms, int64_t step, Emit emit, int64_t most = kChunkTerms)
+      : emit_(emit), step_(step), size_(chunk_terms(terms, most)), left_(terms), room_(size_) {}
 
   void add(Run run) {
     while (run.count > 0) {
@@ -65,17 +67,23 @@ class Schedule {
     int64_t run_count;
   };
 
+  explicit Schedule(int64_t most_terms = kChunkTerms) : most_terms_(most_terms) {}
+
   /// Calls add_runs(cutter) for the runs of one more sum.
   template <class AddRuns>
   void add_sum(int64_t terms, int64_t step, AddRuns add_runs) {
-    ChunkCutter cutter(terms, step, [&](std::span<const Run> runs) {
-      chunks_.push_back({runs_.size(), std::ssize(runs)});
-      runs_.insert(runs_.end(), runs.begin(), runs.end());
-    });
+    ChunkCutter cutter(
+        terms, step,
+        [&](std::span<const Run> runs) {
+          chunks_.push_back({runs_.size(), std::ssize(runs)});
+          runs_.insert(runs_.end(), runs.begin(), runs.end());
+        },
+        most_terms_);
     add_runs(cutter);
     ends_.push_back(chunks_.size());
   }
 
+  int64_t table_bytes() const { return bytes_held(runs_) + bytes_held(chunks_) + bytes_held(ends_); }
   int64_t sums() const { return std::ssize(ends_) - 1; }
   std::span<const Chunk> chunks(int64_t sum) const { return {&chunks_[ends_[sum]], ends_[sum + 1] - ends_[sum]}; }
   const Run* runs(const Chunk& chunk) const { return &runs_[chunk.first_run]; }
@@ -86,6 +94,7 @@ class Schedule {
   }
 
  private:
+  int64_t most_terms_;
   std::vector<Run> runs_;
   std::vector<Chunk> chunks_;
   std::vector<std::size_t> ends_{0};

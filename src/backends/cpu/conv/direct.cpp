@@ -34,6 +34,10 @@ Extents direct_tile(const ConvProblem& problem, const Design& design, const Targ
 }
 
 class Direct : public TiledConv {
+ public:
+  /// A phase's own entries are about as large as its sum's.
+  int64_t table_bytes() const override { return 2 * schedule_.table_bytes(); }
+
  protected:
   Direct(const ConvProblem& problem, const Design& design, const Target& target)
       : TiledConv(problem, design, direct_tile(problem, design, target), target),
@@ -43,25 +47,32 @@ class Direct : public TiledConv {
     const DataStrides staged = stager_.strides();
     // With one channel to a group, a run goes from tap to tap.
     term_step_ = design.order == Lanes::channels ? design.arithmetic.word_bytes : staged.channel;
-    for_each_phase(stager_.axes(), [&](const Phases& phases) {
-      const Spatial taps = taps_of(phases);
-      schedule_.add_sum(taps[0] * taps[1] * taps[2] * words, term_step_, [&](auto& cutter) {
-        for_each_index(taps, [&](const Spatial& tap) {
-          cutter.add({stager_.offset(phases, tap), filter_index(stager_.axes(), phases, tap) * words, words});
-        });
-      });
-    });
+    for_each_phase(stager_.axes(),
+                   [&](const Phases& phases) { add_direct_sum(schedule_, stager_, phases, words, term_step_); });
   }
 
   /// Calls visit(sum, product) for each phase that has results in the tile, with the product's rows filled in.
   template <class Visit>
   void for_each_product(const Task& task, Visit visit) const {
     auto* const rows = reinterpret_cast<RowOffsets*>(task.scratch + rows_at_);
-    int64_t sum = 0;
+    const DataStrides staged = stager_.strides();
+    Spatial listed{};  // Most phases have as many steps as the one before, and so the same rows.
+    int64_t sums = 0;
     for_each_phase(design_.axes, [&](const Phases& phases) {
-      const int64_t count = list_rows(task, phases, rows);
-      if (count > 0) visit(sum, Product{task.staged, task.packed, task.sums, rows, count});
-      ++sum;
+      const int64_t sum = sums++;
+      Product product{task.fetches, task.staged, task.packed, task.sums, rows, task.box.images.count};
+      Spatial counts;
+      for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+        const PhasedAxis& axis = design_.axes[i];
+        const Range steps = axis.steps_of(task.box.cells[i], *phases[i]);
+        if (steps.count < 1) return;
+        const int64_t first_cell = steps.first * axis.out_step + phases[i]->first_result - task.box.cells[i].first;
+        product.scalars += (steps.first - task.steps[i].first) * staged.cell[i];
+        product.sums += first_cell * layout_.strides.cell[i] * design_.arithmetic.word_bytes;
+        product.row_count *= counts[i] = steps.count;
+      }
+      if (std::exchange(listed, counts) != counts) list_rows(task.box.images.count, counts, rows);
+      visit(sum, product);
     });
   }
 
@@ -69,28 +80,20 @@ class Direct : public TiledConv {
   int64_t term_step_;
 
  private:
-  int64_t list_rows(const Task& task, const Phases& phases, RowOffsets* rows) const {
+  void list_rows(int64_t images, const Spatial& steps, RowOffsets* rows) const {
     const DataStrides staged = stager_.strides();
     const int64_t bytes = design_.arithmetic.word_bytes;
     BoxAxes axes;
-    Offsets origin{};
+    axes.add(images, layout_.strides.image * bytes, staged.image);
     for (std::size_t i = 0; i < kSpatialAxes; ++i) {
-      const PhasedAxis& axis = design_.axes[i];
-      const Range steps = axis.steps_of(task.box.cells[i], *phases[i]);
-      if (steps.count < 1) return 0;
-      const int64_t cell = layout_.strides.cell[i] * bytes;
-      origin[kIn] += (steps.first - task.steps[i].first) * staged.cell[i];
-      origin[kOut] += (steps.first * axis.out_step + phases[i]->first_result - task.box.cells[i].first) * cell;
-      if (steps.count > 1) axes.add(steps.count, axis.out_step * cell, staged.cell[i]);
+      if (steps[i] > 1)
+        axes.add(steps[i], design_.axes[i].out_step * layout_.strides.cell[i] * bytes, staged.cell[i]);
     }
-    axes.add(task.box.images.count, layout_.strides.image * bytes, staged.image);
     const Axis line = axes.take();
-    RowOffsets* next = rows;
     axes.for_each([&](const Offsets& at) {
       for (int64_t i = 0; i < line.length; ++i)
-        *next++ = {origin[kIn] + at[kIn] + i * line.stride[kIn], origin[kOut] + at[kOut] + i * line.stride[kOut]};
+        *rows++ = {at[kIn] + i * line.stride[kIn], at[kOut] + i * line.stride[kOut]};
     });
-    return next - rows;
   }
 
   int64_t rows_at_;
@@ -140,6 +143,7 @@ class ChannelLanes final : public Direct {
     const Panels& panels = design_.panels;
     std::array<std::byte, kChunkTerms * sizeof(std::int32_t)> excess;
     excess.fill(design_.arithmetic.x_excess);
+    static constexpr std::array<std::uintptr_t, Fetches::kSpare> kNothing{};
     parallel_for(
         launch, workers_, panels.sets * panels.per_set() * starts_.rows, [&](int, int64_t begin, int64_t end) {
           for (int64_t task = begin; task < end; ++task) {
@@ -150,8 +154,9 @@ class ChannelLanes final : public Direct {
                 packed + panels.bytes() + starts_.offset(group, 0, sum) + panel * panels.width * panels.word_bytes;
             const RowOffsets row{0, 0};
             std::array<Run, kChunkTerms> runs;
-            Product product{excess.data(),  packed + panels.offset(group, panel), sums, &row, 1, runs.data(), 0,
-                            kZeroRow.data()};
+            Fetches none{kNothing.data(), kNothing.data()};
+            Product product{&none, excess.data(),  packed + panels.offset(group, panel), sums, &row, 1, runs.data(),
+                            0,     kZeroRow.data()};
             for (const Schedule::Chunk& chunk : schedule_.chunks(sum)) {
               product.run_count = chunk.run_count;
               std::transform(schedule_.runs(chunk), schedule_.runs(chunk) + chunk.run_count, runs.begin(),
@@ -192,6 +197,8 @@ class GroupLanes final : public Direct {
     const Panels& panels = design_.panels;
     const auto& [images, groups, channels, cells] = task.box;
     for_each_product(task, [&](int64_t sum, Product product) {
+      const std::byte* const scalars = product.scalars;
+      std::byte* const sums = product.sums;
       product.start = kZeroRow.data();
       product.scalar_step = term_step_;
       product.panel_step = panels.width * panels.word_bytes;
@@ -201,10 +208,10 @@ class GroupLanes final : public Direct {
         product.run_count = chunk.run_count;
         for (int64_t lane = 0; lane < groups.count; lane += panels.width) {
           for (int64_t channel = 0; channel < channels.count; ++channel) {
-            product.scalars = task.staged + lane * panels.word_bytes;
+            product.scalars = scalars + lane * panels.word_bytes;
             product.panel =
                 task.packed + panels.offset(channels.first + channel, (groups.first + lane) / panels.width);
-            product.sums = task.sums + (channel * layout_.strides.channel + lane) * panels.word_bytes;
+            product.sums = sums + (channel * layout_.strides.channel + lane) * panels.word_bytes;
             multiply_(product);
           }
         }

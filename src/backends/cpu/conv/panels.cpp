@@ -1,9 +1,7 @@
 #include "backends/cpu/conv/panels.h"
 
+#include <cstdlib>
 #include <cstring>
-
-#include "backends/cpu/dispatch.h"
-#include "backends/cpu/parallel.h"
 
 namespace tilewright::cpu {
 
@@ -12,9 +10,9 @@ Panels panels_of(const Convolution& problem, Lanes order, const Arithmetic& arit
   const int64_t lanes = arithmetic.lanes;
   if (order == Lanes::groups)
     return {problem.out_channels, problem.groups, lanes, lanes, rows, arithmetic.word_bytes};
-  const ProductKernels& kernels = kernels_for<ProductKernels>(target);
   const int64_t unit = order == Lanes::channels ? lanes : 1;
-  const int64_t widest = order == Lanes::channels ? kernels.widest_panel : kernels.most_planes;
+  const int64_t widest =
+      order == Lanes::channels ? ProductKernels::widest_panel(target.isa) : ProductKernels::most_planes(target.isa);
   const int64_t units = ceil_div(problem.out_channels, unit);
   return {problem.groups, problem.out_channels, ceil_div(units, ceil_div(units, widest)) * unit, unit,
           rows,           arithmetic.word_bytes};
@@ -44,21 +42,18 @@ int64_t WeightPacker::tasks() const {
          ceil_div(problem_.in_channels, channels_per_task_);
 }
 
-void WeightPacker::pack(const std::byte* weight, std::byte* packed, const Launch& launch) const {
-  parallel_for(launch, workers_, tasks(), [&](int worker, int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task)
-      pack_piece(weight, packed, task, launch.workspace + worker * scratch_bytes_);
-  });
-}
-
-void WeightPacker::pack_piece(const std::byte* weight, std::byte* packed, int64_t task, std::byte* scratch) const {
+WeightPacker::Piece WeightPacker::pack_piece(const std::byte* weight, std::byte* packed, int64_t task,
+                                             std::byte* scratch) const {
   const auto next_piece = [&](int64_t length, int64_t size) {
     const int64_t first = task % ceil_div(length, size) * size;
     task /= ceil_div(length, size);
     return Range{first, std::min(size, length - first)};
   };
+  // Pieces follow each other in the weight's own order.
+  const bool lanes_first = std::abs(lane_stride_) < std::abs(problem_.weight.in);
+  Range lanes = lanes_first ? next_piece(panels_.lanes, panels_.width) : Range{};
   const Range channels = next_piece(problem_.in_channels, channels_per_task_);
-  const Range lanes = next_piece(panels_.lanes, panels_.width);
+  if (!lanes_first) lanes = next_piece(panels_.lanes, panels_.width);
   const Range sets = next_piece(panels_.sets, sets_per_task_);
   const int64_t panel = lanes.first / panels_.width;
   const int64_t width = panels_.width_of(panel);
@@ -90,7 +85,8 @@ void WeightPacker::pack_piece(const std::byte* weight, std::byte* packed, int64_
   mover_.move(axes,
               weight + sets.first * set_stride_ + channels.first * problem_.weight.in + lanes.first * lane_stride_,
               gathered + (problem_.transposed ? (taps - 1) * tap_bytes : 0));
-  if (!converts) return;
+  const Piece piece{sets, panel, {channels.first / arithmetic_.depth, words}};
+  if (!converts) return piece;
 
   BoxAxes pieces;
   pieces.add(sets.count, packed_set, set_bytes).add(taps, packed_tap, tap_bytes);
@@ -103,6 +99,7 @@ void WeightPacker::pack_piece(const std::byte* weight, std::byte* packed, int64_
       arithmetic_.weight(gathered + at[kIn], packed + at[kOut], rows * width);
     }
   });
+  return piece;
 }
 
 }  // namespace tilewright::cpu

@@ -4,6 +4,7 @@
 #include "backends/cpu/conv/arithmetic.h"
 #include "backends/cpu/conv/buffers.h"
 #include "backends/cpu/copy/box_mover.h"
+#include "backends/cpu/parallel.h"
 
 namespace tilewright::cpu {
 
@@ -32,14 +33,28 @@ class WeightPacker {
  public:
   WeightPacker(const Convolution& problem, Lanes order, const Arithmetic& arithmetic, const Target& target);
 
-  void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const;
+  /// All the taps of some words of input channels, in one panel of some sets.
+  struct Piece {
+    Range sets;
+    int64_t panel;
+    Range words;
+  };
+
+  /// Calls then(piece) for each, while it is in cache.
+  template <class Then>
+  void pack(const std::byte* weight, std::byte* packed, const Launch& launch, Then then) const {
+    parallel_for(launch, workers_, tasks(), [&](int worker, int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task)
+        then(pack_piece(weight, packed, task, launch.workspace + worker * scratch_bytes_));
+    });
+  }
 
   const Panels& panels() const { return panels_; }
   int workers() const { return workers_; }
   int64_t workspace_bytes() const { return workers_ * scratch_bytes_; }
 
  private:
-  void pack_piece(const std::byte* weight, std::byte* packed, int64_t task, std::byte* scratch) const;
+  Piece pack_piece(const std::byte* weight, std::byte* packed, int64_t task, std::byte* scratch) const;
   int64_t tasks() const;
 
   Convolution problem_;

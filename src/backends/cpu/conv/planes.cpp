@@ -51,6 +51,12 @@ class PositionLanes final : public TiledConv {
     });
   }
 
+  int64_t table_bytes() const override {
+    int64_t bytes = 0;
+    for (const Sum& sum : sums_) bytes += bytes_held(sum.terms);
+    return bytes;
+  }
+
  private:
   struct Sum {
     int64_t plane = 0;
@@ -63,7 +69,8 @@ class PositionLanes final : public TiledConv {
     const DataStrides& strides = layout_.strides;
     int64_t plane = 1 + (images.count - 1) * strides.image;
     for (std::size_t i = 0; i < kSpatialAxes; ++i) plane += (task.steps[i].count - 1) * strides.cell[i];
-    PlaneProduct product{.sum_pitch = strides.channel * panels.word_bytes,
+    PlaneProduct product{.fetches = task.fetches,
+                         .sum_pitch = strides.channel * panels.word_bytes,
                          .vectors = ceil_div(plane, design_.arithmetic.lanes)};
     const int64_t staged_group = stager_.strides().group;
     const int64_t first_panel = channels.first / panels.width;

@@ -9,9 +9,9 @@ namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
-constexpr bool kHas32Registers = kIsa == InstructionSet::avx512 || kIsa == InstructionSet::neon;
-constexpr int kWidestPanel = kHas32Registers ? 4 : 2;
-constexpr int kMostPlanes = kHas32Registers ? 4 : 3;
+constexpr bool kHas32Registers = ProductKernels::has_32_registers(kIsa);
+constexpr int kWidestPanel = ProductKernels::widest_panel(kIsa);
+constexpr int kMostPlanes = ProductKernels::most_planes(kIsa);
 
 template <Words words>
 using Sum =
@@ -35,15 +35,31 @@ TILEWRIGHT_INLINE V add_product(V sum, V scalars, V vector) {
   }
 }
 
-/// Keeps a vector that is used again in its register, where the compiler would load it for each use.
-template <class T>
-TILEWRIGHT_INLINE Vec<T> load_once(const std::byte* from) {
-  Vec<T> vector = bits_as<T>(load_bytes(from));
+/// Holds the compiler to the order of the source. Otherwise it loads a vector for each use, or puts off some
+/// multiply-adds until it has no registers left for the sums.
+template <class V>
+TILEWRIGHT_INLINE V pinned(V vector) {
 #if HWY_ARCH_X86
-  asm("" : "+v"(vector.raw));
+  asm volatile("" : "+v"(vector.raw));
 #endif
   return vector;
 }
+
+template <class T>
+TILEWRIGHT_INLINE Vec<T> load_once(const std::byte* from) {
+  return pinned(bits_as<T>(load_bytes(from)));
+}
+
+/// Keeps its place in a register for one chunk's loop.
+class Fetcher {
+ public:
+  TILEWRIGHT_INLINE explicit Fetcher(const Fetches& fetches) : next_(fetches.next) {}
+  TILEWRIGHT_INLINE void step() { prefetch(nullptr, static_cast<int64_t>(*next_++)); }
+  TILEWRIGHT_INLINE void stop(Fetches& fetches) const { fetches.next = next_ < fetches.end ? next_ : fetches.end; }
+
+ private:
+  const std::uintptr_t* next_;
+};
 
 /// The sums of some rows, `width` vectors each, stay in registers for all the runs.
 template <Words words, int width, bool lane_wise>
@@ -94,10 +110,11 @@ class RowLoops {
       unrolled<rows>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
         const Vec<T> scalar = lane_wise ? bits_as<T>(load_bytes(scalars[r] + at)) : splat_from<T>(scalars[r] + at);
         unrolled<width>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
-          sums[r][v] = add_product<words>(sums[r][v], scalar, vectors[v]);
+          sums[r][v] = pinned(add_product<words>(sums[r][v], scalar, vectors[v]));
         });
       });
     };
+    Fetcher fetcher(*product.fetches);
     for (const Run* run = product.runs; run != product.runs + product.run_count; ++run) {
       const std::byte* panel = product.panel + run->row * panel_step;
       int64_t at = run->scalars;
@@ -105,6 +122,7 @@ class RowLoops {
       for (; at + (kUnroll - 1) * scalar_step < end; at += kUnroll * scalar_step, panel += kUnroll * panel_step) {
         asm("" : "+r"(at));  // One index for all the rows.
         if constexpr (!lane_wise) prefetch(panel, ahead);
+        fetcher.step();
         unrolled<kUnroll>([&](auto k)
                               TILEWRIGHT_INLINE_LAMBDA { add_term(at + k * scalar_step, panel + k * panel_step); });
       }
@@ -115,6 +133,8 @@ class RowLoops {
         }
       }
     }
+
+    fetcher.stop(*product.fetches);
 
     std::byte* const results = product.sums;
     const std::byte* const start = product.start;
@@ -149,8 +169,11 @@ class PlaneLoops {
   static TILEWRIGHT_INLINE void turn(const PlaneProduct& product, int64_t offset) {
     std::array<std::array<Vec<T>, width>, planes> sums;
     unrolled<planes * width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i / width][i % width] = splat(T{0}); });
+    Fetcher fetcher(*product.fetches);
     for (const PlaneTerm* term = product.terms; term != product.terms + product.term_count; ++term) {
       const std::byte* const cells = unoptimised(product.cells + offset + term->cells);
+      // One plane is mostly a matter of memory.
+      unrolled<planes == 1 ? 2 : 1>([&](auto) TILEWRIGHT_INLINE_LAMBDA { fetcher.step(); });
       std::array<Vec<T>, planes> weights;
       unrolled<planes>([&](auto p) TILEWRIGHT_INLINE_LAMBDA {
         weights[p] = splat_from<T>(product.panel + (term->row * planes + p) * kSize<T>);
@@ -158,10 +181,11 @@ class PlaneLoops {
       unrolled<width>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
         const Vec<T> vector = load_once<T>(cells + v * kVectorBytes);
         unrolled<planes>([&](auto p) TILEWRIGHT_INLINE_LAMBDA {
-          sums[p][v] = add_product<words>(sums[p][v], weights[p], vector);
+          sums[p][v] = pinned(add_product<words>(sums[p][v], weights[p], vector));
         });
       });
     }
+    fetcher.stop(*product.fetches);
     const bool starts = product.starts;
     unrolled<planes>([&](auto p) TILEWRIGHT_INLINE_LAMBDA {
       std::byte* const out = product.sums + p * product.sum_pitch + offset;
@@ -219,8 +243,7 @@ ProductKernels::MultiplyPlanes find_by_planes(Words words, int64_t planes) {
 
 template <InstructionSet>
 const ProductKernels& ProductKernels::compiled() {
-  static constexpr ProductKernels kTable{kWidestPanel, kMostPlanes, find_by_scalars, find_lane_wise,
-                                         find_by_planes<>};
+  static constexpr ProductKernels kTable{find_by_scalars, find_lane_wise, find_by_planes<>};
   return kTable;
 }
 template const ProductKernels& ProductKernels::compiled<kIsa>();

@@ -37,8 +37,18 @@ struct RowOffsets {
   int64_t sums;
 };
 
+/// Addresses for a kernel to prefetch on the side: see Lookahead.
+struct Fetches {
+  /// A kernel's loop does not look for the end, so this many harmless ones follow it.
+  static constexpr int64_t kSpare = 2 * kChunkTerms;
+
+  const std::uintptr_t* next;
+  const std::uintptr_t* end;
+};
+
 /// For each row: sums += the sum over the runs' terms of a scalar times a row of the panel, which is a few vectors.
 struct Product {
+  Fetches* fetches = nullptr;
   const std::byte* scalars = nullptr;
   const std::byte* panel = nullptr;
   std::byte* sums = nullptr;
@@ -60,6 +70,7 @@ struct PlaneTerm {
 
 /// For each number in a row of the panel: a plane of sums += the sum over the terms of it times a plane of cells.
 struct PlaneProduct {
+  Fetches* fetches = nullptr;
   const std::byte* cells = nullptr;
   const std::byte* panel = nullptr;
   std::byte* sums = nullptr;
@@ -74,8 +85,13 @@ struct ProductKernels {
   using Multiply = void (*)(const Product&);
   using MultiplyPlanes = void (*)(const PlaneProduct&);
 
-  int64_t widest_panel;  ///< In vectors.
-  int64_t most_planes;
+  static constexpr bool has_32_registers(InstructionSet isa) {
+    return isa == InstructionSet::avx512 || isa == InstructionSet::neon;
+  }
+  /// In vectors.
+  static constexpr int widest_panel(InstructionSet isa) { return has_32_registers(isa) ? 4 : 2; }
+  static constexpr int most_planes(InstructionSet isa) { return has_32_registers(isa) ? 4 : 3; }
+
   Multiply (*by_scalars)(Words, int64_t panel_vectors);
   // These two take f32, f64 and i32.
   Multiply (*lane_wise)(Words);

@@ -4,6 +4,14 @@
 #include <numeric>
 
 namespace tilewright::cpu {
+namespace {
+
+std::array<int64_t, 6> origin_of(const Box& box) {
+  const auto& [d, h, w] = box.cells;
+  return {box.images.first, box.groups.first, box.channels.first, d.first, h.first, w.first};
+}
+
+}  // namespace
 
 StagedAxis::StagedAxis(const PhasedAxis& axis, int64_t steps, bool dense_steps, bool innermost) {
   // Adjacent cells move in vectors, which is worth some that are never read.
@@ -121,9 +129,23 @@ void Stager::move_strands(const std::byte* tensor, const Box& steps, const Spati
   mover_.move(axes, tensor + steps.offset(source_), buffer);
 }
 
+void Stager::foresee(const std::byte* tensor, const Box& steps, const Memo& memo, Lookahead& lookahead) const {
+  if (memo.origin == origin_of(steps)) return;
+  Box cells = steps;
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    const PhasedAxis& axis = axes_[i];
+    const int64_t first = axis.least_offset + steps.cells[i].first * axis.in_step;
+    const int64_t count = (steps.cells[i].count - 1) * axis.in_step + axis.reach + 1;
+    // Strands that leave most cells out would have them fetched in vain.
+    if (count > 2 * staged_[i].strands * staged_[i].slots(steps.cells[i].count)) return;
+    const int64_t inside = std::clamp<int64_t>(first, 0, axis.in_length);
+    cells.cells[i] = {inside, std::clamp(first + count, inside, axis.in_length) - inside};
+  }
+  lookahead.add(tensor, source_, cells);
+}
+
 const std::byte* Stager::stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const {
-  const auto& [d, h, w] = steps.cells;
-  const std::array origin{steps.images.first, steps.groups.first, steps.channels.first, d.first, h.first, w.first};
+  const std::array origin = origin_of(steps);
   if (std::exchange(memo.origin, origin) == origin) return scratch + converted_at_;
 
   // Tiles that overhang the tensor alike leave each other's padding as it is.

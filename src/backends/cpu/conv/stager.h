@@ -6,6 +6,7 @@
 
 #include "backends/cpu/conv/arithmetic.h"
 #include "backends/cpu/conv/buffers.h"
+#include "backends/cpu/conv/lookahead.h"
 #include "backends/cpu/conv/phases.h"
 #include "backends/cpu/copy/box_mover.h"
 
@@ -43,6 +44,9 @@ class Stager {
 
   /// Returns the buffer.
   const std::byte* stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const;
+
+  /// Adds what staging those steps will read, unless the buffer holds them.
+  void foresee(const std::byte* tensor, const Box& steps, const Memo& memo, Lookahead& lookahead) const;
 
   const PhasedAxes& axes() const { return axes_; }
   /// The buffer's, with a step for a cell.

@@ -96,7 +96,7 @@ class Costs {
 
     const double staging = moving(cells, run_length(problem_.x, read, in_));
     const double writing = moving(results, run_length(problem_.results[0].strides, tile, out_));
-    const double streaming = effort.weight_bytes * 0.03;
+    const double streaming = effort.weight_bytes * 0.1;
     // Tasks with the same box follow each other, and stage it once unless they go to different threads.
     const double task = effort.cycles + writing + streaming + kTaskCycles +
                         staging * std::min(tasks, boxes + 2 * (cores - 1)) / tasks;
@@ -144,7 +144,7 @@ Spatial Design::steps_of(const Spatial& cells) const {
 int64_t Design::staged_pitch(int64_t in_channels, int64_t groups) const {
   const int64_t bytes = arithmetic.element_bytes();
   if (order == Lanes::groups) return spread_pitch(round_up(groups, arithmetic.lanes) * bytes) / bytes;
-  const int64_t unit = has_patches() ? arithmetic.lanes : arithmetic.depth;
+  const int64_t unit = (has_patches() ? arithmetic.lanes : 1) * arithmetic.depth;
   return spread_pitch(memory_product(round_up(in_channels, unit), bytes)) / bytes;
 }
 

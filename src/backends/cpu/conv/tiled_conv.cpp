@@ -24,6 +24,13 @@ TileGrid grid_of(const ConvProblem& problem, const Extents& tile) {
           {}};
 }
 
+Box box_at(const TileGrid::Cursor& tile) {
+  return {tile.along(kImage),
+          tile.along(kGroup),
+          tile.along(kChannel),
+          {tile.along(kFirstCell), tile.along(kFirstCell + 1), tile.along(kFirstCell + 2)}};
+}
+
 SumsLayout layout_of(const Design& design, const Extents& tile, const Spatial& steps, const DataStrides& staged) {
   const int64_t lanes = design.arithmetic.lanes;
   const int64_t bytes = design.arithmetic.word_bytes;
@@ -73,6 +80,15 @@ int64_t cost_bytes(const ConvProblem& problem, const PhasedAxes& axes) {
 
 }  // namespace
 
+void add_direct_sum(Schedule& schedule, const Stager& stager, const Phases& phases, int64_t words, int64_t step) {
+  const Spatial taps = taps_of(phases);
+  schedule.add_sum(taps[0] * taps[1] * taps[2] * words, step, [&](auto& cutter) {
+    for_each_index(taps, [&](const Spatial& tap) {
+      cutter.add({stager.offset(phases, tap), filter_index(stager.axes(), phases, tap) * words, words});
+    });
+  });
+}
+
 TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Extents& tile, const Target& target)
     : design_(design),
       tile_(tile),
@@ -89,6 +105,7 @@ TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Ext
       packer_(problem, design.order, design.arithmetic, target),
       write_back_(problem, layout_, tile, target, arena_),
       sums_at_(arena_.add(layout_.elements * design.arithmetic.word_bytes)),
+      lookahead_room_(2 * arena_.bytes(), target, arena_),
       clears_sums_(long_sums_.needed() || std::ranges::any_of(design.axes, &PhasedAxis::has_holes)) {}
 
 int64_t TiledConv::workspace_bytes() const {
@@ -110,20 +127,24 @@ Tiling TiledConv::tiling() const {
           {"threads", {workers_}}};
 }
 
-void TiledConv::run_tile(const TileGrid::Cursor& tile, std::byte* scratch, const Launch& launch) const {
-  Task task{{tile.along(kImage), tile.along(kGroup), tile.along(kChannel), {}},
-            {},
-            nullptr,
-            launch.packed,
-            scratch + sums_at_,
-            scratch};
+Box TiledConv::steps_of(const Box& results) const {
+  Box steps{results.images, results.groups, {0, in_channels_}, {}};
   for (std::size_t i = 0; i < kSpatialAxes; ++i) {
-    task.box.cells[i] = tile.along(kFirstCell + i);
-    task.steps[i] = design_.axes[i].steps_of(task.box.cells[i]);
-    task.steps[i].count = round_up(task.steps[i].count, design_.step_unit[i]);
+    steps.cells[i] = design_.axes[i].steps_of(results.cells[i]);
+    steps.cells[i].count = round_up(steps.cells[i].count, design_.step_unit[i]);
   }
-  task.staged = stager_.stage(launch.input(0), {task.box.images, task.box.groups, {0, in_channels_}, task.steps},
-                              scratch, *std::launder(reinterpret_cast<Stager::Memo*>(scratch + memo_at_)));
+  return steps;
+}
+
+void TiledConv::run_tile(const Box& box, const Box& next, std::byte* scratch, const Launch& launch) const {
+  Stager::Memo& memo = *std::launder(reinterpret_cast<Stager::Memo*>(scratch + memo_at_));
+  const Box steps = steps_of(box);
+  const std::byte* const staged = stager_.stage(launch.input(0), steps, scratch, memo);
+  Lookahead lookahead(lookahead_room_, scratch);
+  write_back_.foresee(box, launch, lookahead);
+  stager_.foresee(launch.input(0), steps_of(next), memo, lookahead);
+  Fetches fetches = lookahead.finish();
+  const Task task{box, steps.cells, staged, launch.packed, scratch + sums_at_, scratch, &fetches};
   if (clears_sums_) std::memset(task.sums, 0, layout_.elements * design_.arithmetic.word_bytes);
   long_sums_.start(scratch);
   multiply(task);
@@ -135,8 +156,11 @@ void TiledConv::run(const Launch& launch) const {
   const auto scratch = [&](int worker) { return launch.workspace + worker * arena_.bytes(); };
   for (int worker = 0; worker < workers_; ++worker) new (scratch(worker) + memo_at_) Stager::Memo;
   parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
-    for (TileGrid::Cursor tile(grid_, begin); begin++ < end; tile.advance())
-      run_tile(tile, scratch(worker), launch);
+    for (TileGrid::Cursor tile(grid_, begin); begin < end; ++begin) {
+      const Box box = box_at(tile);
+      tile.advance();
+      run_tile(box, box_at(tile), scratch(worker), launch);
+    }
   });
 }
 

@@ -9,6 +9,9 @@
 
 namespace tilewright::cpu {
 
+/// Adds a phase's sum as the formula has it, over that many words of channels, which lie `step` apart.
+void add_direct_sum(Schedule& schedule, const Stager& stager, const Phases& phases, int64_t words, int64_t step);
+
 class TiledConv : public Kernel {
  public:
   void run(const Launch& launch) const final;
@@ -17,7 +20,7 @@ class TiledConv : public Kernel {
   Tiling tiling() const final;
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
-    packer_.pack(weight, packed, launch);
+    packer_.pack(weight, packed, launch, [](const WeightPacker::Piece&) {});
   }
   int64_t packed_bytes() const override { return packer_.panels().bytes(); }
 
@@ -29,6 +32,7 @@ class TiledConv : public Kernel {
     const std::byte* packed;
     std::byte* sums;
     std::byte* scratch;
+    Fetches* fetches;
   };
 
   TiledConv(const ConvProblem& problem, const Design& design, const Extents& tile, const Target& target);
@@ -47,13 +51,16 @@ class TiledConv : public Kernel {
   int64_t in_channels_;
   TileGrid grid_;
   int workers_;
+  WeightPacker packer_;
 
  private:
-  void run_tile(const TileGrid::Cursor& tile, std::byte* scratch, const Launch& launch) const;
+  /// The steps of x that a box of results takes.
+  Box steps_of(const Box& results) const;
+  void run_tile(const Box& box, const Box& next, std::byte* scratch, const Launch& launch) const;
 
-  WeightPacker packer_;
   WriteBack write_back_;
   int64_t sums_at_;
+  Lookahead::Room lookahead_room_;
   bool clears_sums_;
 };
 

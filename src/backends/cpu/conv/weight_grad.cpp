@@ -38,7 +38,7 @@ Block choose_block(const Convolution& problem, Lanes order, const Panels& panels
   while (block.out_channels > unit || block.in_channels > 1) {
     const double sums =
         static_cast<double>(block.out_channels * groups) * static_cast<double>(block.in_channels) * taps;
-    if (sums * static_cast<double>(panels.word_bytes) <= static_cast<double>(target.l2_bytes) * 0.3) break;
+    if (sums * static_cast<double>(panels.word_bytes) <= static_cast<double>(target.l2_bytes) * 0.45) break;
     if (block.out_channels > unit && block.out_channels >= block.in_channels) {
       block.out_channels = cut_finer(problem.out_channels, block.out_channels, unit);
     } else {
@@ -97,10 +97,11 @@ class WeightGrad final : public Kernel {
         grad_(problem.grad, {pointwise(0), pointwise(1), pointwise(2)},
               {tile_.images, block_.groups, block_.out_channels, tile_.cells}, order,
               by_group_ ? block_.groups : panels_.width, arithmetic_, target, arena_),
+        lookahead_room_(2 * arena_.bytes(), target, arena_),
         row_bytes_(spread_pitch(block_.groups * block_.out_channels * panels_.word_bytes)),
         block_bytes_(
             round_up(memory_product(block_.in_channels * problem.taps(), row_bytes_), kWorkspaceAlignment)),
-        parts_(choose_parts()),
+        parts_(choose_parts(target)),
         long_sums_(most_chunks() * kChunkTerms, arithmetic_.sums, block_bytes_, target, arena_),
         sums_at_(arena_.add(parts_ > 1 ? 0 : block_bytes_)),
         narrow_(cast_between(arithmetic_.sums, problem.dtype, target)),
@@ -148,6 +149,7 @@ class WeightGrad final : public Kernel {
   int64_t workspace_bytes() const override {
     return memory_product(workers_, arena_.bytes()) + (parts_ > 1 ? blocks_.tiles() * parts_ * block_bytes_ : 0);
   }
+  int64_t table_bytes() const override { return bytes_held(rows_); }
   int threads() const override { return workers_; }
   Tiling tiling() const override {
     return {{"weight block", blocks_.tile()}, {"blocks", {blocks_.tiles()}}, {"position tile", tiles_.tile()},
@@ -165,20 +167,27 @@ class WeightGrad final : public Kernel {
   }
 
   /// A small weight has too few blocks for the threads, so its positions are summed in parts, which are then added.
-  int64_t choose_parts() const {
+  int64_t choose_parts(const Target& target) const {
     constexpr int64_t kEnoughTasks = 32;
     // Adding a part costs about as much as ten positions do.
     constexpr int64_t kLeastPositions = 512;
-    const int64_t most = std::min(
-        {kEnoughTasks / blocks_.tiles(), tiles_.tiles(), tiles_.tiles() * tile_positions() / kLeastPositions});
+    // Every part keeps its sums, and a block with very many taps is larger than a cache.
+    const int64_t room = kEnoughTasks * target.l2_bytes / 2 / block_bytes_;
+    const int64_t most = std::min({std::min(kEnoughTasks, room) / blocks_.tiles(), tiles_.tiles(),
+                                   tiles_.tiles() * tile_positions() / kLeastPositions});
     return static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max<int64_t>(most, 1))));
   }
 
   int64_t cost_bytes() const {
     const double products = static_cast<double>(tiles_.tiles()) * static_cast<double>(tile_positions()) *
-                            static_cast<double>(blocks_.tiles()) *
-                            static_cast<double>(block_bytes_ / panels_.word_bytes);
+                            static_cast<double>(blocks_.tiles()) * static_cast<double>(block_bytes_) /
+                            static_cast<double>(panels_.word_bytes);
     return static_cast<int64_t>(std::min(products, double{kMaxBytes}));
+  }
+
+  Box box_at(int64_t index, Range groups, Range channels) const {
+    const TileGrid::Cursor tile(tiles_, index);
+    return {tile.along(0), groups, channels, {tile.along(1), tile.along(2), tile.along(3)}};
   }
 
   void sum_part(const TileGrid::Cursor& block, int64_t part, std::byte* sums, std::byte* scratch,
@@ -196,10 +205,16 @@ class WeightGrad final : public Kernel {
     Stager::Memo grad_memo;
     int64_t chunks = 0;
     for (int64_t index = first_tile(part); index < first_tile(part + 1); ++index) {
-      const TileGrid::Cursor tile(tiles_, index);
-      Box box{tile.along(0), groups, block.along(2), {tile.along(1), tile.along(2), tile.along(3)}};
+      Box box = box_at(index, groups, block.along(2));
       const std::byte* const x = x_.stage(launch.input(0), box, scratch, x_memo);
-      Product product{.rows = rows_.data(),
+      Lookahead lookahead(lookahead_room_, scratch);
+      if (index + 1 < first_tile(part + 1)) {
+        x_.foresee(launch.input(0), box_at(index + 1, groups, block.along(2)), {}, lookahead);
+        grad_.foresee(launch.input(1), box_at(index + 1, groups, out_channels), {}, lookahead);
+      }
+      Fetches fetches = lookahead.finish();
+      Product product{.fetches = &fetches,
+                      .rows = rows_.data(),
                       .row_count = box.channels.count * problem_.taps(),
                       .scalar_step = x_.strides().cell[2],
                       .panel_step = grad_.strides().cell[2]};
@@ -268,6 +283,7 @@ class WeightGrad final : public Kernel {
   Arena arena_;
   Stager x_;
   Stager grad_;
+  Lookahead::Room lookahead_room_;
   int64_t row_bytes_;  ///< The sums lie by input channel, tap, output channel and group.
   int64_t block_bytes_;
   int64_t parts_;

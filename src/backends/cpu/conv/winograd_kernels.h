@@ -8,7 +8,7 @@
 
 namespace tilewright::cpu {
 
-/// A small matrix, applied to f32 vectors along one axis of a grid of them. Distances are in bytes.
+/// A small matrix, applied to vectors along one axis of a grid of them. Distances are in bytes.
 struct TransformPass {
   struct Steps {
     int64_t point;  ///< Along that axis.
@@ -21,13 +21,16 @@ struct TransformPass {
   Steps out_steps;
   int64_t lines;
   int64_t bytes;  ///< At each point: whole vectors.
+  int shift = 0;  ///< Integer results are divided by this power of 2.
 };
 
 struct WinogradKernels {
   struct Transform {
     int64_t from;  ///< Points.
     int64_t to;
-    void (*apply)(const TransformPass&);
+    int lost_bits;  ///< Its results are too large by this power of 2.
+    /// That of the results returns whether they are all finite.
+    bool (*apply)(const TransformPass&);
   };
 
   /// Along one axis, a filter's results are results(cells(x) * weights(w)).
@@ -41,7 +44,15 @@ struct WinogradKernels {
   static constexpr int64_t kMostResults = 4;
   static constexpr int64_t kMostPoints = kMostTaps + kMostResults - 1;
 
-  std::array<Method, kMostTaps> by_taps;  ///< From 1 tap on.
+  // These go by the taps, from 1 on.
+  using Methods = std::array<Method, kMostTaps>;
+  static constexpr std::array<int, kMostTaps> kLostBits{0, 1, 3};
+
+  Methods floats;
+  /// For 16-bit cells and weights that come from bytes. They are exact if the results have the lost bits to spare.
+  Methods integers;
+  /// Those sums that are not finite.
+  void (*replace)(std::byte* sums, const std::byte* others, int64_t bytes);
 
   template <InstructionSet>
   static const WinogradKernels& compiled();

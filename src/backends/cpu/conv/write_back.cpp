@@ -118,6 +118,10 @@ void WriteBack::scatter(const Box& box, const Result& result, const std::byte* b
   });
 }
 
+void WriteBack::foresee(const Box& box, const Launch& launch, Lookahead& lookahead) const {
+  for (std::size_t i = 0; i < results_.size(); ++i) lookahead.add(launch.output(i), results_[i].given.strides, box);
+}
+
 void WriteBack::write(const Box& box, std::byte* sums, std::byte* scratch, const Launch& launch) const {
   FinishedRows rows{.sums = sums, .bias = gather_bias(box, scratch, launch), .slope = slope_};
   for (std::size_t index = 0; index < results_.size(); ++index) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/conv/arithmetic.h"
-#include "backends/cpu/conv/buffers.h"
+#include "backends/cpu/conv/lookahead.h"
 #include "backends/cpu/copy/box_mover.h"
 
 namespace tilewright::cpu {
@@ -24,6 +24,7 @@ class WriteBack {
   WriteBack(const ConvProblem& problem, const SumsLayout& layout, const Extents& most, const Target& target,
             Arena& arena);
 
+  void foresee(const Box& box, const Launch& launch, Lookahead& lookahead) const;
   /// The sums may be overwritten.
   void write(const Box& box, std::byte* sums, std::byte* scratch, const Launch& launch) const;
 

@@ -33,6 +33,13 @@ void move_elements(const std::byte* from, std::byte* to, const Slab& slab) {
   });
 }
 
+/// Calls body(first) for pieces of `size` that cover [begin, end) of an axis. Its last piece overlaps the one
+/// before.
+template <int64_t size, class Body>
+TILEWRIGHT_INLINE void for_each_piece(int64_t begin, int64_t end, int64_t length, Body body) {
+  for (int64_t i = begin; i < end && i < length; i += size) body(i + size <= length ? i : length - size);
+}
+
 template <class T>
 void move_every_second(const std::byte* from, std::byte* to, const Slab& slab) {
   const int64_t count = slab.inner.length;
@@ -43,11 +50,28 @@ void move_every_second(const std::byte* from, std::byte* to, const Slab& slab) {
   });
 }
 
-/// Calls body(first) for pieces of `size` that cover [begin, end) of an axis. Its last piece overlaps the one
-/// before.
-template <int64_t size, class Body>
-TILEWRIGHT_INLINE void for_each_piece(int64_t begin, int64_t end, int64_t length, Body body) {
-  for (int64_t i = begin; i < end && i < length; i += size) body(i + size <= length ? i : length - size);
+/// The compiler's loop leaves up to a vector to scalar code, for fear of reading beyond the last element.
+template <int64_t width = kVectorBytes>
+void move_every_second_word(const std::byte* from, std::byte* to, const Slab& slab) {
+  using T = std::uint32_t;
+  constexpr int64_t kWords = width / kSize<T>;
+  const int64_t count = slab.inner.length;
+  if constexpr (width > kBlockBytes) {
+    if (count < kWords) return move_every_second_word<width / 2>(from, to, slab);
+  } else {
+    if (count < kWords) return move_every_second<T>(from, to, slab);
+  }
+  const Tag<T, width> tag;
+  const auto twice = hn::ShiftLeft<1>(hn::Iota(tag, 0));
+  const auto order = hn::IndicesFromVec(tag, hn::Min(twice, twice - hn::Set(tag, kWords - 1)));
+  for_each_row(slab, from, to, [=](const std::byte* in, std::byte* out) TILEWRIGHT_INLINE_LAMBDA {
+    for_each_piece<kWords>(0, count, count, [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+      const std::byte* const first = in + 2 * i * kSize<T>;
+      const auto mixed = hn::OddEven(bits_as<T>(load_bytes<width>(first + width - kSize<T>)),
+                                     bits_as<T>(load_bytes<width>(first)));
+      store_bytes(hn::TableLookupLanes(mixed, order), out + i * kSize<T>);
+    });
+  });
 }
 
 template <class T, int ways>
@@ -139,7 +163,7 @@ void transpose(const std::byte* from, std::byte* to, const Slab& slab) {
 
 template <class T>
 constexpr BoxKernels::Moves kMoves{move_rows<T>,
-                                   move_every_second<T>,
+                                   kSize<T> == 4 ? move_every_second_word<> : move_every_second<T>,
                                    move_elements<T>,
                                    transpose<T>,
                                    {nullptr, nullptr, zip<T, 2>, zip<T, 3>, zip<T, 4>},

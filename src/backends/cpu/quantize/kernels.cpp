@@ -1,5 +1,6 @@
 #include "backends/cpu/quantize/kernels.h"
 
+#include <array>
 #include <limits>
 
 #include "backends/cpu/quantize/finish_loops.h"
@@ -8,23 +9,58 @@ namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
+using Words = Vec<std::int32_t>;
+constexpr int64_t kWordLanes = kLanes<std::int32_t>;
+
 template <class Byte>
-TILEWRIGHT_INLINE void store_clamped(Vec<std::int32_t> words, Byte* to, Whole /*extent*/) {
+TILEWRIGHT_INLINE void store_clamped(Words words, Byte* to, Whole /*extent*/) {
   store_bytes(hn::DemoteTo(hn::Rebind<Byte, Tag<std::int32_t>>(), words), to);
 }
 
 template <class Byte>
-TILEWRIGHT_INLINE void store_clamped(Vec<std::int32_t> words, Byte* to, Part part) {
-  Byte all[kLanes<std::int32_t>];
+TILEWRIGHT_INLINE void store_clamped(Words words, Byte* to, Part part) {
+  Byte all[kWordLanes];
   store_clamped(words, all, Whole{});
-  copy_few<kLanes<std::int32_t> / 2>(reinterpret_cast<const std::byte*>(all), reinterpret_cast<std::byte*>(to),
-                                     part.lanes);
+  copy_few<kWordLanes / 2>(reinterpret_cast<const std::byte*>(all), reinterpret_cast<std::byte*>(to), part.lanes);
+}
+
+/// Four vectors of words as one of bytes, which takes fewer shuffles than each on its own.
+template <class Byte>
+TILEWRIGHT_INLINE void store_clamped(const std::array<Words, 4>& words, Byte* to) {
+  [[maybe_unused]] constexpr bool kSigned = std::is_signed_v<Byte>;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const __m512i low = _mm512_packs_epi32(words[0].raw, words[1].raw);
+  const __m512i high = _mm512_packs_epi32(words[2].raw, words[3].raw);
+  const Words by_block{kSigned ? _mm512_packs_epi16(low, high) : _mm512_packus_epi16(low, high)};
+  static constexpr std::int32_t kOrder[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  store_bytes(hn::TableLookupLanes(by_block, hn::SetTableIndices(Tag<std::int32_t>(), kOrder)), to);
+#elif HWY_TARGET == HWY_AVX2
+  const __m256i low = _mm256_packs_epi32(words[0].raw, words[1].raw);
+  const __m256i high = _mm256_packs_epi32(words[2].raw, words[3].raw);
+  const Words by_block{kSigned ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high)};
+  static constexpr std::int32_t kOrder[] = {0, 4, 1, 5, 2, 6, 3, 7};
+  store_bytes(hn::TableLookupLanes(by_block, hn::SetTableIndices(Tag<std::int32_t>(), kOrder)), to);
+#else
+  unrolled<4>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { store_clamped(words[i], to + i * kWordLanes, Whole{}); });
+#endif
+}
+
+TILEWRIGHT_INLINE Words least_sum(const FinishedRows& rows) {
+  return splat(rows.relu ? 0 : std::numeric_limits<std::int32_t>::min());
+}
+
+/// A byte's value before it is clamped to its type.
+TILEWRIGHT_INLINE Words rounded(Vec<float> scaled, Words zero_point) {
+  // Adding this rounds to an integer, and leaves it in the low bits.
+  const auto magic = splat(0x1.8p23F);
+  const auto bits = bits_as<std::int32_t>(hn::Clamp(scaled, splat(-256.0F), splat(255.0F)) + magic);
+  return bits + (zero_point - bits_as<std::int32_t>(magic));
 }
 
 template <class Stored>
 void quantize_rows(const FinishedRows& given) {
   const FinishedRows rows = given;  // Bytes that are stored could alias the original.
-  const auto least = splat(rows.relu ? 0 : std::numeric_limits<std::int32_t>::min());
+  const Words least = least_sum(rows);
   for_each_finished<float, Stored>(
       rows, [&](auto bits, Stored* out, auto extent, auto entries) TILEWRIGHT_INLINE_LAMBDA {
         auto sums = bits_as<std::int32_t>(bits);
@@ -39,20 +75,59 @@ void quantize_rows(const FinishedRows& given) {
           } else if constexpr (std::is_same_v<Stored, F16>) {
             store(hn::Clamp(scaled, splat(-65504.0F), splat(65504.0F)), out, extent);
           } else {
-            // Adding this rounds to an integer, and leaves it in the low bits.
-            const auto magic = splat(0x1.8p23F);
-            const auto rounded = bits_as<std::int32_t>(hn::Clamp(scaled, splat(-256.0F), splat(255.0F)) + magic);
-            store_clamped(rounded - bits_as<std::int32_t>(magic) + bits_as<std::int32_t>(entries(rows.zero_point)),
-                          out, extent);
+            store_clamped(rounded(scaled, bits_as<std::int32_t>(entries(rows.zero_point))), out, extent);
           }
         }
       });
 }
 
+/// Rows that are whole vectors of bytes.
+template <class Byte, bool channels_along_rows>
+void quantize_to_vectors(const FinishedRows& given, int64_t count) {
+  const FinishedRows rows = given;
+  const Words least = least_sum(rows);
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const std::byte* const sums = rows.sums + row * rows.sum_pitch;
+    Byte* const out = reinterpret_cast<Byte*>(rows.out + row * rows.out_pitch);
+    const int64_t channel = rows.first_channel + row * rows.channels_per_row;
+    for (int64_t i = 0; i < count; i += kVectorBytes) {
+      const auto entries = [&](const void* array, int vector) TILEWRIGHT_INLINE_LAMBDA {
+        const auto* const entry = static_cast<const std::int32_t*>(array) + channel;
+        return channels_along_rows ? bits_as<std::int32_t>(load_bytes(entry + i + vector * kWordLanes))
+                                   : splat_from<std::int32_t>(entry);
+      };
+      std::array<Words, 4> words;
+      unrolled<4>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
+        words[v] = bits_as<std::int32_t>(load_bytes(sums + i * kSize<std::int32_t> + v * kVectorBytes));
+      });
+      if (rows.bias != nullptr)
+        unrolled<4>([&](auto v) TILEWRIGHT_INLINE_LAMBDA { words[v] += entries(rows.bias, v); });
+      unrolled<4>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
+        const auto sum = hn::ConvertTo(Tag<float>(), hn::Max(words[v], least));
+        words[v] = rounded(sum * bits_as<float>(entries(rows.scale, v)), entries(rows.zero_point, v));
+      });
+      store_clamped(words, out + i);
+    }
+  }
+}
+
+template <class Byte>
+void quantize_to_bytes(const FinishedRows& rows) {
+  const int64_t whole = rows.count / kVectorBytes * kVectorBytes;
+  (rows.channels_along_rows ? quantize_to_vectors<Byte, true> : quantize_to_vectors<Byte, false>)(rows, whole);
+  if (whole == rows.count) return;
+  FinishedRows rest = rows;
+  rest.sums += whole * kSize<std::int32_t>;
+  rest.out += whole;
+  rest.count -= whole;
+  if (rows.channels_along_rows) rest.first_channel += whole;
+  quantize_rows<Byte>(rest);
+}
+
 Finisher find_finisher(DType result) {
   switch (result) {
-    case DType::i8: return quantize_rows<std::int8_t>;
-    case DType::u8: return quantize_rows<std::uint8_t>;
+    case DType::i8: return quantize_to_bytes<std::int8_t>;
+    case DType::u8: return quantize_to_bytes<std::uint8_t>;
     case DType::f16: return quantize_rows<F16>;
     case DType::f32: return quantize_rows<float>;
     default: return quantize_rows<std::int32_t>;

@@ -15,15 +15,14 @@ TILEWRIGHT_INLINE Ints dot_i16_pairs(Ints sum, Ints a, Ints b) {
   const int16x8_t right = vreinterpretq_s16_s32(b.raw);
   return sum + Ints{vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right))};
 #else
+// The sum stays in its register. The compiler would move it to the product's, and run out of them.
 #if HWY_TARGET <= HWY_AVX3
-  sum += Ints{_mm512_madd_epi16(a.raw, b.raw)};
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(_mm512_madd_epi16(a.raw, b.raw)));
 #elif HWY_TARGET == HWY_AVX2
-  sum += Ints{_mm256_madd_epi16(a.raw, b.raw)};
+  asm("vpaddd %1, %0, %0" : "+x"(sum.raw) : "x"(_mm256_madd_epi16(a.raw, b.raw)));
 #else
-  sum += Ints{_mm_madd_epi16(a.raw, b.raw)};
+  asm("paddd %1, %0" : "+x"(sum.raw) : "x"(_mm_madd_epi16(a.raw, b.raw)));
 #endif
-  // Or the compiler would reorder an unrolled loop's sums, and run out of registers.
-  asm("" : "+v"(sum.raw));
   return sum;
 #endif
 }
