@@ -96,7 +96,7 @@ class Costs {
 
     const double staging = moving(cells, run_length(problem_.x, read, in_));
     const double writing = moving(results, run_length(problem_.results[0].strides, tile, out_));
-    const double streaming = effort.weight_bytes * 0.1;
+    const double streaming = effort.weight_bytes * 0.2;
     // Tasks with the same box follow each other, and stage it once unless they go to different threads.
     const double task = effort.cycles + writing + streaming + kTaskCycles +
                         staging * std::min(tasks, boxes + 2 * (cores - 1)) / tasks;
@@ -107,7 +107,8 @@ class Costs {
                          results * real(arithmetic.word_bytes) + effort.bytes;
     const double crowding = bytes / real(target_.l2_bytes);
     const double excess = std::max(crowding - 0.4, 0.0);
-    return task * turns * (1 + 0.1 * excess + 0.01 * excess * excess);
+    // The last cache serves a tile that overflows the second quite well. The square bounds the workspace.
+    return task * turns * (1 + 0.1 * std::min(excess, 1.0) + 0.004 * excess * excess);
   }
 
  private:

@@ -139,7 +139,10 @@ bool is_better_split(const LineJob& job, const LineTiling& tiling, const Target&
   const int64_t count = batches(job, tiling);
   if (target.cores == 1 || tiles(job, tiling) < 2 * count) return false;
   const int64_t batch_bytes = volume(job.kept) / count * volume(job.along) * job.element_bytes();
-  return count < kTasksPerCore * target.cores || (job.rereads && batch_bytes > target.l3_bytes / 2 / target.cores);
+  const bool are_few = count < kTasksPerCore * target.cores;
+  if (!job.rereads) return are_few;
+  // Split batches make the threads wait for each other between the two passes.
+  return (are_few && count % target.cores != 0) || batch_bytes > target.l3_bytes / 2 / target.cores;
 }
 
 LineTiling split(const LineJob& job, LineTiling tiling, const Target& target) {
