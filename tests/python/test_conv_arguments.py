@@ -102,7 +102,7 @@ def test_wrong_arguments(op: Operator, changes: dict[str, Any], error: type[Exce
         (tw.Output, ("int8", 1, 0, "no"), TypeError, "Output: relu is 'no'"),
         (tw.Output.from_scale_words, ("int8", 0.5), TypeError, "words is 0.5"),
         (tw.Output.from_scale_words, ("int8", 2**64), ValueError, "words holds 18446744073709551616"),
-        (tw.Output.from_scale_words, ("int8", [0, -1]), ValueError, "words[1] is 18446744073709551615"),
+        (tw.Output.from_scale_words, ("int8", [0, -1]), ValueError, "words[1] is 0xffffffffffffffff"),
         (tw.Output.from_scale_words, ("int8", []), ValueError, "words is empty"),
     ],
 )
