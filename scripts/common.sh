@@ -137,16 +137,20 @@ install_peers() {
   say "Installing PyTorch and the other peers from PyPI (several gigabytes)"
   from_pypi torch
   local wheels
-  for wheels in "onnxruntime onnx" ducc0 onednn-cpu-gomp; do
+  for wheels in "onnxruntime onnx" ducc0 onednn-cpu-gomp scipy mkl; do
     # shellcheck disable=SC2086  # One peer may be several packages.
     from_pypi --only-binary :all: $wheels 2>/dev/null || say "Unavailable: PyPI has no $wheels for this machine"
   done
+  # PyPI has FFTW only inside other packages. The subshell keeps a machine without apt from ending the script.
+  ("$python" -c 'import ctypes; ctypes.CDLL("libfftw3_omp.so.3"); ctypes.CDLL("libfftw3f_omp.so.3")' ||
+    apt_install libfftw3-double3 libfftw3-single3) 2>/dev/null || say "Unavailable: apt could not install FFTW"
 }
 
 need_environment() { once environment "$root" create_environment; }
 
 need_peers() {
-  local packages=(pytorch-cpu onnxruntime onnx 'onednn=3.*=omp*' ducc0)
+  # On x86-64, the only machine that MKL is made for, PyTorch brings it.
+  local packages=(pytorch-cpu onnxruntime onnx 'onednn=3.*=omp*' ducc0 'fftw=3.*=nompi*' scipy)
   need_environment
   once peers "${packages[*]}" install_peers "${packages[@]}"
 }

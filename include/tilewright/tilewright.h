@@ -7,6 +7,7 @@
 #include "tilewright/catalog.h"
 #include "tilewright/conv.h"
 #include "tilewright/error.h"
+#include "tilewright/fft.h"
 #include "tilewright/group_norm.h"
 #include "tilewright/max_pool.h"
 #include "tilewright/packed.h"

@@ -11,7 +11,7 @@ Every operator takes three keywords:
     backend   One of `backends()`; by default, where the data lives.
 """
 
-from tilewright import _native
+from tilewright import _native, fft
 from tilewright._activation import activate
 from tilewright._broadcast import broadcast_to, expand
 from tilewright._cast import cast, view_as
@@ -44,6 +44,7 @@ __all__ = [
     "conv_transpose",
     "conv_weight_grad",
     "expand",
+    "fft",
     "from_packed",
     "get_num_threads",
     "group_norm",

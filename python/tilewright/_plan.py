@@ -2,10 +2,11 @@ import typing
 from collections.abc import Callable
 from typing import ParamSpec, overload
 
+from tilewright import fft
 from tilewright._native import Plan, PlanRequest, operator_names
 
 _Arguments = ParamSpec("_Arguments")
-_OPERATORS = operator_names()
+_OPERATORS = list(dict.fromkeys(operator_names() + fft.__all__))
 
 
 @overload

@@ -2,6 +2,7 @@
 
 #include "api/option_values.h"
 #include "core/lazy.h"
+#include "ops/fft.h"
 
 namespace tilewright {
 namespace {
@@ -39,6 +40,25 @@ constexpr OptionInfo kConvStride{"stride", OptionKind::integers, "The step betwe
 constexpr OptionInfo kOutputPadding{"output_padding", OptionKind::integers,
                                     "Cells added at the end of each axis (default: 0)"};
 constexpr OptionInfo kPrecision{"precision", OptionKind::word, "full (default), or hf32 to round float32 operands"};
+
+constexpr OptionInfo kFftAxes{"axes", OptionKind::integers,
+                              "The axes to transform (default: all, or the last few)"};
+constexpr OptionInfo kFftNorm{"norm", OptionKind::word,
+                              "The direction that is scaled: backward (default), ortho or forward"};
+
+template <FftFunction function, auto plan>
+Operator fft_operator(std::string_view summary) {
+  return {name_of(function),
+          summary,
+          {"x"},
+          {"out"},
+          {{"s", OptionKind::integers, "The lengths to cut or extend those axes to (default: the input's)"},
+           kFftAxes,
+           kFftNorm},
+          [](Descs in, Values v, const PlanOptions& how) {
+            return plan(in[0], {given<Dims>(v, 0), given<Dims>(v, 1), norm_option(name_of(function), v, 2)}, how);
+          }};
+}
 
 std::vector<Operator> list_operators() {
   return {
@@ -338,6 +358,38 @@ std::vector<Operator> list_operators() {
          const auto& outputs = std::get<std::vector<Output>>(v[0]);
          if (outputs.size() != 1) fail("quantize", "output has ", outputs.size(), " entries, but must have one");
          return plan_quantize(in[0], {outputs[0], layout_option("quantize", v, 1)}, how);
+       }},
+      fft_operator<FftFunction::fftn, plan_fftn>("The discrete Fourier transform"),
+      fft_operator<FftFunction::ifftn, plan_ifftn>("The inverse of fftn"),
+      fft_operator<FftFunction::rfftn, plan_rfftn>("Half of the Fourier transform of real numbers"),
+      fft_operator<FftFunction::irfftn, plan_irfftn>("The inverse of rfftn"),
+      fft_operator<FftFunction::hfftn, plan_hfftn>("The real Fourier transform of half of a Hermitian sequence"),
+      fft_operator<FftFunction::ihfftn, plan_ihfftn>("The inverse of hfftn"),
+      {"fftn_split",
+       "The Fourier transform, with the real and imaginary parts apart",
+       {"re", "im"},
+       {"out_re", "out_im"},
+       {kFftAxes, {"inverse", OptionKind::flag, "Take the inverse transform (default: no)"}, kFftNorm},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_fftn_split(
+             in[0], in[1], {given<Dims>(v, 0), given<bool>(v, 1).value_or(false), norm_option("fftn_split", v, 2)},
+             how);
+       }},
+      {"to_panels",
+       "Split complex matrices into panels of real and imaginary rows",
+       {"x"},
+       {"out"},
+       {{"width", OptionKind::integer, "The columns of a panel", true}},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_to_panels(in[0], {std::get<std::int64_t>(v[0])}, how);
+       }},
+      {"from_panels",
+       "Join such panels into complex matrices",
+       {"p"},
+       {"out"},
+       {{"n", OptionKind::integer, "The columns of a matrix", true}},
+       [](Descs in, Values v, const PlanOptions& how) {
+         return plan_from_panels(in[0], {std::get<std::int64_t>(v[0])}, how);
        }},
   };
 }

@@ -58,6 +58,10 @@ inline Layout layout_option(std::string_view op, Values values, std::size_t inde
   return choice<Layout>(op, "layout", {"channels_first", "channels_last"}, values, index);
 }
 
+inline FftNorm norm_option(std::string_view op, Values values, std::size_t index) {
+  return choice<FftNorm>(op, "norm", {"backward", "ortho", "forward"}, values, index);
+}
+
 inline double real_or(std::string_view op, std::string_view name, Values values, std::size_t index,
                       double otherwise) {
   const Scalar scalar = given<Scalar>(values, index).value_or(otherwise);

@@ -7,6 +7,8 @@ namespace tilewright {
 /// The types that arithmetic takes: not the 8-bit floats.
 constexpr bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
 
+constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
+
 /// The type that sums of a float type are kept in.
 constexpr DType sum_dtype(DType dtype) { return dtype == DType::f64 ? DType::f64 : DType::f32; }
 

@@ -110,7 +110,7 @@ void Signature::check(std::span<const TensorView> inputs, std::span<const Tensor
     const Addresses written(outputs[out].data(), outputs_.facts[out].range);
     for (std::size_t in = 0; in < inputs.size(); ++in) {
       if (!written.meets({inputs[in].data(), inputs_.facts[in].range})) continue;
-      const bool in_place = out == 0 && in < in_place_inputs_;
+      const bool in_place = each_in_place_ ? out == in : out == 0 && in < in_place_inputs_;
       if (in_place && inputs[in].data() == outputs[out].data() && inputs[in].desc() == outputs[out].desc())
         continue;
       fail(op_, name, " overlaps ", inputs_.facts[in].name, ", but must be ",

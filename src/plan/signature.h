@@ -37,6 +37,9 @@ class Signature {
   /// Lets the first output be the very same view as one of the first few inputs.
   void allow_in_place(std::size_t inputs) { in_place_inputs_ = inputs; }
 
+  /// Lets each output be the very same view as the input in its place.
+  void allow_each_in_place() { each_in_place_ = true; }
+
   /// Says that the input kWeightInput reaches the kernel only through Kernel::pack.
   void allow_constant_weight() { packs_weight_ = true; }
   bool packs_weight() const { return packs_weight_; }
@@ -65,6 +68,7 @@ class Signature {
   Operands inputs_;
   Operands outputs_;
   std::size_t in_place_inputs_ = 0;
+  bool each_in_place_ = false;
   bool packs_weight_ = false;
 };
 

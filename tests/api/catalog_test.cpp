@@ -61,6 +61,7 @@ TEST(Catalog, PlansForEveryNamedTargetWhetherOrNotItRunsHere) {
       explains("group_norm", {x}, {std::int64_t{2}});
       explains("lp_norm", {x}, {});
       explains("conv", {x, x}, {});
+      explains("rfftn", {x}, {Dims{1009}});
       explains("conv_weight_grad", {x, x}, {Dims{64, 64, 1}});
     }
   }

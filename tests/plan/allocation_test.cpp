@@ -128,6 +128,15 @@ TEST(Allocation, ConvolutionsMakeNoneByAnyStrategy) {
               nullptr);
 }
 
+TEST(Allocation, FourierTransformsMakeNoneByAnyStrategy) {
+  for (const auto plan_for : {plan_fftn, plan_rfftn, plan_irfftn}) {
+    const Planner planner = [&](const PlanOptions& how) {
+      return plan_for({DType::f32, {3, 6, 31}}, {.axes = {{1, 2}}}, how);
+    };
+    StrategySweep().run(planner, std::span<const Dims>(), expect_run_makes_none);
+  }
+}
+
 TEST(Allocation, FailureIsAnErrorWhereverItHappens) {
   int refused = 0;
   for (std::int64_t nth = 0; nth < 120; ++nth) {

@@ -3,6 +3,7 @@ import inspect
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tilewright as tw
@@ -26,9 +27,10 @@ def test_all_lists_every_public_name() -> None:
 
 @pytest.mark.parametrize("name", tw._native.operator_names())
 def test_operator_documents_its_arguments_and_takes_the_common_keywords(name: str) -> None:
-    op = getattr(tw, name)
+    op = getattr(tw.fft if name in tw.fft.__all__ else tw, name)
     parameters = inspect.signature(op).parameters
     assert list(parameters)[-3:] == ["out", "strategy", "backend"]
-    assert parameters["out"].kind is inspect.Parameter.KEYWORD_ONLY
+    # numpy.fft takes `out` by position too.
+    assert parameters["strategy" if name in np.fft.__all__ else "out"].kind is inspect.Parameter.KEYWORD_ONLY
     assert all(f"{parameter}:" in op.__doc__ for parameter in list(parameters)[:-3])
     assert pickle.loads(pickle.dumps(op)) is op

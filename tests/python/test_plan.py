@@ -42,6 +42,15 @@ CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.conv_weight_grad, (IMAGES, POOLED), {"weight_shape": FILTERS.shape, "stride": 2}),
     (tw.quantized_conv_transpose, (IMAGES.astype(np.int8), FILTERS.astype(np.int8)), {"outputs": [OUTPUT] * 2}),
     (tw.quantize, (WINNERS.astype(np.int32),), {"output": OUTPUT}),
+    (tw.fft.fftn, (X * 1j,), {}),
+    (tw.fft.ifftn, (X,), {"s": (7, 30), "norm": "ortho"}),
+    (tw.fft.rfftn, (X,), {"axes": 0}),
+    (tw.fft.irfftn, (X * 1j,), {}),
+    (tw.fft.hfftn, (X * 1j,), {"s": 9}),
+    (tw.fft.ihfftn, (X,), {}),
+    (tw.fft.fftn_split, (X, X[::-1]), {"inverse": True}),
+    (tw.fft.to_panels, (X * 1j,), {"width": 16}),
+    (tw.fft.from_panels, (X.reshape(3, 2, 5, 8),), {"n": 20}),
 ]
 
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/dtype_kinds.h"
+
 namespace tilewright::testing {
 namespace {
 
@@ -60,7 +62,9 @@ OperatorCall::Results OperatorCall::results(const Plan& plan) const { return run
 
 OperatorCall::Results OperatorCall::exact() const {
   std::deque<Tensor> wide;
-  for (const Tensor& input : inputs_) wide.emplace_back(DType::f64, input.desc().shape, input.values());
+  for (const Tensor& input : inputs_)
+    wide.emplace_back(is_complex(input.desc().dtype) ? DType::c128 : DType::f64, input.desc().shape,
+                      input.values());
   return run(plan_for_(descs_of(wide), {.backend = Backend::reference}), wide, 0);
 }
 

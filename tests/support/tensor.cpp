@@ -6,6 +6,7 @@
 
 #include "backends/reference/elements.h"
 #include "core/axes.h"
+#include "core/dtype_kinds.h"
 #include "core/layout.h"
 
 namespace tilewright::testing {
@@ -48,14 +49,19 @@ std::vector<std::byte*> Tensor::elements() const {
 std::vector<double> Tensor::values() const {
   std::vector<double> values;
   for (const std::byte* element : elements()) {
-    values.push_back(static_cast<double>(reference::read_element(desc_.dtype, element).real));
+    const reference::Number number = reference::read_element(desc_.dtype, element);
+    values.push_back(static_cast<double>(number.real));
+    if (is_complex(desc_.dtype)) values.push_back(static_cast<double>(number.imaginary));
   }
   return values;
 }
 
 void Tensor::assign(const std::vector<double>& values) {
   std::size_t index = 0;
-  for (std::byte* element : elements()) reference::write_element(desc_.dtype, element, {values.at(index++)});
+  for (std::byte* element : elements()) {
+    const double real = values.at(index++);
+    reference::write_element(desc_.dtype, element, {real, is_complex(desc_.dtype) ? values.at(index++) : 0});
+  }
 }
 
 void Tensor::fill_with_random_bytes(Random& random) {

@@ -29,6 +29,7 @@ class Tensor {
 
   /// The elements' addresses, in row-major order.
   std::vector<std::byte*> elements() const;
+  /// A complex element has two.
   std::vector<double> values() const;
   void assign(const std::vector<double>& values);
   void fill_with_random_bytes(Random& random);

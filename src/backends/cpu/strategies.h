@@ -9,6 +9,7 @@ struct ArgmaxGradProblem;
 struct CastProblem;
 struct ConvProblem;
 struct CopyProblem;
+struct FftProblem;
 struct GroupNormGradProblem;
 struct GroupNormProblem;
 struct LpNormGradProblem;
@@ -38,6 +39,8 @@ template <>
 Strategies<ConvProblem> strategies();
 template <>
 Strategies<CopyProblem> strategies();
+template <>
+Strategies<FftProblem> strategies();
 template <>
 Strategies<GroupNormGradProblem> strategies();
 template <>

@@ -15,6 +15,7 @@ struct ArgmaxGradProblem;
 struct CastProblem;
 struct ConvProblem;
 struct CopyProblem;
+struct FftProblem;
 struct GroupNormGradProblem;
 struct GroupNormProblem;
 struct LpNormGradProblem;
@@ -68,6 +69,9 @@ Strategies<Problem> strategies() {
 /// Its kernel also packs the weight.
 template <>
 Strategies<ConvProblem> strategies();
+/// Its kernel has a workspace.
+template <>
+Strategies<FftProblem> strategies();
 
 }  // namespace reference
 }  // namespace tilewright

@@ -114,6 +114,16 @@ TEST(SlowHuge, TransposedConvolutionOfOneLine) {
   EXPECT_EQ(y.back(), 15);
 }
 
+TEST(SlowHuge, FourierTransformsOfRowsFarApart) {
+  constexpr std::int64_t kApart = (std::int64_t{1} << 31) + 8;
+  constexpr std::uint16_t kOne = 0x3F80;
+  std::vector<std::uint16_t> x(kApart + 4);
+  x[0] = x[kApart + 1] = kOne;
+  std::array<float, 12> y{};
+  rfftn({x.data(), {DType::bf16, {2, 4}, {kApart, 1}}}, {y.data(), {DType::c64, {2, 3}}}, {});
+  EXPECT_EQ(y, (std::array<float, 12>{2, 0, 1, -1, 0, 0, 0, 0, 1, 1, 2, 0}));
+}
+
 TEST(SlowHuge, SoftmaxOverOneLine) {
   // Zeros, 2^31 of them, among masked cells: each gets exactly 2^-31.
   constexpr std::uint16_t kMinusInfinity = 0xFF80;

@@ -35,19 +35,14 @@ TILEWRIGHT_INLINE V add_product(V sum, V scalars, V vector) {
   }
 }
 
-/// Holds the compiler to the order of the source. Otherwise it loads a vector for each use, or puts off some
-/// multiply-adds until it has no registers left for the sums.
+/// Holds the compiler to the order of the source. Otherwise it puts off some multiply-adds until it has no
+/// registers left for the sums.
 template <class V>
 TILEWRIGHT_INLINE V pinned(V vector) {
 #if HWY_ARCH_X86
   asm volatile("" : "+v"(vector.raw));
 #endif
   return vector;
-}
-
-template <class T>
-TILEWRIGHT_INLINE Vec<T> load_once(const std::byte* from) {
-  return pinned(bits_as<T>(load_bytes(from)));
 }
 
 /// Keeps its place in a register for one chunk's loop.
@@ -105,8 +100,8 @@ class RowLoops {
 
     const auto add_term = [&](int64_t at, const std::byte* panel) TILEWRIGHT_INLINE_LAMBDA {
       std::array<Vec<T>, width> vectors;
-      unrolled<width>([&](auto v)
-                          TILEWRIGHT_INLINE_LAMBDA { vectors[v] = load_once<T>(panel + v * kVectorBytes); });
+      unrolled<width>(
+          [&](auto v) TILEWRIGHT_INLINE_LAMBDA { vectors[v] = pinned(load_once<T>(panel + v * kVectorBytes)); });
       unrolled<rows>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
         const Vec<T> scalar = lane_wise ? bits_as<T>(load_bytes(scalars[r] + at)) : splat_from<T>(scalars[r] + at);
         unrolled<width>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
@@ -179,7 +174,7 @@ class PlaneLoops {
         weights[p] = splat_from<T>(product.panel + (term->row * planes + p) * kSize<T>);
       });
       unrolled<width>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
-        const Vec<T> vector = load_once<T>(cells + v * kVectorBytes);
+        const Vec<T> vector = pinned(load_once<T>(cells + v * kVectorBytes));
         unrolled<planes>([&](auto p) TILEWRIGHT_INLINE_LAMBDA {
           sums[p][v] = pinned(add_product<words>(sums[p][v], weights[p], vector));
         });

@@ -12,6 +12,16 @@ TILEWRIGHT_INLINE Bytes<bytes> load_bytes(const void* from) {
   return hn::LoadU(Tag<std::uint8_t, bytes>(), static_cast<const std::uint8_t*>(from));
 }
 
+/// Keeps a vector that is used again in its register, where the compiler would load it for each use.
+template <class T>
+TILEWRIGHT_INLINE Vec<T> load_once(const void* from) {
+  Vec<T> vector = bits_as<T>(load_bytes(from));
+#if HWY_ARCH_X86
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 /// The bits at that address, in every lane.
 template <class T>
 TILEWRIGHT_INLINE Vec<T> splat_from(const void* from) {

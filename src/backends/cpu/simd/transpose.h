@@ -56,13 +56,25 @@ TILEWRIGHT_INLINE V in_order_after_split(V vector) {
 template <class V>
 TILEWRIGHT_INLINE std::array<V, 2> join_pairs(V even, V odd) {
   const hn::DFromV<V> tag;
-  if constexpr (kIsa == InstructionSet::avx512) {
-    std::array<hn::TFromV<V>, 2 * hn::MaxLanes(tag)> joined;
-    hn::StoreInterleaved2(even, odd, tag, joined.data());
-    return {hn::LoadU(tag, joined.data()), hn::LoadU(tag, joined.data() + hn::MaxLanes(tag))};
-  } else {
-    return {hn::InterleaveLower(tag, even, odd), hn::InterleaveUpper(tag, even, odd)};
-  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // Highway's StoreInterleaved2 takes three times as many shuffles.
+  const auto half = [&](int first) TILEWRIGHT_INLINE_LAMBDA {
+    const __m512i a = bits_as<std::uint8_t>(even).raw;
+    const __m512i b = bits_as<std::uint8_t>(odd).raw;
+    if constexpr (sizeof(hn::TFromV<V>) == 8) {
+      const __m512i lanes = _mm512_add_epi64(_mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11), _mm512_set1_epi64(first));
+      return hn::BitCast(tag, Bytes<>{_mm512_permutex2var_epi64(a, lanes, b)});
+    } else {
+      static_assert(sizeof(hn::TFromV<V>) == 4);
+      const __m512i lanes = _mm512_add_epi32(
+          _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), _mm512_set1_epi32(first));
+      return hn::BitCast(tag, Bytes<>{_mm512_permutex2var_epi32(a, lanes, b)});
+    }
+  };
+  return {half(0), half(hn::MaxLanes(tag) / 2)};
+#else
+  return {hn::InterleaveLower(tag, even, odd), hn::InterleaveUpper(tag, even, odd)};
+#endif
 }
 
 /// Transposes the square in each 16-byte block of `side` vectors: interleaving the first half of the vectors with

@@ -1,0 +1,25 @@
+"""SciPy's protocol for back ends. SciPy is not imported."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.fft import _transforms
+
+# SciPy's arguments, under one name each for the transforms over one axis and over several.
+_POSITIONAL = ("x", "lengths", "axes", "norm", "overwrite_x", "workers")
+_KEYWORDS = {"n": "lengths", "s": "lengths", "axis": "axes"}
+
+
+def call_for_scipy(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Returns NotImplemented for what SciPy must do itself: other transforms, other precisions, and its plans."""
+    transform = getattr(_transforms, method.__name__, None)
+    given = dict(zip(_POSITIONAL, args, strict=False)) | {_KEYWORDS.get(key, key): kwargs[key] for key in kwargs}
+    if transform is None or given.get("plan") is not None:
+        return NotImplemented
+    x = np.asarray(given["x"])
+    if x.dtype.char in "gGO":
+        return NotImplemented
+    axes = (given["axes"],) if "axes" in given else ()
+    return transform(x, given.get("lengths"), *axes, norm=given.get("norm"))
