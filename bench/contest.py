@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from bench.arrays import Array
+from bench.arrays import Array, as_integers
 from bench.ceiling import ceiling_loops, peak_loop
 from bench.expected import fault_in
 from bench.results import BASELINE, CEILING, OURS, PEAK, Entry
@@ -24,15 +24,27 @@ def _spoil(array: Array) -> None:
     array[..., None].view(np.uint8)[...] = 0xFF
 
 
+def _restore(arrays: Sequence[Array], originals: Sequence[Array]) -> bool:
+    """Undoes any change, for which the next form would be blamed, and says whether there was one."""
+    changed = False
+    for array, original in zip(arrays, originals, strict=True):
+        if not np.array_equal(as_integers(array), as_integers(original)):
+            array[...], changed = original, True
+    return changed
+
+
 def fault_of(form: Form, task: Task, *, strict: bool) -> str | None:
     """Runs a form once, and says what is wrong with its results, if anything."""
     for output in task.outputs:
         _spoil(output)
+    originals = [array.copy() for array in task.inputs]
     try:
         returned = form.run()
         results = form.read(returned) if form.read else task.outputs
     except Exception as error:  # Each library has exceptions of its own, and none should end the whole run.
         return f"raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+    if _restore(task.inputs, originals):
+        return "changed its input"
     for result, expected in zip(results if isinstance(results, tuple) else (results,), task.expected, strict=True):
         if any(np.may_share_memory(result, array) for array in task.inputs):
             return "gave a view of its input"

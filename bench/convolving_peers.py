@@ -15,7 +15,7 @@ from bench.detours import torch_forms
 from bench.peers import OneDnn, OnnxRuntime, Torch
 from bench.peers import onednn as dnnl
 from bench.process import has_matrix_units
-from bench.task import Form, Task
+from bench.task import Form, Step, Task
 
 # The part of a layer that is worked out from the other two.
 Part = Literal["image", "features", "weight"]
@@ -116,7 +116,7 @@ def _torch(wanted: Part, torch: Torch, task: Task) -> Iterator[Form]:
 
 def _onednn_primitive(
     onednn: OneDnn, layer: Layer, kind: str, parts: Mapping[Part, dnnl.Tensor], post_op: dnnl.PostOp | None
-) -> dnnl.Step | None:
+) -> Step | None:
     image, weight, features = parts["image"], parts["weight"], parts["features"]
     reached = [pad - unreached for pad, unreached in zip(layer.padding, layer.output_padding, strict=True)]
     # A convolution rounds its number of windows down, so can have the equal pads that some kernels ask for.

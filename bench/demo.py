@@ -41,14 +41,16 @@ _SHOWN = [
     "group_norm/diffusion-silu-f16",
     "group_norm_grad/small-planes",
     "lp_norm/p3",
+    "fft/1000",
+    "fft/real-speech",
 ]
 
 
 def _error(result: Array, reference: Array) -> str:
     if result.tobytes() == reference.tobytes():
         return "exact"
-    wide = reference.astype(np.float64)
-    return f"{np.abs(result.astype(np.float64) - wide).max() / np.abs(wide).max():.1e}"
+    wide = reference.astype(np.complex128 if reference.dtype.kind == "c" else np.float64)
+    return f"{np.abs(result.astype(wide.dtype) - wide).max() / np.abs(wide).max():.1e}"
 
 
 def _row(case: Case, threads: int) -> tuple[list[str], CaseResult]:

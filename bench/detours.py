@@ -8,8 +8,7 @@ import numpy as np
 
 from bench.arrays import Array, aligned_like, is_narrow_float
 from bench.peers import OneDnn, Torch
-from bench.peers.onednn import Step
-from bench.task import Form, Task
+from bench.task import Form, Step, Task
 
 # Given inputs and room for the output, names the ways to do a task. Each returns its result, in that room or not.
 Ways = Callable[[Sequence[Any], Any], Mapping[str, Callable[[], Any]]]

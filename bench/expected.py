@@ -76,6 +76,27 @@ class Near:
         right = np.abs(result.astype(self.values.dtype) - self.values) <= allowed
         return result.size - int(np.count_nonzero(right))
 
+    def error(self, result: Array) -> float:
+        """The largest difference, over the largest right output."""
+        return float(np.abs(result.astype(self.values.dtype) - self.values).max() / np.abs(self.values).max())
+
+
+@dataclass(frozen=True)
+class NearInNorm:
+    """Close as a whole to values that were computed in a higher precision."""
+
+    values: Array
+    dtype: DType
+    bound: float  # On the error of ours.
+
+    def error(self, result: Array) -> float:
+        """The L2 norm of the difference, over that of the values."""
+        return float(np.linalg.norm(result - self.values) / np.linalg.norm(self.values))
+
+    def wrong_elements(self, result: Array, *, strict: bool) -> int:
+        """None or all."""
+        return 0 if self.error(result) <= self.bound * (1 if strict else PEER_SLACK) else result.size
+
 
 def sums_of(terms: Array, add_up: Callable[[Array], Array]) -> Near:
     """What `add_up` makes of the terms in float64."""
@@ -92,4 +113,6 @@ def fault_in(result: Array, expected: Expected, *, strict: bool) -> str | None:
     if any(n > 1 and got // result.itemsize != want // expected.values.itemsize for n, got, want in strides):
         return "gave a view or another memory order"
     wrong = expected.wrong_elements(result, strict=strict)
+    if wrong and isinstance(expected, NearInNorm):
+        return f"has a relative L2 error of {expected.error(result):.2e}"
     return f"{wrong} of {result.size} elements are wrong" if wrong else None

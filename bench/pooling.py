@@ -20,10 +20,9 @@ from bench.peers.onednn import (
     FORWARD_TRAINING,
     POOLING_MAX,
     SRC,
-    Step,
     Tensor,
 )
-from bench.task import Form, Task
+from bench.task import Form, Step, Task
 from bench.workloads import Case
 
 

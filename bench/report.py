@@ -51,15 +51,17 @@ def _time_cell(result: CaseResult, entrant: str) -> str:
 def _case_table(run: Run, markdown: bool) -> str:
     header = ["Case", "Strategy", "Ours", "Of ceiling"]
     rows = [[case.id, case.strategy, _time_cell(case, OURS), percent(case.ceiling_share)] for case in run.results]
-    if not run.peers:
+    entrants = {entry.entrant for case in run.results for entry in case.entries}
+    peers = [peer for peer in run.peers if peer in entrants]  # Several have only the FFT, or all but it.
+    if not peers:
         return table(header, rows, "<<>>", markdown=markdown)
     for row, case in zip(rows, run.results, strict=True):
         fastest = case.best(case.fastest_peer) if case.fastest_peer else None
-        row += [_time_cell(case, peer) for peer in run.peers]
+        row += [_time_cell(case, peer) for peer in peers]
         units = ", on matrix units" if fastest and fastest.matrix_units else ""
         row += [times(case.ratio), f"{fastest.entrant}: {fastest.form}{units}" if fastest else "-"]
-    align = "<<>>" + ">" * len(run.peers) + "><"
-    return table([*header, *run.peers, "Ratio", "Fastest peer"], rows, align, markdown=markdown)
+    align = "<<>>" + ">" * len(peers) + "><"
+    return table([*header, *peers, "Ratio", "Fastest peer"], rows, align, markdown=markdown)
 
 
 def _rival_rows(run: Run) -> Iterator[list[str]]:

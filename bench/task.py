@@ -1,6 +1,6 @@
 """The terms in which a family describes itself to the harness."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 from bench.arrays import Array, aligned_like
 from bench.expected import Expected
 from bench.workloads import Case
+
+Step = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ class Form:
     # Turns what `run` returns into an array, or a tuple of them. None if `run` writes into the task's outputs.
     read: Callable[[Any], Array | tuple[Array, ...]] | None = None
     matrix_units: bool = False  # Whether it runs on them, so that we are not judged against it.
+
+
+def in_turn(name: str, *steps: Step | None) -> Iterator[Form]:
+    """The steps as a form that writes into the task's outputs; nothing if a peer declined to build one of them."""
+    built = [step for step in steps if step is not None]
+    if len(built) == len(steps):
+        yield Form(name, built[0] if len(built) == 1 else lambda: [step() for step in built])
 
 
 @dataclass(frozen=True)

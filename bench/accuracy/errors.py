@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.accuracy.subjects import Subject
 from bench.arrays import Array, dtype_named
-from bench.expected import Near
+from bench.expected import Near, NearInNorm
 from bench.peers import Torch
 from bench.report import table
 
@@ -42,15 +42,13 @@ INPUTS = [
 
 @dataclass(frozen=True)
 class Error:
-    worst: float  # Over the largest right output. With several outputs, the worst of them.
+    worst: float  # Over the largest right output; for an FFT, in the L2 norm. The worst of several outputs.
     within_promise: bool
 
     @staticmethod
-    def of(results: Sequence[Array], right: Sequence[Near]) -> "Error":
+    def of(results: Sequence[Array], right: Sequence[Near | NearInNorm]) -> "Error":
         pairs = list(zip(results, right, strict=True))
-        errors = [
-            np.abs(got.astype(np.float64) - near.values).max() / np.abs(near.values).max() for got, near in pairs
-        ]
+        errors = [near.error(got) for got, near in pairs]
         return Error(float(np.max(errors)), not any(near.wrong_elements(got, strict=True) for got, near in pairs))
 
     def __str__(self) -> str:

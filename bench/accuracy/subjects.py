@@ -11,8 +11,9 @@ import numpy as np
 import tilewright
 from bench.arrays import Array, in_order, random_array
 from bench.convolving import Layer, products_of
-from bench.expected import PROMISED_ERROR, Near, sums_of
+from bench.expected import PROMISED_ERROR, Near, NearInNorm, sums_of
 from bench.families.softmax import precisely
+from bench.fourier import Transform
 from bench.grouping import Grouping
 from bench.peers import Torch
 from bench.reducing import norm_gradient, norm_of
@@ -24,7 +25,7 @@ _GROUPING = Grouping(groups=2)
 class Answers(NamedTuple):
     """Each has one item per output."""
 
-    right: Sequence[Near]
+    right: Sequence[Near | NearInNorm]
     ours: Sequence[Array]
     pytorch: Sequence[Any]
 
@@ -132,6 +133,22 @@ def _conv_weight_grad(torch: Torch, rows: Array, *, channels: int, channels_last
     return Answers([products_of(layer.to_weight, x, grad)], [ours], [theirs])
 
 
+def _largest_prime(limit: int) -> int:
+    return next(n for n in range(limit, 1, -1) if all(n % factor for factor in range(2, math.isqrt(n) + 1)))
+
+
+def _fft(torch: Torch, rows: Array, *, name: str, axis: int = 1, prime: bool = False) -> Answers:
+    """A complex row takes its two parts from a pair of rows."""
+    length = _largest_prime(rows.shape[1]) if prime else rows.shape[1]
+    transform = Transform(name, (axis,), (length,))
+    values = rows if name == "rfftn" else rows[::2] + 1j * rows[1::2]
+    x = _along(values[:, : length // 2 + 1 if name == "irfftn" else length], axis)
+    if name == "irfftn":
+        transform.make_symmetric(x)
+    ours, theirs = transform.call(tilewright.fft, x), transform.call(torch.lib.fft, torch.tensor(x))
+    return Answers([transform.expected(x)], [ours()], [theirs()])
+
+
 _ORDERS = {"planar": False, "channels-last": True}
 _AXES = {"inner axis": 1, "strided axis": 0}
 SUBJECTS = [
@@ -166,6 +183,9 @@ SUBJECTS = [
         Subject("conv_weight_grad", f"3x3, {order}", partial(_conv_weight_grad, channels=16, channels_last=last))
         for order, last in _ORDERS.items()
     ),
+    *(Subject("fft", name, partial(_fft, name="fftn", axis=axis)) for name, axis in _AXES.items()),
+    Subject("fft", "prime length", partial(_fft, name="fftn", prime=True)),
+    *(Subject(name, "inner axis", partial(_fft, name=f"{name}n")) for name in ("rfft", "irfft")),
     Subject("group_norm", "channels-last", partial(_group_norm, channels_last=True), "bfloat16"),
     Subject("group_norm_grad", "planar", partial(_group_norm_grad, channels_last=False), "bfloat16"),
     Subject("lp_norm", "p = 2, strided axis", partial(_lp_norm, axis=0, p=2), "bfloat16"),

@@ -11,8 +11,8 @@ from bench.arrays import Array, aligned_like, in_order
 from bench.detours import numpy_forms, onednn_forms, torch_forms
 from bench.grouping import WITHIN_GROUP, Grouping, weight_and_bias
 from bench.peers import NumPy, OneDnn, OnnxRuntime, Torch
-from bench.peers.onednn import DST, FORWARD_INFERENCE, SCALE, SHIFT, SRC, USE_SCALE_AND_SHIFT, PostOp, Step
-from bench.task import Family, Form, Goal, Operator, Task
+from bench.peers.onednn import DST, FORWARD_INFERENCE, SCALE, SHIFT, SRC, USE_SCALE_AND_SHIFT, PostOp
+from bench.task import Family, Form, Goal, Operator, Step, Task
 from bench.workloads import Case
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from bench.arrays import Array, aligned_like
 from bench.detours import numpy_forms, onednn_forms, torch_forms
 from bench.peers import NumPy, OneDnn, OnnxRuntime, Torch
-from bench.peers.onednn import ABS, REDUCE_MAX, REDUCE_MIN, REDUCE_NORM, REDUCE_SUM, SQRT, SQUARE, Step
+from bench.peers.onednn import ABS, REDUCE_MAX, REDUCE_MIN, REDUCE_NORM, REDUCE_SUM, SQRT, SQUARE
 from bench.reducing import axes_of, norm_of, onnx_reduce, subscripts, with_numeric_p, with_reduced_axes
-from bench.task import Family, Form, Goal, Operator, Task
+from bench.task import Family, Form, Goal, Operator, Step, Task
 from bench.workloads import Case
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from bench.arrays import Array, aligned_like, dtype_named, is_narrow_float, widened
 from bench.expected import Near
 from bench.peers import NumPy, OneDnn, OnnxRuntime, Torch
-from bench.peers.onednn import DIFF_DST, DIFF_SRC, DST, FORWARD_INFERENCE, LOG_SOFTMAX, SOFTMAX, SRC, Step
-from bench.task import Family, Form, Goal, Operator, Task
+from bench.peers.onednn import DIFF_DST, DIFF_SRC, DST, FORWARD_INFERENCE, LOG_SOFTMAX, SOFTMAX, SRC
+from bench.task import Family, Form, Goal, Operator, Step, Task
 from bench.workloads import Case
 
 

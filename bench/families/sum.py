@@ -11,9 +11,9 @@ from bench.arrays import Array
 from bench.detours import numpy_forms, onednn_forms, torch_forms
 from bench.expected import sums_of
 from bench.peers import NumPy, OneDnn, OnnxRuntime, Torch
-from bench.peers.onednn import REDUCE_SUM, Step
+from bench.peers.onednn import REDUCE_SUM
 from bench.reducing import axes_of, onnx_reduce, subscripts, with_reduced_axes
-from bench.task import Family, Form, Operator, Task
+from bench.task import Family, Form, Operator, Step, Task
 from bench.workloads import Case
 
 

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import Protocol
 
 from bench.peers.ducc import Ducc
+from bench.peers.fftw import Fftw
+from bench.peers.mkl import Mkl
 from bench.peers.numpy import NumPy
 from bench.peers.onednn import OneDnn
 from bench.peers.onnxruntime import OnnxRuntime
+from bench.peers.scipy import SciPy
 from bench.peers.torch import Torch
 
-__all__ = ["PEERS", "Ducc", "NumPy", "OneDnn", "OnnxRuntime", "Peer", "Torch"]
+__all__ = ["PEERS", "Ducc", "Fftw", "Mkl", "NumPy", "OneDnn", "OnnxRuntime", "Peer", "SciPy", "Torch"]
 
 
 class Peer(Protocol):
@@ -24,4 +27,7 @@ PEERS: dict[str, Callable[[int], Peer]] = {
     "onnxruntime": OnnxRuntime,
     "onednn": OneDnn,
     "ducc": Ducc,
+    "fftw": Fftw,
+    "mkl": Mkl,
+    "scipy": SciPy,
 }

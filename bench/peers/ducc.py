@@ -1,4 +1,4 @@
-"""ducc0, for its blocked and threaded transposition."""
+"""ducc0, for its blocked and threaded transposition, and its FFT."""
 
 import importlib
 

@@ -1,23 +1,20 @@
 """oneDNN 3 through its C API. A primitive is built and bound once, so that a run is a single foreign call."""
 
 import ctypes
-import ctypes.util
 import math
-import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from bench.arrays import Array, aligned
-from bench.task import Form
+from bench.peers.loading import load_library
+from bench.task import Step, in_turn
 
 Handle = ctypes.c_void_p
-Step = Callable[[], object]
 
 # From dnnl_types.h and dnnl_common_types.h.
 SRC, SRC_1, DST, DIFF_SRC, DIFF_DST = 1, 2, 17, 129, 145
@@ -81,21 +78,10 @@ class _DeclinedError(Exception):
     """oneDNN has no such primitive for these types and strides."""
 
 
-def _load() -> ctypes.CDLL:
-    beside_python = Path(sys.prefix, "lib", "libdnnl.so.3")
-    path = str(beside_python) if beside_python.exists() else ctypes.util.find_library("dnnl")
-    if path is None:
-        raise ImportError("libdnnl was not found")
-    try:
-        return ctypes.CDLL(path)
-    except OSError as error:
-        raise ImportError(str(error)) from error
-
-
 class OneDnn:
     def __init__(self, threads: int) -> None:
         """The threads come from OMP_NUM_THREADS, which bench.process sets."""
-        self._lib = _load()
+        self._lib = load_library("dnnl")
         self._lib.dnnl_version.restype = ctypes.POINTER(ctypes.c_int * 3)
         self.version = ".".join(map(str, self._lib.dnnl_version().contents))
         if not self.version.startswith("3."):
@@ -144,12 +130,7 @@ class OneDnn:
         self._lib.dnnl_primitive_desc_query(self._hints[step][0], _QUERY_IMPLEMENTATION, 0, ctypes.byref(name))
         return (name.value or b"").decode()
 
-    @staticmethod
-    def forms(name: str, *steps: Step | None) -> Iterator[Form]:
-        """The steps in turn; nothing if oneDNN declined any."""
-        built = [step for step in steps if step is not None]
-        if len(built) == len(steps):
-            yield Form(name, built[0] if len(built) == 1 else lambda: [step() for step in built])
+    forms = staticmethod(in_turn)
 
     def _create(self, function: str, *arguments: object) -> Handle:
         handle = Handle()

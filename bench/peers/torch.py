@@ -10,6 +10,7 @@ class Torch:
     def __init__(self, threads: int) -> None:
         self.lib = importlib.import_module("torch")
         self.version = str(self.lib.__version__)
+        self.threads = threads
         self.lib.set_num_threads(threads)
 
     def tensor(self, array: Array) -> Any:

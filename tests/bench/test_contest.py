@@ -68,6 +68,17 @@ def test_faults_are_named(task, function, fault):
     assert fault in fault_of(Form("bad", partial(function, task.inputs[0]), np.asarray), task, strict=False)
 
 
+def test_a_form_that_changes_its_input_is_wrong_and_harms_no_other(task):
+    before = task.inputs[0].copy()
+
+    def destroying():
+        np.copyto(task.outputs[0], task.inputs[0].T)
+        task.inputs[0][0] = 0
+
+    assert fault_of(Form("destroying", destroying), task, strict=False) == "changed its input"
+    assert (task.inputs[0] == before).all()
+
+
 @pytest.mark.parametrize(
     ("dtype", "value", "ours_passes", "peer_passes"),
     [

@@ -23,6 +23,9 @@ def shrunk(case):
 
     args = {name: shrink(value) if name == "shape" else value for name, value in case.args.items()}
     shape = shrink(case.shape)
+    if "s" in args:  # A real inverse's, which keeps the parity of its last length.
+        *others, half = (shape[axis] for axis in args["axes"])
+        args["s"] = [*others, 2 * (half - 1) + args["s"][-1] % 2]
     if "pads" in args:
         args["pads"] = [[max(-1, min(pad, 3)) for pad in pair] for pair in args["pads"]]
     if case.weight:
@@ -102,6 +105,19 @@ CASES += [
         ([2, 4, 8, 7], [4, 4, 3, 2], {"stride": [2, 1], "padding": [1, 0], "dilation": [1, 2]}),
     ]
     for channels_last in (False, True)
+]
+CASES += [
+    Case(
+        f"fft/{name}-{dtype}-{norm}", f"fft.{name}", [2, 3, 17, 4], dtype, {"axes": axes, "norm": norm}, row_gap=gap
+    )
+    for name, dtypes in [
+        ("fftn", ["complex128", "float32"]),
+        ("ifftn", ["complex64", "complex128"]),
+        ("rfftn", ["bfloat16", "float64"]),
+        ("irfftn", ["complex64", "complex128"]),
+    ]
+    for dtype in dtypes
+    for axes, norm, gap in [([-2], "forward", 0), ([3, 1], "ortho", 0), ([1, 3], None, 3)]
 ]
 
 

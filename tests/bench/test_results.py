@@ -71,7 +71,7 @@ def test_a_wrong_result_of_ours_misses_the_target():
 
 
 def test_saved_results_give_the_same_table_and_a_chart(tmp_path):
-    run = Run("A & B", 2, {OURS: "1", "torch": "2", "numpy": "3"}, [case("a", 0.5), case("b", 4)])
+    run = Run("A & B", 2, {OURS: "1", "torch": "2", "numpy": "3", "idle": "4"}, [case("a", 0.5), case("b", 4)])
     run.save(tmp_path / "results.json")
     loaded = Run.load(tmp_path / "results.json")
     assert loaded == run
