@@ -477,9 +477,7 @@ TEST(CpuConv, HugeStepsNeedNeitherTimeNorMemory) {
       {100, 10});
 }
 
-TEST(CpuConv, WorkspaceDoesNotGrowWithTheData) {
-  Target target = host_target();
-  target.cores = 2;
+void expect_bounded_workspace(const Target& target) {
   const TensorDesc weight(DType::f32, {64, 32, 3, 3, 3});
   const auto limit = static_cast<std::size_t>(6 * weight.dense_bytes() + 2 * 4 * target.l2_bytes);
   for (const std::int64_t side : {35, 160}) {
@@ -495,6 +493,16 @@ TEST(CpuConv, WorkspaceDoesNotGrowWithTheData) {
       // It also keeps the sums of up to 32 tasks.
       EXPECT_LT(plan_conv_weight_grad(y, x, {weight.shape, {stride}, 1}, {.target = target}).workspace_bytes(),
                 limit + 32 * weight.dense_bytes());
+    }
+  }
+}
+
+TEST(CpuConv, WorkspaceDoesNotGrowWithTheData) {
+  for (const InstructionSet isa : instruction_sets()) {
+    for (const std::int64_t l2_kib : {512, 1024, 1280, 2048}) {
+      SCOPED_TRACE(::testing::Message() << name_of(isa) << ", " << l2_kib << " KiB");
+      expect_bounded_workspace(
+          {.isa = isa, .cores = 2, .l1_bytes = 32 << 10, .l2_bytes = l2_kib << 10, .l3_bytes = 32 << 20});
     }
   }
 }

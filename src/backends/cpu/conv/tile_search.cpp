@@ -107,8 +107,10 @@ class Costs {
                          results * real(arithmetic.word_bytes) + effort.bytes;
     const double crowding = bytes / real(target_.l2_bytes);
     const double excess = std::max(crowding - 0.4, 0.0);
-    // The last cache serves a tile that overflows the second quite well. The square bounds the workspace.
-    return task * turns * (1 + 0.1 * std::min(excess, 1.0) + 0.004 * excess * excess);
+    // The last cache serves a tile that overflows the second quite well, so the limit is for the workspace's sake.
+    const double beyond_limit =
+        std::max(bytes / std::max(3 * real(target_.l2_bytes), effort.weight_bytes) - 1, 0.0);
+    return task * turns * (1 + 0.1 * std::min(excess, 1.0) + 0.004 * excess * excess + beyond_limit);
   }
 
  private:
