@@ -83,7 +83,7 @@ class LanesPass final : public LinePass {
     // Rows are long runs already. Short ones share the cost of a call.
     const bool are_rows = step[kIn] == lines_.from.item_bytes() && step[kOut] == lines_.to.item_bytes();
     const int64_t most =
-        are_rows ? std::max<int64_t>(type.target.l1_bytes / 4 / bytes, 1) : panels_at_once(bytes, type);
+        are_rows ? std::max<int64_t>(type.target.l1_bytes / 2 / bytes, 1) : panels_at_once(bytes, type);
     const int64_t all = ceil_div(batch_of(lines_)[choice_.axis].length, type.lanes);
     return ceil_div(all, ceil_div(all, most));
   }

@@ -15,6 +15,13 @@ constexpr int kPiece = kSide<T> * (kVectorBytes == 4 * kBlockBytes ? 2 : 1);
 
 TILEWRIGHT_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
+/// A table of addresses, kept in memory. The compiler would put those that it has no room for in vector registers,
+/// and getting them back takes the turns of shuffles.
+template <class Address, std::size_t count>
+TILEWRIGHT_INLINE const Address* in_memory(const std::array<Address, count>& addresses) {
+  return unoptimised(addresses.data());
+}
+
 template <class T, int64_t half = kVectorBytes / 2>
 TILEWRIGHT_INLINE Vec<T> load_halves(const void* lower, const void* upper) {
   return bits_as<T>(hn::Combine(Tag<std::uint8_t, 2 * half>(), load_bytes<half>(upper), load_bytes<half>(lower)));
@@ -97,14 +104,17 @@ class Mover {
     for (int64_t first = 0; first < move.lanes.count; first += kWidth) {
       // Missing lanes repeat the last.
       std::array<Stored*, kWidth> lines;
+      const int64_t lanes = least(kWidth, move.lanes.count - first);
+      std::byte* line = move.memory + first * move.lane_step;
       unrolled<kWidth>([&](auto lane) TILEWRIGHT_INLINE_LAMBDA {
-        lines[lane] = stored_at(move.memory + least(first + lane, move.lanes.count - 1) * move.lane_step);
+        lines[lane] = stored_at(line);
+        line = unoptimised(line + (int64_t{lane} + 1 < lanes ? move.lane_step : 0));
       });
       std::byte* const panel = move.panels.data + first / kWidth * move.panels.pitch;
       if constexpr (loads) {
-        load_rows(move, lines, panel);
+        load_rows(move, in_memory(lines), panel);
       } else {
-        store_rows(move, lines, least(kWidth, move.lanes.count - first), panel);
+        store_rows(move, in_memory(lines), lanes, panel);
       }
     }
   }
@@ -132,8 +142,7 @@ class Mover {
     for (int64_t first = 0; first < count; first += size) visit(least(first, count - size));
   }
 
-  static TILEWRIGHT_INLINE void load_rows(const PanelMove& move, const std::array<Stored*, kWidth>& lines,
-                                          std::byte* panel) {
+  static TILEWRIGHT_INLINE void load_rows(const PanelMove& move, Stored* const* lines, std::byte* panel) {
     const Factors factors = factors_of(move);
     const int64_t slot_step = parts == 2 ? 1 : move.slot_step;
     Fetcher<kPiece<T>> fetcher(*move.ahead);
@@ -158,23 +167,21 @@ class Mover {
     }
   }
 
-  static TILEWRIGHT_INLINE void store_rows(const PanelMove& move, const std::array<Stored*, kWidth>& lines,
-                                           int64_t lanes, const std::byte* panel) {
+  static TILEWRIGHT_INLINE void store_rows(const PanelMove& move, Stored* const* lines, int64_t lanes,
+                                           const std::byte* panel) {
     const Factors each = factors_of(move);
     const Vec<T> factors = hn::OddEven(each[1], each[0]);
     const int64_t slot_step = parts == 2 ? 1 : move.slot_step;
     Fetcher<kPiece<T>> fetcher(*move.ahead);
     for_each_piece(move.items * parts, kWidth, [&](int64_t first) TILEWRIGHT_INLINE_LAMBDA {
-      std::array<const std::byte*, kWidth> sources;
-      unrolled<kWidth>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-        sources[i] = at_slot(panel, move.slots[(first + i) * slot_step]);
-      });
+      const Slot* const slots = move.slots + first * slot_step;
       unrolled<kWidth / kPiece<T>>([&](auto piece) TILEWRIGHT_INLINE_LAMBDA {
         constexpr int kFirstLane = decltype(piece)::value * kPiece<T>;
         if (kFirstLane >= lanes) return;
         fetcher.step();
-        const auto vectors =
-            load_transposed<T>([&](int i) TILEWRIGHT_INLINE_LAMBDA { return sources[i] + kFirstLane * kSize<T>; });
+        const auto vectors = load_transposed<T>([&](int i) TILEWRIGHT_INLINE_LAMBDA {
+          return at_slot(panel, slots[i * slot_step]) + kFirstLane * kSize<T>;
+        });
         // A missing lane is stored first, and then overwritten by the last that there is.
         unrolled<kPiece<T>>([&](auto back) TILEWRIGHT_INLINE_LAMBDA {
           constexpr int kRow = kPiece<T> - 1 - decltype(back)::value;
@@ -264,10 +271,10 @@ void turn_with(const PanelTurn& given) {
   const std::byte* twiddles = turn.lane_twiddles;
   std::byte* to = turn.to.data;
   for (int64_t first = 0; first < turn.points; first += kWidth, to += turn.to.pitch) {
-    std::array<const std::byte*, kWidth> sources;
+    std::array<const std::byte*, kWidth> points;
     const auto find_sources = [&](auto point_of) TILEWRIGHT_INLINE_LAMBDA {
       unrolled<kWidth>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-        sources[i] = at_slot(turn.panel, turn.slots[2 * point_of(first + i)]);
+        points[i] = at_slot(turn.panel, turn.slots[2 * point_of(first + i)]);
       });
     };
     if (first + kWidth <= turn.points) {
@@ -275,6 +282,7 @@ void turn_with(const PanelTurn& given) {
     } else {
       find_sources([&](int64_t point) TILEWRIGHT_INLINE_LAMBDA { return least(point, turn.points - 1); });
     }
+    const std::byte* const* const sources = in_memory(points);
     Complex<T> common{};
     if constexpr (factored) common = Complex<T>::load(turn.panel_twiddles + first / kWidth * kPointBytes);
     for (int64_t lane = 0; lane < turn.lanes; lane += kPiece<T>) {
