@@ -76,8 +76,8 @@ void to_panels(const TensorView& x, const TensorView& y, const ToPanelsOptions& 
                const RunContext& context = {});
 
 /// From f32 or f64 panels to complex matrices.
-Plan plan_from_panels(const TensorDesc& x, const FromPanelsOptions& options, const PlanOptions& how = {});
-void from_panels(const TensorView& x, const TensorView& y, const FromPanelsOptions& options,
+Plan plan_from_panels(const TensorDesc& p, const FromPanelsOptions& options, const PlanOptions& how = {});
+void from_panels(const TensorView& p, const TensorView& y, const FromPanelsOptions& options,
                  const RunContext& context = {});
 
 }  // namespace tilewright

@@ -52,7 +52,7 @@ Operator fft_operator(std::string_view summary) {
           summary,
           {"x"},
           {"out"},
-          {{"s", OptionKind::integers, "The lengths to cut or extend those axes to (default: the input's)"},
+          {{"s", OptionKind::integers, "Those axes' lengths (default: the input's; 2 (m - 1) if Hermitian)"},
            kFftAxes,
            kFftNorm},
           [](Descs in, Values v, const PlanOptions& how) {

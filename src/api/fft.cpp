@@ -87,13 +87,13 @@ void to_panels(const TensorView& x, const TensorView& y, const ToPanelsOptions& 
   plan_to_panels(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
 }
 
-Plan plan_from_panels(const TensorDesc& x, const FromPanelsOptions& options, const PlanOptions& how) {
-  return make_plan(ops::from_panels, how, x, options.n);
+Plan plan_from_panels(const TensorDesc& p, const FromPanelsOptions& options, const PlanOptions& how) {
+  return make_plan(ops::from_panels, how, p, options.n);
 }
 
-void from_panels(const TensorView& x, const TensorView& y, const FromPanelsOptions& options,
+void from_panels(const TensorView& p, const TensorView& y, const FromPanelsOptions& options,
                  const RunContext& context) {
-  plan_from_panels(x.desc(), options, one_shot(y, context)).run({x}, {y}, context);
+  plan_from_panels(p.desc(), options, one_shot(y, context)).run({p}, {y}, context);
 }
 
 }  // namespace tilewright

@@ -28,7 +28,7 @@ std::vector<std::size_t> checked_axes(const Request& request, std::size_t rank) 
   std::vector<std::size_t> axes;
   for (std::size_t axis = s ? rank - s->size() : 0; !given && axis < rank; ++axis) axes.push_back(axis);
   for (const int64_t entry : given.value_or(Dims{})) {
-    if (rank == 0) fail(op, "axes is ", *given, ", but must be empty, as x has none");
+    if (rank == 0) fail(op, "x has no axes, so it has none to transform, but axes is ", *given);
     const std::size_t axis = ops::checked_axis(op, "an entry of axes", entry, rank);
     if (std::ranges::count(axes, axis) > 0) fail(op, "axes is ", *given, ", but must not name an axis twice");
     axes.push_back(axis);

@@ -44,6 +44,8 @@ std::string Plan::explain() const {
   for (const Explanation::Figure& figure : explanation().tiling) {
     add_line(text, concat("  ", figure.name), join(figure.values, [](int64_t value) { return value; }));
   }
+  if (state_->kernel && state_->kernel->table_bytes() > 0)
+    add_line(text, "tables", concat(state_->kernel->table_bytes(), " bytes"));
   add_line(text, "workspace", concat(workspace_bytes(), " bytes"));
   return text;
 }

@@ -120,7 +120,7 @@ void cache_plan(const PlanKey& key, std::shared_ptr<const detail::PlanState> pla
   if (!cache->by_key.emplace(staged.front().key, staged.begin()).second) return;
   cache->by_recency.splice(cache->by_recency.begin(), staged);
   cache->table_bytes += cache->by_recency.front().table_bytes();
-  while (cache->by_recency.size() > (cache->table_bytes > kPlanCacheTableBytes ? 1 : kPlanCacheCapacity)) {
+  while (cache->by_recency.size() > (cache->table_bytes > kPlanCacheTableBytes ? 2 : kPlanCacheCapacity)) {
     cache->table_bytes -= cache->by_recency.back().table_bytes();
     cache->by_key.erase(cache->by_recency.back().key);
     staged.splice(staged.begin(), cache->by_recency, std::prev(cache->by_recency.end()));

@@ -71,7 +71,8 @@ class PlanKey {
 /// Most plans hold tables of up to some tens of KiB, so this bounds the cache to a few MiB, and still covers the
 /// distinct calls of a large model.
 inline constexpr std::size_t kPlanCacheCapacity = 512;
-/// Bounds the few large tables. The latest plan is kept whatever its size.
+/// Bounds the few large tables. The latest two plans, such as a transform and its inverse, are kept whatever their
+/// size.
 inline constexpr int64_t kPlanCacheTableBytes = int64_t{256} << 20;
 
 // Both are safe from any thread, and in the child of a fork.

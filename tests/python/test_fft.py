@@ -73,6 +73,17 @@ def test_long_transforms(name, n, double):
     assert_accurate(getattr(tw.fft, name)(x, n), exactly(name, x, n), is_smooth(n))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(83 * 107,), (127, 113), (83, 83, 83)])
+def test_constants_whose_roundings_all_lean_one_way(shape, dtype):
+    for value in (5.29, 5.42, 7.91, 7.92, *np.random.default_rng(0).uniform(4, 8, 20)):
+        x = np.full(shape, value, dtype)
+        y = tw.fft.rfftn(x)
+        exact = np.zeros(y.shape, np.clongdouble)
+        exact.flat[0] = np.longdouble(x.flat[0]) * x.size
+        assert_accurate(y, exact, smooth=False, label=value)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("double", [False, True])
 @pytest.mark.parametrize(("name", "n"), [("fft", 2**24), ("rfft", 2**24), ("irfft", 3**15), ("fft", 4194301)])
@@ -99,7 +110,8 @@ def test_16_bit_input_of_any_length_is_computed_in_float32(dtype):
 
 def test_integers_lists_and_swapped_bytes_are_converted():
     expected = np.array([3, -1], np.complex128)
-    for x in ([1, 2], range(1, 3), np.array([1, 2], np.uint8), np.array([1, 2], ">f8")):
+    column = type("Column", (), {"__array__": lambda self, dtype=None, copy=None: np.array([1, 2])})()
+    for x in ([1, 2], column, range(1, 3), np.array([1, 2], np.uint8), np.array([1, 2], ">f8")):
         assert_same_bits(tw.fft.fft(x), expected)
     assert torch.equal(tw.fft.fft(torch.tensor([1, 2])), torch.tensor([3 + 0j, -1]))
 
@@ -126,6 +138,8 @@ def test_bad_arguments():
     x = np.zeros((2, 3))
     with pytest.raises(ValueError, match=r"^fft: n is -1"):
         tw.fft.fft(x, -1)
+    with pytest.raises(TypeError, match=r"^fft: n is 5.0"):
+        tw.fft.fft(x, 5.0)
     with pytest.raises(ValueError, match="norm is 'unitary'"):
         tw.fft.fft(x, norm="unitary")
     with pytest.raises(TypeError, match="complex128"):
@@ -170,3 +184,9 @@ def test_scipy_keeps_what_is_not_ours():
     with scipy.fft.set_backend(tw.fft):
         assert_same_bits(scipy.fft.dct(x), cosines)
         assert scipy.fft.fft(x.astype(np.longdouble)).dtype == np.clongdouble
+        assert scipy.fft.irfftn(np.ones((4, 1))).shape == (4, 1)
+        assert scipy.fft.fftn(np.ones((2, 3)), axes={0, 1})[0, 0] == 6
+        with pytest.raises(TypeError):
+            scipy.fft.fft(x, out=np.empty(5, complex))
+        with pytest.raises(IndexError):
+            scipy.fft.fft(x, axis=1)

@@ -10,10 +10,16 @@ from tilewright._types import ArrayLike
 
 Signal: TypeAlias = ArrayLike | Sequence[Any]
 
+_ARRAY_LIKE = (list, tuple, range, int, float, complex, np.generic)
+
+
+def _has_only_array_method(a: object) -> bool:
+    return hasattr(a, "__array__") and not hasattr(a, "__dlpack__")
+
 
 def as_floats(a: Any) -> Any:
     """Integers become float64 as in NumPy, but float32 in a PyTorch tensor, as there."""
-    if isinstance(a, list | tuple | range | int | float | complex | np.generic):
+    if not isinstance(a, np.ndarray) and (isinstance(a, _ARRAY_LIKE) or _has_only_array_method(a)):
         a = np.asarray(a)
     if isinstance(a, np.ndarray):
         if a.dtype.kind in "biu":
@@ -26,6 +32,10 @@ def as_floats(a: Any) -> Any:
 
 
 def one_length(op: str, n: SupportsIndex | None) -> tuple[SupportsIndex] | None:
-    if isinstance(n, SupportsIndex) and n.__index__() < 1:
+    if n is None:
+        return None
+    if not hasattr(n, "__index__"):
+        raise TypeError(f"{op}: n is {n!r:.120}; it must be an integer, or None")
+    if n.__index__() < 1:
         raise ValueError(f"{op}: n is {n}; it must be positive, or None")
-    return None if n is None else (n,)
+    return (n,)

@@ -1,5 +1,7 @@
 """SciPy's protocol for back ends. SciPy is not imported."""
 
+import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,11 +12,16 @@ from tilewright.fft import _transforms
 # SciPy's arguments, under one name each for the transforms over one axis and over several.
 _POSITIONAL = ("x", "lengths", "axes", "norm", "overwrite_x", "workers")
 _KEYWORDS = {"n": "lengths", "s": "lengths", "axis": "axes"}
+_signature = functools.cache(inspect.signature)
 
 
 def call_for_scipy(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Returns NotImplemented for what SciPy must do itself: other transforms, other precisions, and its plans."""
+    """Returns NotImplemented for what SciPy must do, or refuse, itself."""
     transform = getattr(_transforms, method.__name__, None)
+    try:
+        _signature(method).bind(*args, **kwargs)
+    except TypeError:
+        return NotImplemented
     given = dict(zip(_POSITIONAL, args, strict=False)) | {_KEYWORDS.get(key, key): kwargs[key] for key in kwargs}
     if transform is None or given.get("plan") is not None:
         return NotImplemented
@@ -22,4 +29,7 @@ def call_for_scipy(method: Callable[..., Any], args: Sequence[Any], kwargs: dict
     if x.dtype.char in "gGO":
         return NotImplemented
     axes = (given["axes"],) if "axes" in given else ()
-    return transform(x, given.get("lengths"), *axes, norm=given.get("norm"))
+    try:
+        return transform(x, given.get("lengths"), *axes, norm=given.get("norm"))
+    except (TypeError, ValueError, NotImplementedError):
+        return NotImplemented

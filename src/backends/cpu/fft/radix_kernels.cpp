@@ -77,6 +77,14 @@ void fixed_pass(const RadixPass& pass) {
       });
 }
 
+/// Equal terms round the same way each time, so a long sum of them is made of short ones.
+template <class Visit>
+TILEWRIGHT_INLINE void for_each_stretch(int64_t terms, Visit visit) {
+  constexpr int64_t kTerms = 11;
+  for (int64_t begin = 0; begin < terms; begin += kTerms)
+    visit(begin, begin + kTerms < terms ? begin + kTerms : terms);
+}
+
 /// As odd_butterfly, with loops. Two pairs of results at a time keep the multiply-adds busy.
 template <class T, bool real, bool hermitian>
 [[gnu::noinline]] void general_butterfly(const Points<T, hermitian>& given, const std::byte* roots) {
@@ -90,25 +98,37 @@ template <class T, bool real, bool hermitian>
   std::array<Complex<T>, RadixKernels::kLargestRadix / 2> differences;
   const Complex<T> first = in(0);
   Complex<T> total = first;
-  for (int64_t j = 0; j < pairs; ++j) {
-    const Complex<T> a = in(j + 1);
-    const Complex<T> b = in(points.radix - 1 - j);
-    sums[j] = a + b;
-    differences[j] = a - b;
-    total = total + sums[j];
-  }
+  for_each_stretch(pairs, [&](int64_t begin, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
+    Complex<T> part{splat(T{0}), splat(T{0})};
+    for (int64_t j = begin; j < end; ++j) {
+      const Complex<T> a = in(j + 1);
+      const Complex<T> b = in(points.radix - 1 - j);
+      sums[j] = a + b;
+      differences[j] = a - b;
+      part = part + sums[j];
+    }
+    total = total + part;
+  });
   points.put(0, total);
   for (int64_t next = 0; next < pairs; next += 2) {
     const int64_t pair = next + 1 < pairs ? next : next - 1;
     std::array even{first, first};
     std::array<Complex<T>, 2> odd{};
-    for (int64_t j = 0; j < pairs; ++j) {
+    for_each_stretch(pairs, [&](int64_t begin, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
+      std::array<Complex<T>, 2> even_part{};
+      std::array<Complex<T>, 2> odd_part{};
+      for (int64_t j = begin; j < end; ++j) {
+        unrolled<2>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+          const Complex<T> root = Complex<T>::entry(roots, (pair + i) * pairs + j);
+          even_part[i] = add_scaled(even_part[i], sums[j], root.re);
+          odd_part[i] = add_scaled(odd_part[i], differences[j], root.im);
+        });
+      }
       unrolled<2>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-        const Complex<T> root = Complex<T>::entry(roots, (pair + i) * pairs + j);
-        even[i] = add_scaled(even[i], sums[j], root.re);
-        odd[i] = add_scaled(odd[i], differences[j], root.im);
+        even[i] = even[i] + even_part[i];
+        odd[i] = odd[i] + odd_part[i];
       });
-    }
+    });
     unrolled<2>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
       if constexpr (real) return points.put(pair + i + 1, {even[i].re, odd[i].re});
       points.put(pair + i + 1, plus_i_times(even[i], odd[i]));

@@ -1,5 +1,6 @@
 #include "backends/cpu/fft/slabs.h"
 
+#include <bit>
 #include <cstdlib>
 #include <utility>
 
@@ -117,10 +118,15 @@ TileGrid slabs_of(const FftProblem& problem, const Target& target) {
     cells *= axis.outputs();
     batch_is_innermost &= std::abs(batch.back().stride[kOut]) < std::abs(axis.stride[kOut]);
   }
-  const int64_t cached = target.l2_bytes / 4 / (2 * size_of(problem.precision)) / cells;
-  // A buffer may hold no more than one large transform.
-  const int64_t least = batch_is_innermost && !problem.has_real_output() ? kLeastRun : 1;
-  return {batch, innermost_tile(batch, problem.axes.size() > 1 ? std::max(cached, least) : volume(batch)), {}};
+  const auto fitting = [&](int64_t bytes) { return bytes / (2 * size_of(problem.precision)) / cells; };
+  int64_t size = fitting(target.l2_bytes / 4);
+  if (batch_is_innermost) {
+    // A buffer, which has half as many cells, may be one large transform or a few times the cache.
+    const int64_t buffered = fitting(7 * target.l2_bytes);
+    size = std::max(size, problem.has_real_output() ? std::min(buffered, kLeastRun) : kLeastRun);
+    size = static_cast<int64_t>(std::bit_floor(static_cast<std::uint64_t>(size)));
+  }
+  return {batch, innermost_tile(batch, problem.axes.size() > 1 ? std::max<int64_t>(size, 1) : volume(batch)), {}};
 }
 
 SlabPasses::SlabPasses(const FftProblem& problem, const Axes& slab) {
