@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "core/integers.h"
+
 namespace tilewright {
 namespace {
 
@@ -73,7 +75,8 @@ TensorDesc dense_in_order_of(const TensorDesc& like, const Dims& shape) {
       moving.pop_back();
     }
     desc.strides[axis] = stride;
-    stride *= std::max<int64_t>(shape[axis], 1);
+    // A shape this large is refused later, by its name.
+    stride = bounded_product(stride, std::max<int64_t>(shape[axis], 1)).value_or(kMaxBytes);
   }
   return desc;
 }
