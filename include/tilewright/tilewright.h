@@ -8,6 +8,7 @@
 #include "tilewright/conv.h"
 #include "tilewright/error.h"
 #include "tilewright/fft.h"
+#include "tilewright/graph.h"
 #include "tilewright/group_norm.h"
 #include "tilewright/max_pool.h"
 #include "tilewright/packed.h"

@@ -95,6 +95,16 @@ TEST(Allocation, NormsMakeNoneByAnyStrategy) {
   }
 }
 
+TEST(Allocation, AGraphMakesNone) {
+  Graph graph;
+  const Graph::Value x = graph.input({DType::f32, {2, 6, 5}});
+  const Graph::Value each = graph.input({DType::f32, {6}});
+  const std::vector<Graph::Option> options{{"groups", 3}, {"weight", each}, {"bias", each}};
+  const std::vector<Graph::Value> y = graph.add_all("group_norm", {x}, {{"groups", 3}, {"return_stats", true}});
+  graph.output(graph.add("group_norm_grad", {x, y[0], y[1], y[2]}, options));
+  expect_run_makes_none(plan_graph(graph));
+}
+
 TEST(Allocation, ConvolutionsMakeNoneByAnyStrategy) {
   const auto expect_none = [](const Planner& planner, const Tensor* weight) {
     StrategySweep(Coverage::those_that_apply).run(planner, std::span<const Dims>(), [&](const Plan& plan) {

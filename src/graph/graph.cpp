@@ -1,0 +1,152 @@
+#include "tilewright/graph.h"
+
+#include <array>
+#include <new>
+
+#include "core/fail.h"
+#include "graph/passes.h"
+#include "plan/signature.h"
+
+namespace tilewright {
+namespace {
+
+using graph::Node;
+
+/// Lets the plain way to write a value stand for the kind that the option takes.
+OptionValue as_kind(OptionValue value, OptionKind kind) {
+  if (const auto* const given = std::get_if<int64_t>(&value)) {
+    const int64_t number = *given;
+    if (kind == OptionKind::integers) return Dims{number};
+    if (kind == OptionKind::scalar) return Scalar(number);
+    if (kind == OptionKind::padding) return Padding(number);
+    if (kind == OptionKind::margins) return Margins{{number, number}};
+  }
+  return value;
+}
+
+Node blank_node(std::string_view name) {
+  const bool is_activation = name == "relu" || name == "silu";
+  Node node{name == "permute" ? &graph::permute_operator() : &find_operator(is_activation ? "activate" : name)};
+  node.options.resize(node.op->options.size());
+  if (is_activation) node.option("activation") = std::string(name);
+  return node;
+}
+
+}  // namespace
+
+Graph::Graph() : state_(std::make_unique<graph::State>()) {}
+Graph::Graph(const Graph& other) : state_(std::make_unique<graph::State>(*other.state_)) {}
+Graph::~Graph() = default;
+
+Graph& Graph::operator=(const Graph& other) {
+  if (this != &other) state_ = std::make_unique<graph::State>(*other.state_);
+  return *this;
+}
+
+Graph::Value Graph::value_at(std::size_t index) const { return {index, state_->tensors[index].serial}; }
+
+std::size_t Graph::index_of(std::string_view op, Value value) const {
+  if (value.index_ >= state_->tensors.size() || value != value_at(value.index_))
+    fail(op, "a value is from another graph, but must be one of this one's");
+  return value.index_;
+}
+
+Graph::Value Graph::input(const TensorDesc& desc, std::string_view name) {
+  const std::string chosen = name.empty() ? concat("x", state_->inputs.size()) : std::string(name);
+  Signature("graph", {}).add_input(chosen, desc);
+  for (const graph::Id other : state_->inputs) {
+    if (state_->tensors[other].name == chosen) fail("graph", "name is '", chosen, "', which another input has");
+  }
+  state_->inputs.push_back(state_->add_tensor(desc));
+  state_->tensors.back().name = chosen;
+  return value_at(state_->inputs.back());
+}
+
+Graph::Value Graph::constant(const TensorView& data) try {
+  struct alignas(64) Line {
+    std::array<std::byte, 64> bytes;
+  };
+  Signature("graph", {}).add_input("a constant", data.desc());
+  const TensorDesc desc = dense_in_order_of(data.desc(), data.desc().shape);
+  const auto lines = std::make_shared<std::vector<Line>>(desc.dense_bytes() / sizeof(Line) + 1);
+  graph::plan_node(graph::copy_node(desc.shape), {data.desc()},
+                   {.output_strides = {desc.strides}, .start_threads = false})
+      .run({data}, {TensorView(lines->data(), desc)});
+  const graph::Id id = state_->add_tensor(desc);
+  state_->tensors[id].constant = {lines, lines->front().bytes.data()};
+  return value_at(id);
+} catch (const std::bad_alloc&) {
+  throw Error(ErrorCode::out_of_memory, concat("graph: no memory for a constant of ", data.desc()));
+}
+
+std::vector<Graph::Value> Graph::add_all(std::string_view op, const std::vector<Value>& inputs,
+                                         const std::vector<Option>& options) {
+  Node node = blank_node(op);
+  const std::vector<OptionInfo>& known = node.op->options;
+  if (inputs.size() != node.op->inputs.size()) {
+    fail(op, "got ", inputs.size(), " inputs, but takes ", join(node.op->inputs, std::identity{}),
+         "; any others are options");
+  }
+  for (const Value input : inputs) node.inputs.push_back(index_of(op, input));
+  for (const Option& option : options) {
+    if (std::ranges::count(known, option.name, &OptionInfo::name) == 0) {
+      fail(op, "an option is named '", option.name, "', but must be one of ",
+           join(known, [](const OptionInfo& info) { return info.name; }));
+    }
+  }
+  for (const OptionInfo& info : known) {
+    for (const Option& option : options) {
+      if (option.name != info.name) continue;
+      if (node.has(info.name)) fail(op, info.name, " is given twice");
+      if (const auto* const tensor = std::get_if<Value>(&option.value)) {
+        node.inputs.push_back(index_of(op, *tensor));
+        node.option(info.name) = desc(*tensor);
+        continue;
+      }
+      const auto& value = std::get<OptionValue>(option.value);
+      if (std::holds_alternative<TensorDesc>(value)) fail(op, info.name, " is a TensorDesc, but must be a Value");
+      node.option(info.name) = as_kind(value, info.kind);
+    }
+  }
+
+  std::vector<TensorDesc> descs;
+  descs.reserve(node.inputs.size());
+  for (const graph::Id input : node.inputs) descs.push_back(state_->tensors[input].desc);
+  const Plan inferred = graph::plan_node(node, std::move(descs), graph::only_checking());
+  std::vector<Value> results;
+  for (const TensorDesc& result : inferred.outputs()) {
+    node.results.push_back(state_->add_tensor(result));
+    results.push_back(value_at(node.results.back()));
+  }
+  state_->nodes.push_back(std::move(node));
+  return results;
+}
+
+Graph::Value Graph::add(std::string_view op, const std::vector<Value>& inputs, const std::vector<Option>& options) {
+  return add_all(op, inputs, options).front();
+}
+
+void Graph::output(Value value) { state_->outputs.push_back(index_of("graph", value)); }
+
+TensorDesc Graph::desc(Value value) const { return state_->tensors[index_of("graph", value)].desc; }
+
+std::vector<std::string> Graph::input_names() const {
+  std::vector<std::string> names;
+  names.reserve(state_->inputs.size());
+  for (const graph::Id input : state_->inputs) names.push_back(state_->tensors[input].name);
+  return names;
+}
+
+Graph Graph::optimized(const GraphOptions& options) const {
+  Graph result = *this;
+  graph::State& state = *result.state_;
+  graph::run_passes(state, options);
+  // The values of the tensors that have gone must not be used again.
+  for (graph::Id id = 0; id < state.tensors.size(); ++id) {
+    graph::Tensor& tensor = state.tensors[id];
+    if (tensor.name.empty() && !tensor.constant && state.producer(id) == nullptr) tensor.serial = ~std::uint64_t{0};
+  }
+  return result;
+}
+
+}  // namespace tilewright
