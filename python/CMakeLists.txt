@@ -28,6 +28,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/call.cpp
   extension/dlpack.cpp
   extension/errors.cpp
+  extension/graph.cpp
   extension/input_names.cpp
   extension/module.cpp
   extension/numpy_arrays.cpp
@@ -35,10 +36,11 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/options.cpp
   extension/outputs.cpp
   extension/scalars.cpp
-  extension/torch_tensors.cpp)
+  extension/torch_tensors.cpp
+  extension/torch_threads.cpp)
 tilewright_compile_options(_native)
 target_include_directories(_native SYSTEM PRIVATE ${numpy_include_dir})
-target_link_libraries(_native PRIVATE tilewright::tilewright)
+target_link_libraries(_native PRIVATE tilewright::tilewright ${CMAKE_DL_LIBS})
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Calls into the library then skip the linker's table, and cannot reach another copy of it in the process.
   target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)

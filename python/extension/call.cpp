@@ -14,6 +14,7 @@
 #include "scalars.h"
 #include "tilewright/error.h"
 #include "torch_tensors.h"
+#include "torch_threads.h"
 
 namespace tilewright::python {
 namespace {
@@ -40,7 +41,7 @@ std::span<PyObject* const> items_of(nb::handle tuple) {
 /// The arrays of one call.
 class Call {
  public:
-  Call(const Operator& op, std::size_t most_inputs) : op_(op) {
+  Call(const Operator& op, std::size_t most_inputs, bool for_torch) : op_(op), for_torch_(for_torch) {
     inputs_.reserve(most_inputs);
     input_names_.reserve(most_inputs);
   }
@@ -48,7 +49,7 @@ class Call {
   /// In the plan's order: the required inputs, then the optional ones.
   const TensorDesc& add_input(std::string_view name, nb::handle array) {
     input_names_.push_back(name);
-    inputs_.push_back(borrow(array, {op_.name, name}, Access::read));
+    inputs_.push_back(borrow(array, {op_.name, name}, for_torch_ ? Access::read_for_torch : Access::read));
     return inputs_.back().desc;
   }
 
@@ -139,7 +140,10 @@ class Call {
     std::pmr::vector<TensorView> views(&memory_);
     views.reserve(inputs_.size() + results.size());
     for (const Operand& input : inputs_) views.emplace_back(static_cast<const void*>(input.data), input.desc);
-    for (std::size_t i = 0; i < outs_.size(); ++i) views.emplace_back(outs_[i].data, results[i]);
+    for (std::size_t i = 0; i < outs_.size(); ++i) {
+      views.emplace_back(outs_[i].data, results[i]);
+      if (for_torch_) ask_for_huge_pages(outs_[i].data, static_cast<std::size_t>(results[i].dense_bytes()));
+    }
     nb::object returned = outs_.empty() ? allocate_results(results, views) : nb::borrow(out_object_);
     {
       std::optional<WithoutGil> released;
@@ -148,7 +152,7 @@ class Call {
       plan.run(std::span(views).first(inputs_.size()), std::span(views).last(results.size()), context);
     }
     for (const Operand& out : outs_) {
-      if (out.library == Library::torch) mark_torch_tensor_written(out.owner);
+      if (out.library == Library::torch && !for_torch_) mark_torch_tensor_written(out.owner);
     }
     return returned;
   }
@@ -242,6 +246,8 @@ class Call {
   }
 
   const Operator& op_;
+  /// Its `out` is then fresh memory, of which autograd knows nothing yet.
+  bool for_torch_;
   // A tiny call would notice malloc, so its lists live on the stack.
   std::array<std::byte, 20480> storage_;
   std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
@@ -250,15 +256,6 @@ class Call {
   nb::handle out_object_;
   std::pmr::vector<Operand> outs_{&memory_};
 };
-
-Backend read_backend(nb::handle value, Argument argument) {
-  const std::string_view name = read_word(value, argument);
-  try {
-    return parse_backend(name);
-  } catch (const Error& error) {
-    throw Error(error.code(), std::string(argument.op) + ": " + error.what());
-  }
-}
 
 std::span<std::byte> workspace_bytes_of(const Operand& workspace, const Plan& plan, Argument argument) {
   if (!is_dense(workspace.desc)) {
@@ -294,11 +291,26 @@ bool wants_constant_weight(const PlanRequest& request, const Operator& op) {
 
 }  // namespace
 
+Backend read_backend(nb::handle value, Argument argument) {
+  const std::string_view name = read_word(value, argument);
+  try {
+    return parse_backend(name);
+  } catch (const Error& error) {
+    throw Error(error.code(), std::string(argument.op) + ": " + error.what());
+  }
+}
+
 BoundPlan::BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan,
                      std::optional<Constants> constants)
     : op_(&op), input_names_(op, options), plan_(plan), constants_(std::move(constants)) {
   const auto found = std::ranges::find_if_not(plan_.outputs(), is_dense);
   if (found != plan_.outputs().end()) not_dense_ = &*found;
+}
+
+BoundPlan::BoundPlan(std::shared_ptr<const Operator> op, const Plan& plan, nb::object threads)
+    : BoundPlan(*op, {}, plan) {
+  own_op_ = std::move(op);
+  threads_ = std::move(threads);
 }
 
 nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
@@ -311,7 +323,8 @@ nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::han
   }
   const std::span<const std::string_view> names = input_names_.planned();
   const std::span<PyObject* const> arrays = items_of(arranged);
-  Call call(*op_, names.size());
+  auto team = team_of(threads_);
+  Call call(*op_, names.size(), team.has_value());
   if (constants_ && alone) {
     call.add_input(names.front(), alone);
     if (constants_->bias) call.add_input(names[kBias], constants_->bias);
@@ -329,7 +342,7 @@ nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::han
   call.check_outs(plan_.outputs());
   call.check_out_strides(plan_.outputs());
 
-  RunContext context;
+  RunContext context = team ? team->context() : RunContext{};
   if (!stream.is_none()) {
     context.stream = reinterpret_cast<void*>(read_integer(stream, {op_->name, "stream"}));
   }
@@ -350,6 +363,41 @@ BoundOperator::BoundOperator(std::string_view name, const nb::args& may_be_none,
   }
 }
 
+OptionValue BoundOperator::read_plain_option(std::size_t index, nb::handle value,
+                                             const Operand& first_input) const {
+  const Argument argument{op_->name, op_->options[index].name};
+  if (value.is_none() && readings_[index].may_be_none) return {};
+  if (readings_[index].is_element) return read_element(value, argument, first_input);
+  return read_option(value, op_->options[index].kind, argument);
+}
+
+nb::object BoundOperator::add_node(const std::shared_ptr<Graph>& graph, std::span<PyObject* const> items) const {
+  for (const nb::handle keyword : items.last(3)) {
+    if (!keyword.is_none())
+      fail(PyExc_TypeError, {op_->name, "a graph's node"}, "takes no out, strategy or backend");
+  }
+  std::vector<Graph::Value> inputs;
+  for (const std::string_view name : op_->inputs)
+    inputs.push_back(read_value(*graph, items[inputs.size()], {op_->name, name}));
+  Operand first;
+  first.desc = graph->desc(inputs.front());
+  first.dtype = first.desc.dtype;
+  std::vector<Graph::Option> options;
+  for (std::size_t i = 0; i < op_->options.size(); ++i) {
+    const nb::handle value = items[inputs.size() + i];
+    const OptionInfo& option = op_->options[i];
+    if (option.kind == OptionKind::tensor && !value.is_none()) {
+      options.emplace_back(option.name, read_value(*graph, value, {op_->name, option.name}));
+    } else {
+      options.emplace_back(option.name, read_plain_option(i, value, first));
+    }
+  }
+  nb::list results;
+  for (const Graph::Value result : graph->add_all(op_->name, inputs, options))
+    results.append(GraphValue{graph, result});
+  return returns_tuple(*op_, results.size()) ? nb::tuple(results) : nb::object(results[0]);
+}
+
 nb::object BoundOperator::operator()(const nb::args& arguments) const {
   const std::span<PyObject* const> items = items_of(arguments);
   const std::size_t input_count = op_->inputs.size();
@@ -357,6 +405,7 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   if (items.size() != input_count + option_count + 3) {
     fail(PyExc_TypeError, {op_->name, "the extension"}, "takes the inputs, the options, out, strategy and backend");
   }
+  if (const GraphValue* const value = find_graph_value(items)) return add_node(value->graph, items);
   const nb::handle out = items[items.size() - 3];
   const nb::handle strategy = items[items.size() - 2];
   nb::handle backend = items[items.size() - 1];
@@ -366,9 +415,14 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
 
   PlanOptions how;
   if (!strategy.is_none()) how.strategy = read_word(strategy, {op_->name, "strategy"});
-  if (!backend.is_none()) how.backend = read_backend(backend, {op_->name, "backend"});
+  auto team = team_of(backend);
+  if (team) {
+    team->plan_for(how);
+  } else if (!backend.is_none()) {
+    how.backend = read_backend(backend, {op_->name, "backend"});
+  }
 
-  Call call(*op_, most_inputs_);
+  Call call(*op_, most_inputs_, team.has_value());
   for (std::size_t i = 0; i < input_count; ++i) call.add_input(op_->inputs[i], items[i]);
   call.set_out(out);
   std::pmr::vector<OptionValue> options(call.memory());
@@ -376,20 +430,15 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   for (std::size_t i = 0; i < option_count; ++i) {
     const nb::handle value = items[input_count + i];
     const OptionInfo& option = op_->options[i];
-    const Argument argument{op_->name, option.name};
-    if (value.is_none() && readings_[i].may_be_none) {
-      options.emplace_back();
-    } else if (option.kind == OptionKind::tensor) {
+    if (option.kind == OptionKind::tensor && !value.is_none()) {
       options.emplace_back(call.add_input(option.name, value));
-    } else if (readings_[i].is_element) {
-      options.emplace_back(read_element(value, argument, call.first_input()));
     } else {
-      options.push_back(read_option(value, option.kind, argument));
+      options.push_back(read_plain_option(i, value, call.first_input()));
     }
   }
   const Plan plan = call.plan(options, how);
   call.check_outs(plan.outputs());
-  if (!only_plan) return call.run(plan, {});
+  if (!only_plan) return call.run(plan, team ? team->context() : RunContext{});
   if (!constant_weight) return nb::cast(BoundPlan(*op_, options, plan));
   BoundPlan::Constants constants{plan.inputs()[kWeight], {}};
   if (plan.inputs().size() > kBias) constants.bias = nb::borrow(items[kBias]);

@@ -1,11 +1,13 @@
 // Planning and running any operator of the catalog on Python's arrays.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "errors.h"
+#include "graph.h"
 #include "input_names.h"
 #include "tilewright/catalog.h"
 
@@ -17,6 +19,8 @@ struct PlanRequest {
   nb::object backend;
   nb::object constant_weight;
 };
+
+Backend read_backend(nb::handle value, Argument argument);
 
 /// tilewright.Plan.
 class BoundPlan {
@@ -30,11 +34,16 @@ class BoundPlan {
   BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan,
             std::optional<Constants> constants = {});
 
+  /// For a graph, whose operator is not the catalog's. `threads` is a TorchThreads, or null.
+  BoundPlan(std::shared_ptr<const Operator> op, const Plan& plan, nb::object threads);
+
   const Plan& plan() const { return plan_; }
   nb::object operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
                         const nb::kwargs& named_inputs) const;
 
  private:
+  std::shared_ptr<const Operator> own_op_;
+  nb::object threads_;
   const Operator* op_;
   InputNames input_names_;
   Plan plan_;
@@ -59,6 +68,9 @@ class BoundOperator {
     bool may_be_none;
     bool is_element;
   };
+
+  OptionValue read_plain_option(std::size_t index, nb::handle value, const Operand& first_input) const;
+  nb::object add_node(const std::shared_ptr<Graph>& graph, std::span<PyObject* const> items) const;
 
   const Operator* op_;
   std::vector<Reading> readings_;  ///< One per option.

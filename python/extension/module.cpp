@@ -7,11 +7,13 @@
 #include "array.h"
 #include "call.h"
 #include "errors.h"
+#include "graph.h"
 #include "numpy_arrays.h"
 #include "options.h"
 #include "outputs.h"
 #include "tilewright/threads.h"
 #include "tilewright/version.h"
+#include "torch_threads.h"
 
 namespace tilewright::python {
 namespace {
@@ -108,6 +110,8 @@ NB_MODULE(_native, module) {
   bind_array(module);
   bind_output(module);
   bind_plan(module);
+  bind_graph(module);
   bind_operators(module);
+  bind_torch_threads(module);
   bind_runtime(module);
 }

@@ -15,7 +15,11 @@ namespace tilewright::python {
 /// Whose array type the results have. Those of `other` producers are tilewright.Array.
 enum class Library : std::uint8_t { numpy, torch, other };
 
-enum class Access : std::uint8_t { read, write };
+enum class Access : std::uint8_t {
+  read,
+  read_for_torch,  ///< Gradients are seen to elsewhere, so the tensor may require them.
+  write,
+};
 
 /// An array, borrowed for the length of a call.
 struct Operand {

@@ -65,11 +65,10 @@ nb::object call_method(nb::handle object, nb::handle name) {
   return checked(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
 }
 
-void check_plain_cpu_tensor(nb::handle tensor, Argument argument) {
-  if (nb::getattr(tensor, torch->requires_grad).is(Py_True)) {
+void check_plain_cpu_tensor(nb::handle tensor, Argument argument, Access access) {
+  if (access != Access::read_for_torch && nb::getattr(tensor, torch->requires_grad).is(Py_True)) {
     fail(PyExc_ValueError, argument,
-         "requires grad, but the result would be cut off from autograd (tilewright.torch, for autograd, is not "
-         "part of this release); pass " +
+         "requires grad, but the result would be cut off from autograd; use tilewright.torch, or pass " +
              std::string(argument.name) + ".detach() if no gradient is needed");
   }
   if (!nb::getattr(tensor, torch->is_cpu).is(Py_True)) {
@@ -103,7 +102,8 @@ void check_storage_exists(const Operand& operand, Argument argument) {
   }
 }
 
-/// Faulting in a large result 4 KiB at a time takes longer than most kernels. NumPy's allocator does this itself.
+}  // namespace
+
 void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t kWorthwhileBytes = std::size_t{4} << 20;
@@ -113,8 +113,6 @@ void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_
   madvise(static_cast<char*>(data) + skipped, (bytes - skipped) / page_bytes * page_bytes, MADV_HUGEPAGE);
 #endif
 }
-
-}  // namespace
 
 bool is_torch_tensor(nb::handle object) { return find_torch() && has_type(object, torch->tensor_type); }
 
@@ -127,7 +125,7 @@ std::optional<DType> from_torch_dtype(nb::handle object) {
 }
 
 void read_torch_tensor(nb::handle tensor, Argument argument, Access access, Operand& operand) {
-  check_plain_cpu_tensor(tensor, argument);
+  check_plain_cpu_tensor(tensor, argument, access);
   operand.owner = resolve_lazy_signs(tensor, argument, access);
   nb::object capsule;
   try {

@@ -12,6 +12,9 @@ bool is_torch_tensor(nb::handle object);
 /// What a torch.dtype stands for; nothing for any other object.
 std::optional<DType> from_torch_dtype(nb::handle object);
 
+/// Faulting in a large result 4 KiB at a time takes longer than most kernels. NumPy's allocator does this itself.
+void ask_for_huge_pages(void* data, std::size_t bytes);
+
 // The rest may be called only once a tensor has been seen.
 
 void read_torch_tensor(nb::handle tensor, Argument argument, Access access, Operand& operand);

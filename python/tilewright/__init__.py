@@ -11,6 +11,9 @@ Every operator takes three keywords:
     backend   One of `backends()`; by default, where the data lives.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from tilewright import _native, fft
 from tilewright._activation import activate
 from tilewright._broadcast import broadcast_to, expand
@@ -18,7 +21,7 @@ from tilewright._cast import cast, view_as
 from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
 from tilewright._group_norm import group_norm, group_norm_grad
 from tilewright._max_pool import max_pool, max_pool_grad, max_pool_grad_with_argmax
-from tilewright._native import Array, Output, Plan
+from tilewright._native import Array, Graph, Output, Plan, Value
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
 from tilewright._plan import plan
@@ -32,8 +35,10 @@ __version__: str = _native.version
 
 __all__ = [
     "Array",
+    "Graph",
     "Output",
     "Plan",
+    "Value",
     "__version__",
     "activate",
     "backends",
@@ -69,3 +74,13 @@ __all__ = [
     "transpose",
     "view_as",
 ]
+
+if _typing.TYPE_CHECKING:
+    from tilewright import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        # PyTorch is optional, and slow to import.
+        if name == "torch":
+            return _importlib.import_module("tilewright.torch")
+        raise AttributeError(f"module 'tilewright' has no attribute {name!r}")

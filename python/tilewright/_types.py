@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol, SupportsFloat, SupportsIndex, TypeAli
 
 import numpy as np
 
+from tilewright._native import Value
+
 
 class SupportsDLPack(Protocol):
     @property
@@ -20,7 +22,7 @@ class TorchDType(Protocol):
     def is_floating_point(self) -> bool: ...
 
 
-ArrayLike: TypeAlias = SupportsDLPack | SupportsBuffer | np.generic
+ArrayLike: TypeAlias = SupportsDLPack | SupportsBuffer | np.generic | Value
 DTypeLike: TypeAlias = str | type | np.dtype[Any] | TorchDType
 Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Margins: TypeAlias = Integers | Sequence[Sequence[SupportsIndex]]
@@ -29,6 +31,7 @@ Layout: TypeAlias = Literal["channels_first", "channels_last"]
 Real: TypeAlias = SupportsFloat
 Activation: TypeAlias = Literal["relu", "silu"] | tuple[Literal["silu"], Real] | None
 
-# A NumPy array, a PyTorch tensor or an Array, or a tuple of them. Which depends on the input's library and on the
+# A NumPy array, a PyTorch tensor or an Array, a graph's Value, or a tuple of them.
+# Which depends on the input's library and on the
 # types it has.
 Result: TypeAlias = Any

@@ -22,7 +22,8 @@ def test_types_are_shipped() -> None:
 
 
 def test_all_lists_every_public_name() -> None:
-    assert {name for name in dir(tw) if not name.startswith("_")} == set(tw.__all__) - {"__version__"}
+    # With `torch` in it, `import *` would need PyTorch.
+    assert {name for name in dir(tw) if not name.startswith("_")} - {"torch"} == set(tw.__all__) - {"__version__"}
 
 
 @pytest.mark.parametrize("name", tw._native.operator_names())

@@ -1,0 +1,18 @@
+"""Tilewright inside PyTorch.
+
+    tilewright.torch.enable()
+
+makes PyTorch's own CPU calls of our operators run on our kernels, forward and backward. `pad`, `lp_norm` and
+`group_norm` are differentiable functions for what PyTorch lacks.
+"""
+
+import torch as _torch
+
+if _torch.__version__ < "2.10":
+    raise ImportError(f"tilewright.torch: PyTorch is {_torch.__version__}; it must be 2.10 or later")
+
+from tilewright.torch._functions import group_norm, lp_norm, pad
+from tilewright.torch._report import Report
+from tilewright.torch._routing import disable, enable, enabled, is_enabled, report
+
+__all__ = ["Report", "disable", "enable", "enabled", "group_norm", "is_enabled", "lp_norm", "pad", "report"]

@@ -1,0 +1,73 @@
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor
+
+import tilewright as tw
+from tilewright.torch import _functions
+from tilewright.torch._routes import gains
+from tilewright.torch._routes.route import DTYPE, UNSUPPORTED, Level, Route
+from tilewright.torch._tensors import CONTIGUOUS, FLOATS, THREADS, empty, format_of, margins_of, padded_shape
+
+_Mode: TypeAlias = Literal["reflect", "edge", "circular"]
+_DTYPES = FLOATS | {torch.complex64, torch.complex128}
+
+
+def _objection(x: Tensor, pads: Sequence[int], axes: int, mode: _Mode) -> str | None:
+    if x.dtype not in _DTYPES:
+        return DTYPE
+    if axes == 0 or len(pads) != 2 * axes or x.dim() - axes not in (1, 2) or min(pads) < 0:
+        return UNSUPPORTED
+    if x.dim() == axes + 1 and format_of(x) is not CONTIGUOUS:
+        return UNSUPPORTED
+    if mode != "edge" and any(n + (mode == "reflect") > x.shape[-1 - i // 2] for i, n in enumerate(pads)):
+        return UNSUPPORTED
+    return None
+
+
+def _format(x: Tensor, mode: _Mode) -> torch.memory_format:
+    return CONTIGUOUS if mode == "circular" else format_of(x)
+
+
+def forward(axes: int, mode: _Mode, x: Tensor, pads: Sequence[int]) -> Tensor | str:
+    if objection := _objection(x, pads, axes, mode):
+        return objection
+    margins = margins_of(pads, x.dim())
+    memory_format = _format(x, mode)
+    out = empty(padded_shape(x.shape, margins), x.dtype, memory_format)
+    tw.pad(x.contiguous(memory_format=memory_format), margins, mode, out=out, backend=THREADS)
+    return out
+
+
+def backward(axes: int, mode: _Mode, grad: Tensor, x: Tensor, pads: Sequence[int]) -> Tensor | str:
+    if objection := _objection(x, pads, axes, mode):
+        return objection
+    memory_format = _format(x, mode)
+    out = empty(x.shape, x.dtype, memory_format)
+    tw.pad_grad(
+        grad.contiguous(memory_format=memory_format), margins_of(pads, x.dim()), mode, out=out, backend=THREADS
+    )
+    return out
+
+
+def circular(x: Tensor, pads: Sequence[int]) -> Tensor | str:
+    return forward(len(pads) // 2, "circular", x, pads)
+
+
+def differentiable_circular(x: Tensor, pads: Sequence[int]) -> Tensor | str:
+    return _objection(x, pads, len(pads) // 2, "circular") or _functions.pad(x.contiguous(), pads, "circular")
+
+
+_MODES: dict[str, _Mode] = {"reflection": "reflect", "replication": "edge"}
+_PASSES = (("", forward, 1 << 19, gains.pad), ("_backward", backward, 1 << 17, gains.pad_backward))
+ROUTES = [
+    *(
+        Route(f"{name}_pad{axes}d{ending}", partial(run, axes, mode), least_elements, is_faster)
+        for name, mode in _MODES.items()
+        for axes in (1, 2, 3)
+        for ending, run, least_elements, is_faster in _PASSES
+    ),
+    Route("_pad_circular", circular, 1 << 15, gains.circular_pad, Level.COMPOSITE, differentiable_circular),
+]
