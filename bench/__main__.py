@@ -54,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--show", type=Path, metavar="FILE", help="report and draw saved results instead of measuring")
     add("--overhead", action="store_true", help="measure the cost of tiny calls instead of the workloads")
+    add("--models", action="store_true", help="time whole PyTorch models with and without us instead")
     return parser
 
 
@@ -133,6 +134,29 @@ def _report(run: Run, options: argparse.Namespace) -> None:
     print(render(run, markdown=options.markdown), flush=True)
 
 
+def _time_models(options: argparse.Namespace) -> int:
+    # They import PyTorch, which the rest can do without.
+    from bench.models import report, steps
+    from bench.models.networks import NETWORKS
+
+    ids = workloads.select_ids([f"{name}/{kind}" for name in NETWORKS for kind in steps.KINDS], options.patterns)
+    if options.list:
+        print("\n".join(ids))
+        return 0
+    restart_with_settings(options.threads)
+    version = Torch(options.threads).version
+    results, crowding = {}, Crowding()
+    for number, chosen in enumerate(ids, 1):
+        _note(f"[{number}/{len(ids)}] {chosen}")
+        name, kind = chosen.split("/")
+        results[chosen] = steps.measure(NETWORKS[name], kind, Schedule(options.rounds))
+    if warning := crowding.warning(options.threads):
+        _note(warning)
+    print(f"{cpu_name()}, threads: {options.threads}. torch {version}. Times in milliseconds.\n")
+    print(report.render(results, markdown=options.markdown))
+    return 0 if all(result.is_right for result in results.values()) else 1
+
+
 def _main(options: argparse.Namespace) -> int:
     # Found now, not after minutes of measuring.
     for path in (options.json, options.chart):
@@ -141,6 +165,8 @@ def _main(options: argparse.Namespace) -> int:
     if options.show:
         _report(Run.load(options.show), options)
         return 0
+    if options.models:
+        return _time_models(options)
     cases = workloads.select(workloads.load(options.workloads), options.patterns)
     if options.list:
         for case in _runnable(cases):

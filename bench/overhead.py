@@ -11,6 +11,7 @@ from bench.report import microseconds, table
 from bench.timing import Schedule, calling, interleave
 
 _PLAN_RUN_LIMIT = 0.3e-6
+_DECLINED_LIMIT = 10e-6
 
 
 def _verdict(seconds: float, limit: float) -> str:
@@ -49,6 +50,29 @@ def _from_python(torch: Torch, schedule: Schedule, markdown: bool) -> str:
     return table(["Python, one shot", "Ours on NumPy", "PyTorch", "Verdict"], rows, "<>><", markdown=markdown)
 
 
+def _when_declined(torch: Torch, schedule: Schedule, markdown: bool) -> str:
+    from bench.models.steps import routed  # It imports PyTorch.
+
+    lib = torch.lib
+    x, image = lib.ones(2, 2), lib.ones(1, 1, 2, 2)
+    calls = {
+        "clone": x.clone,
+        "softmax": lambda: lib.softmax(x, -1),
+        "group_norm": lambda: lib.group_norm(x, 1),
+        "conv2d": lambda: lib.conv2d(image, image),
+        "vector_norm": lambda: lib.linalg.vector_norm(x),
+        "max_pool2d": lambda: lib.max_pool2d(image, 2),
+    }
+    rows = []
+    for op, call in calls.items():
+        own, declined = interleave({"own": calling(call), "declined": routed(calling(call))}, schedule).values()
+        rows.append(
+            [op, microseconds(own), microseconds(declined - own), _verdict(declined - own, _DECLINED_LIMIT)]
+        )
+    return table(["Left to PyTorch", "Its own", "Added", "Verdict"], rows, "<>><", markdown=markdown)
+
+
 def overhead_report(torch: Torch, schedule: Schedule, *, markdown: bool) -> str:
     title = "Microseconds for a whole call on a 2 x 2 float32 tensor."
-    return "\n\n".join([title, _from_cpp(markdown), _from_python(torch, schedule, markdown)])
+    with_torch = (measure(torch, schedule, markdown) for measure in (_from_python, _when_declined))
+    return "\n\n".join([title, _from_cpp(markdown), *with_torch])

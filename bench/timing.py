@@ -47,8 +47,8 @@ def calling(run: Callable[[], object]) -> Turn:
     return turn
 
 
-def interleave(entrants: Mapping[Key, Turn], schedule: Schedule) -> dict[Key, float]:
-    """Each entrant's median over the rounds. Every round starts with another one, so drift favours nobody."""
+def rounds_of(entrants: Mapping[Key, Turn], schedule: Schedule) -> dict[Key, list[float]]:
+    """Each entrant's time in each round. Every round starts with another one, so drift favours nobody."""
     keys = list(entrants)
     samples: dict[Key, list[float]] = {key: [] for key in keys}
     gc.disable()
@@ -60,4 +60,9 @@ def interleave(entrants: Mapping[Key, Turn], schedule: Schedule) -> dict[Key, fl
                 samples[key].append(entrants[key](schedule.turn_seconds))
     finally:
         gc.enable()
-    return {key: statistics.median(values) for key, values in samples.items()}
+    return samples
+
+
+def interleave(entrants: Mapping[Key, Turn], schedule: Schedule) -> dict[Key, float]:
+    """Each entrant's median over the rounds."""
+    return {key: statistics.median(values) for key, values in rounds_of(entrants, schedule).items()}

@@ -57,16 +57,21 @@ def load(path: Path) -> list[Case]:
     return cases
 
 
-def select(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
-    """The cases that any pattern matches, in their own order; all of them if there is no pattern.
+def select_ids(ids: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """Those that any pattern matches, in their own order; all of them if there is no pattern.
 
     A pattern is a shell wildcard for a whole id, or for the part before or after its slash.
     """
 
-    def matches(case: Case, pattern: str) -> bool:
-        return any(fnmatch.fnmatchcase(name, pattern) for name in (case.id, *case.id.split("/")))
+    def matches(whole: str, pattern: str) -> bool:
+        return any(fnmatch.fnmatchcase(name, pattern) for name in (whole, *whole.split("/")))
 
     for pattern in patterns:
-        if not any(matches(case, pattern) for case in cases):
+        if not any(matches(whole, pattern) for whole in ids):
             raise UsageError(f"no case matches '{pattern}'; --list shows them all")
-    return [case for case in cases if not patterns or any(matches(case, pattern) for pattern in patterns)]
+    return [whole for whole in ids if not patterns or any(matches(whole, pattern) for pattern in patterns)]
+
+
+def select(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
+    chosen = select_ids([case.id for case in cases], patterns)
+    return [case for case in cases if case.id in chosen]

@@ -1,0 +1,1 @@
+"""Whole PyTorch models, with and without `tilewright.torch`."""
