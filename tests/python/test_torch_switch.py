@@ -156,10 +156,11 @@ def test_a_seed_with_a_tangent_or_a_sparse_one(function):
 def test_a_model_that_is_traced_or_exported_meanwhile_holds_only_pytorchs_operators():
     model, x, other = small_model(), torch.randn(2, 3, 8, 8), torch.randn(2, 3, 8, 8)
     with twt.enabled(only_if_faster=False):
-        traced, exported = torch.jit.trace(model, x), torch.export.export(model, (x,))
+        exported = torch.export.export(model, (x,))
+        traced = [torch.jit.trace(model, x)] if hasattr(torch.jit, "trace") else []  # Later releases have none.
         assert copy.deepcopy(model).to("meta")(x.to("meta")).shape == (2, 4, 10, 10)
     assert "tilewright" not in str(exported.graph)
-    for copied in (traced, exported.module()):
+    for copied in (*traced, exported.module()):
         assert_close(copied(other), model(other))
 
 

@@ -23,6 +23,9 @@ _NO_GAIN = "no gain at this shape and layout"
 _TRANSFORMED = "under a transform, a mode, a tracer or forward differentiation"
 _REFUSALS = (TypeError, ValueError, IndexError, RuntimeError, MemoryError)
 
+# TorchScript is on its way out of PyTorch.
+_is_tracing = getattr(torch._C, "_is_tracing", lambda: False)
+
 _lock = threading.RLock()
 _library: Any = None
 _only_if_faster = True
@@ -63,7 +66,7 @@ def _kernel(route: Route, key: str, only_if_faster: bool) -> Callable[..., Any]:
             outcome = _TRANSFORMED
         elif x.numel() < least:
             outcome = _SMALL
-        elif torch._C._is_tracing():
+        elif _is_tracing():
             # It would record our allocations, and not what fills them.
             outcome = _TRANSFORMED
         else:
