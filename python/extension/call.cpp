@@ -377,6 +377,7 @@ nb::object BoundOperator::add_node(const std::shared_ptr<Graph>& graph, std::spa
       fail(PyExc_TypeError, {op_->name, "a graph's node"}, "takes no out, strategy or backend");
   }
   std::vector<Graph::Value> inputs;
+  inputs.reserve(op_->inputs.size());
   for (const std::string_view name : op_->inputs)
     inputs.push_back(read_value(*graph, items[inputs.size()], {op_->name, name}));
   Operand first;

@@ -33,7 +33,7 @@ struct Node {
   OptionValue& option(std::string_view name);
 
   template <class T>
-  T option_or(std::string_view name, T otherwise) const {
+  T option_or(std::string_view name, const T& otherwise) const {
     const auto found = std::ranges::find(op->options, name, &OptionInfo::name);
     const T* const value =
         found == op->options.end() ? nullptr : std::get_if<T>(&options[found - op->options.begin()]);
