@@ -13,6 +13,7 @@ include(GoogleTest)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/compat/[^/]*$")
 add_executable(tilewright_tests ${support_sources} ${test_sources})
 tilewright_compile_options(tilewright_tests)
 target_include_directories(tilewright_tests PRIVATE . ../src)
@@ -22,6 +23,14 @@ endif()
 # The tests' own code is mostly set-up, and optimising it hard would only lengthen the build.
 target_compile_options(tilewright_tests PRIVATE -O1)
 target_link_libraries(tilewright_tests PRIVATE tilewright GTest::gtest_main)
+
+if(TILEWRIGHT_BUILD_CANN)
+  file(GLOB compat_sources CONFIGURE_DEPENDS compat/*.cpp)
+  target_sources(tilewright_tests PRIVATE ${compat_sources})
+  # They only pass arguments and compare, and optimising them would take far longer than they run.
+  set_source_files_properties(${compat_sources} PROPERTIES COMPILE_OPTIONS -O0)
+  target_link_libraries(tilewright_tests PRIVATE tilewright::cann)
+endif()
 
 # Suites named Slow* need several GiB of memory.
 gtest_discover_tests(tilewright_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "-Slow*")

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "aclnn/aclnn_base.h"
+#include "aclnn_util.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// May be null: gamma, beta.
+ACLNN_API aclnnStatus aclnnGroupNormGetWorkspaceSize(const aclTensor* self, const aclTensor* gamma,
+                                                     const aclTensor* beta, int64_t N, int64_t C, int64_t HxW,
+                                                     int64_t group, double eps, aclTensor* out, aclTensor* meanOut,
+                                                     aclTensor* rstdOut, uint64_t* workspaceSize,
+                                                     aclOpExecutor** executor);
+ACLNN_API aclnnStatus aclnnGroupNorm(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                                     aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
