@@ -12,19 +12,33 @@ from bench.timing import Schedule, calling, interleave
 
 _PLAN_RUN_LIMIT = 0.3e-6
 _DECLINED_LIMIT = 10e-6
+_EXECUTOR_LIMIT = 1e-6
 
 
 def _verdict(seconds: float, limit: float) -> str:
     return "on target" if seconds <= limit else "over"
 
 
+def _native_readings(program: str) -> dict[str, list[float]]:
+    output = subprocess.run([native_file(program)], check=True, stdout=subprocess.PIPE, text=True).stdout
+    return {op: list(map(float, seconds)) for op, *seconds in (line.split("\t") for line in output.splitlines())}
+
+
 def _from_cpp(markdown: bool) -> str:
-    output = subprocess.run([native_file("plan_overhead")], check=True, stdout=subprocess.PIPE, text=True).stdout
     rows = [
-        [op, microseconds(float(seconds)), microseconds(_PLAN_RUN_LIMIT), _verdict(float(seconds), _PLAN_RUN_LIMIT)]
-        for op, seconds in (line.split("\t") for line in output.splitlines())
+        [op, microseconds(seconds), microseconds(_PLAN_RUN_LIMIT), _verdict(seconds, _PLAN_RUN_LIMIT)]
+        for op, (seconds,) in _native_readings("plan_overhead").items()
     ]
     return table(["C++, an existing plan", "Ours", "Limit", "Verdict"], rows, "<>><", markdown=markdown)
+
+
+def _through_cann(markdown: bool) -> str:
+    rows = [
+        [op, *map(microseconds, (plan, repeated - plan, both_phases)), _verdict(repeated - plan, _EXECUTOR_LIMIT)]
+        for op, (plan, repeated, both_phases) in _native_readings("cann_overhead").items()
+    ]
+    header = ["CANN's API", "The C++ plan", "Added by a repeatable executor", "Both phases", "Verdict"]
+    return table(header, rows, "<>>><", markdown=markdown)
 
 
 def _from_python(torch: Torch, schedule: Schedule, markdown: bool) -> str:
@@ -75,4 +89,4 @@ def _when_declined(torch: Torch, schedule: Schedule, markdown: bool) -> str:
 def overhead_report(torch: Torch, schedule: Schedule, *, markdown: bool) -> str:
     title = "Microseconds for a whole call on a 2 x 2 float32 tensor."
     with_torch = (measure(torch, schedule, markdown) for measure in (_from_python, _when_declined))
-    return "\n\n".join([title, _from_cpp(markdown), *with_torch])
+    return "\n\n".join([title, _from_cpp(markdown), _through_cann(markdown), *with_torch])

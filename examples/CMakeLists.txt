@@ -15,3 +15,12 @@ foreach(example one_shot plan_once host_executor)
 endforeach()
 # This one starts threads of its own.
 target_link_libraries(host_executor PRIVATE Threads::Threads)
+
+# Programs for CANN, which know nothing of Tilewright.
+if(TARGET tilewright::cann)
+  foreach(example pooling_gradient transposed_convolution fft)
+    add_executable(cann_${example} cann/${example}.cpp)
+    target_link_libraries(cann_${example} PRIVATE tilewright::cann)
+    add_test(NAME cann_${example} COMMAND cann_${example})
+  endforeach()
+endif()

@@ -75,7 +75,7 @@ need_build_tools() {
   export CMAKE_GENERATOR=Ninja CMAKE_CXX_COMPILER_LAUNCHER=ccache
 }
 
-need_test_tools() { need_build_tools gtest/gtest.h=libgtest-dev git=git; }
+need_test_tools() { need_build_tools gtest/gtest.h=libgtest-dev git=git pkg-config=pkg-config; }
 
 # ---- The Python environment
 

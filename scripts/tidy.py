@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tilewright", "tidy")
 # For files that no build here compiles, such as the examples: they see the public headers alone.
-PLAIN_FLAGS = ["-std=c++20", f"-I{ROOT / 'include'}"]
+PLAIN_FLAGS = ["-std=c++20", *(f"-I{folder}" for folder in [ROOT / "include", *sorted(ROOT.glob("compat/*/include"))])]
 
 
 def flags_of(command: str) -> list[str]:
