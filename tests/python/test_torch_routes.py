@@ -80,6 +80,13 @@ def test_conv_transpose(data, axes, groups):
     )
 
 
+@pytest.mark.parametrize("p", [2, 3, 1.5, 0.5, -1])
+@pytest.mark.parametrize("values", [[0.0, 0.0], [0.0, 1.0, 2.0]])
+def test_second_derivatives_of_a_norm_at_zeros(p, values):
+    x = torch.tensor(values, dtype=torch.float64, requires_grad=True)
+    assert check_all_agree([("", lambda: torch.linalg.vector_norm(x, p), [x])], order=2)
+
+
 def test_an_axis_that_is_named_twice_stays_a_mistake():
     assert not check_agrees(torch.linalg.vector_norm, torch.ones(2, 3), 2, (0, -2))
 

@@ -18,11 +18,11 @@ def lp_norm_grad(x: Tensor, norm: Tensor, grad: Tensor, p: float, axes: Sequence
     if math.isinf(p):
         winners = (x.abs() == norm) | x.isnan()
         return x.sgn() * winners * (grad / winners.sum(tuple(axes), keepdim=True))
-    # Dividing first keeps the powers in range.
-    shares = (x / norm.masked_fill(norm == 0, 1)).masked_fill(norm == 0, 0)
+    # Dividing first keeps the powers in range. Masking only afterwards leaves second derivatives NaN where PyTorch's are.
+    shares = (x / (norm.masked_fill(norm == 0, 1) if p > 2 else norm)).masked_fill(norm == 0, 0)
     if p == 2:
         return shares * grad
-    return shares.sgn() * shares.abs().masked_fill(shares == 0, 1).pow(p - 1) * grad
+    return shares.sgn() * shares.abs().pow(p - 1).masked_fill(shares == 0, 0) * grad
 
 
 def group_norm_grad(
