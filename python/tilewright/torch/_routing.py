@@ -21,6 +21,7 @@ _TAKEN = ""
 _SMALL = "too small to gain"
 _NO_GAIN = "no gain at this shape and layout"
 _TRANSFORMED = "under a transform, a mode, a tracer or forward differentiation"
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _REFUSALS = (TypeError, ValueError, IndexError, RuntimeError, MemoryError)
 
 # TorchScript is on its way out of PyTorch.
@@ -35,8 +36,7 @@ _counts: dict[str, defaultdict[str, int]] = {}
 def _is_transformed(x: Tensor) -> bool:
     """Above autograd, a tensor may still be a stand-in."""
     return (
-        type(x) not in (Tensor, torch.nn.Parameter)
-        or torch._C._len_torch_dispatch_stack() > 0
+        torch._C._len_torch_dispatch_stack() > 0
         or torch._C._are_functorch_transforms_active()
         or torch._is_functional_tensor(x)
         or forward_ad._current_level >= 0
@@ -62,12 +62,13 @@ def _kernel(route: Route, key: str, only_if_faster: bool) -> Callable[..., Any]:
     def kernel(keys: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(x, Tensor):
             x = _as_tensor(x)
-        if above_autograd and _is_transformed(x):
+        # The size comes early, for it declines most calls. Comparing a symbolic one would constrain it.
+        if above_autograd and type(x) not in _PLAIN_TYPES:
             outcome = _TRANSFORMED
-        elif x.numel() < least:
+        elif type(elements := x.numel()) is int and elements < least:
             outcome = _SMALL
-        elif _is_tracing():
-            # It would record our allocations, and not what fills them.
+        elif _is_tracing() or (above_autograd and _is_transformed(x)):
+            # A tracer would record our allocations, and not what fills them.
             outcome = _TRANSFORMED
         else:
             try:
