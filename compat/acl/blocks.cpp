@@ -22,7 +22,9 @@ constexpr std::size_t kGranule = 32;
 constexpr std::size_t kLargestBlock = std::size_t{1} << 40;
 // Freed blocks keep their addresses for a while, or a stale pointer would look like the next block's.
 constexpr std::size_t kMostFreedBlocks = 1024;
-constexpr std::size_t kMostFreedBytes = std::size_t{64} << 20;
+constexpr std::size_t kMostFreedBytes = std::size_t{64} << 30;
+// Larger ones give their pages back at once, so that all those together hold at most 64 MiB.
+constexpr std::size_t kLargestKeptBlock = std::size_t{64} << 10;
 // Large blocks get huge pages, as on a device, unless that would waste more than half.
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
@@ -50,9 +52,8 @@ struct Blocks {
   std::deque<const void*> freed;  ///< The oldest first.
   std::size_t freed_bytes = 0;
 
-  /// The newest stays whatever its size.
-  void release_oldest() {
-    while (freed.size() > kMostFreedBlocks || (freed.size() > 1 && freed_bytes > kMostFreedBytes)) {
+  void release_oldest(std::size_t most_blocks) {
+    while (freed.size() > most_blocks || freed_bytes > kMostFreedBytes) {
       const Block block = by_start.extract(freed.front()).mapped();
       freed.pop_front();
       freed_bytes -= block.size;
@@ -76,15 +77,24 @@ std::optional<Block> block_at(const void* address) {
   return distance(block.start, address) < block.padded() ? std::optional(block) : std::nullopt;
 }
 
+/// If it comes to that, memory matters more than recognising freed blocks.
+void* aligned_memory(std::size_t size, std::size_t alignment) {
+  void* start = nullptr;
+  if (posix_memalign(&start, alignment, size) == 0) return start;
+  const auto lock = lock_tables();
+  lasting<Blocks>().release_oldest(0);
+  return posix_memalign(&start, alignment, size) == 0 ? start : nullptr;
+}
+
 }  // namespace
 
 void* allocate_block(std::size_t size, Side side) {
   if (size == 0) refuse(ACL_ERROR_INVALID_PARAM, "size is 0, but must be positive");
   Block block{nullptr, size, side};
   const bool is_huge = size >= 2 * kHugePage;
-  void* start = nullptr;
-  if (size > kLargestBlock || posix_memalign(&start, is_huge ? kHugePage : kAlignment, block.padded()) != 0)
-    refuse(ACL_ERROR_RT_MEMORY_ALLOCATION, "there is no memory for ", size, " bytes");
+  void* const start =
+      size > kLargestBlock ? nullptr : aligned_memory(block.padded(), is_huge ? kHugePage : kAlignment);
+  if (start == nullptr) refuse(ACL_ERROR_RT_MEMORY_ALLOCATION, "there is no memory for ", size, " bytes");
   std::unique_ptr<void, decltype(&std::free)> owner(start, &std::free);
   block.start = static_cast<std::byte*>(start);
   if (is_huge) block.advise(MADV_HUGEPAGE);
@@ -110,8 +120,8 @@ void free_block(void* address, Side side) {
   blocks.freed.push_back(address);
   blocks.freed_bytes += block.size;
   block.freed = true;
-  if (block.size > kMostFreedBytes) block.advise(MADV_DONTNEED);
-  blocks.release_oldest();
+  if (block.size > kLargestKeptBlock) block.advise(MADV_DONTNEED);
+  blocks.release_oldest(kMostFreedBlocks);
   ++version;
 }
 

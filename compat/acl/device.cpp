@@ -50,7 +50,7 @@ aclError aclFinalize() {
   });
 }
 
-const char* aclrtGetSocName() { return "Ascend910B1"; }
+const char* aclrtGetSocName() { return "Ascend910B2"; }
 
 aclError aclrtSetDevice(int32_t deviceId) {
   return guarded(__func__, [&] {

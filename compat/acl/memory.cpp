@@ -28,6 +28,7 @@ void copy(void* dst, size_t capacity, const void* src, size_t count, int kind, a
 
 void fill(void* address, size_t capacity, int32_t value, size_t count, aclrtStream stream) {
   check_stream(stream, ACL_ERROR_RT_STREAM_CONTEXT);
+  if (count == 0) return;
   check_destination("devPtr", address, capacity, count);
   std::memset(address, value, count);
 }

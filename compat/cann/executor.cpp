@@ -89,8 +89,9 @@ void Executor::check_overlaps(const std::vector<std::byte*>& addresses, const st
     for (std::size_t other = 0; buffer.role == Role::output && other < i; ++other) {
       if (!is_at_stake(other) || (buffer.may_meet_inputs && buffers_[other].role == Role::input)) continue;
       if (meet(range, buffers_[other].whole.range_at(addresses[other]))) {
-        invalid(buffer.whole.name, " overlaps ", buffers_[other].whole.name,
-                ", but an output may overlap only inputs, and only if it did in phase one");
+        invalid(
+            buffer.whole.name, " overlaps ", buffers_[other].whole.name,
+            ", from first byte to last, but an output may overlap only inputs, and only if it did in phase one");
       }
     }
   }

@@ -176,6 +176,9 @@ TEST(CannConv, TimeBatchChannel) {
     client.check(ACLNN(aclnnConvTbc), {x, weight, bias, pad, y, 1});
     expect_close(y, convolve(x.exact(), weight.exact(), bias.exact()).values(), kScale);
 
+    Client::expect_refusal(ACLNN(aclnnConvTbc), {x, weight, bias, 0, client.out(type, {9, 2, 4}), 1},
+                           "must have (5, 2, 4)");
+
     DeviceTensor& grad = client.in(type, y.shape());
     DeviceTensor& dx = client.out(type, x.shape());
     DeviceTensor& dweight = client.out(type, weight.shape());

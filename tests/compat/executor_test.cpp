@@ -1,10 +1,11 @@
 #include <thread>
 
+#include "aclnnop/acl_rfft1d.h"
 #include "aclnnop/aclnn_group_norm.h"
 #include "aclnnop/aclnn_permute.h"
 #include "aclnnop/aclnn_softmax.h"
 #include "compat/client.h"
-#include "tilewright/transpose.h"
+#include "tilewright/fft.h"
 
 namespace tilewright::testing {
 namespace {
@@ -108,9 +109,9 @@ TEST(CannExecutor, PhaseTwoUsesItUp) {
 TEST(CannExecutor, TheWorkspaceIsThePlans) {
   for_random_clients(1, [](Client& client) {
     const Prepared prepared = Client::prepare(
-        ACLNN(aclnnPermute),
-        {client.dense(ACL_FLOAT, {300, 200}), client.ints({1, 0}), client.dense(ACL_FLOAT, {200, 300})});
-    EXPECT_EQ(prepared.workspace_size, plan_transpose({DType::f32, {300, 200}}).workspace_bytes());
+        ACLNN(aclRfft1D), {client.dense(ACL_FLOAT, {30, 200}), -1, 1, 1, client.dense(ACL_FLOAT, {30, 101, 2})});
+    EXPECT_GT(prepared.workspace_size, 0U);
+    EXPECT_EQ(prepared.workspace_size, plan_rfftn({DType::f32, {30, 200}}, {.axes = Dims{1}}).workspace_bytes());
     EXPECT_EQ(aclDestroyAclOpExecutor(prepared.executor), OK);
   });
 }

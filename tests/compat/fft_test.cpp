@@ -32,7 +32,8 @@ Values values_of(const Signal& signal, bool is_complex) {
 /// By the definition, along one axis, which then has `kept` cells. A `hermitian` axis holds n / 2 + 1 of n.
 Signal dft(const Signal& x, Dims& shape, std::size_t axis, std::int64_t n, std::int64_t kept, int sign,
            bool hermitian = false) {
-  const std::int64_t inner = TensorDesc(DType::u8, std::span<const std::int64_t>(shape).subspan(axis + 1)).elements();
+  const std::int64_t inner =
+      TensorDesc(DType::u8, std::span<const std::int64_t>(shape).subspan(axis + 1)).elements();
   const std::int64_t held = std::exchange(shape[axis], kept);
   Signal y(TensorDesc(DType::u8, shape).elements());
   for (std::int64_t at = 0; at < std::ssize(y); ++at) {

@@ -151,7 +151,8 @@ TEST(CannGroupNorm, Refusals) {
         x, nullptr, nullptr, 2, 4, 3, 2, 1e-5, c.out(ACL_FLOAT16, x.shape()), mean, c.out(ACL_FLOAT16, {2, 2})};
     c.check(plain, good);
     Client::expect_refusal(plain, with(good, 1, c.in(ACL_FLOAT, {4})), "gamma is ACL_FLOAT,");
-    Client::expect_refusal(plain, with(good, 2, c.in(ACL_FLOAT16, {2})), "one element per channel");
+    Client::expect_refusal(plain, with(good, 2, c.in(ACL_FLOAT16, {2})), "beta has shape");
+    Client::expect_refusal(plain, with(good, 0, c.in(ACL_FLOAT16, x.shape(), ACL_FORMAT_NHWC)), "channels first");
     for (const int size : {3, 4, 5}) Client::expect_refusal(plain, with(good, size, 6), "must agree");
     for (const int groups : {0, 3}) Client::expect_refusal(plain, with(good, 6, groups), "groups");
     Client::expect_refusal(plain, with(good, 7, 0), "eps");

@@ -127,6 +127,7 @@ TEST(CannMaxPool, Refusals) {
     Client::expect_refusal(indices, with(good, 2, c.ints({0})), "stride");
     Client::expect_refusal(indices, with(good, 3, c.ints({2})), "half of kernelSize");
     Client::expect_refusal(indices, with(good, 6, c.out(ACL_FLOAT16, y.shape())), "out is ACL_FLOAT16");
+    Client::expect_refusal(indices, with(good, 6, c.out(ACL_FLOAT, y.shape(), ACL_FORMAT_NHWC)), "where self has");
 
     const Args masked = with(good, 7, c.out(ACL_INT8, {1, 2, 4, 64}));
     const EntryPoint mask = ACLNN(aclnnMaxPool2dWithMask);

@@ -83,7 +83,9 @@ TEST(AclRuntime, AStalePointerIsNotTakenForTheNextBlock) {
     void* stale = nullptr;
     void* next = nullptr;
     ASSERT_EQ(aclrtMalloc(&stale, size, ACL_MEM_MALLOC_HUGE_FIRST), ACL_SUCCESS);
+    ASSERT_EQ(aclrtMalloc(&next, 4, ACL_MEM_MALLOC_HUGE_FIRST), ACL_SUCCESS);
     ASSERT_EQ(aclrtFree(stale), ACL_SUCCESS);
+    ASSERT_EQ(aclrtFree(next), ACL_SUCCESS);
     ASSERT_EQ(aclrtMallocHost(&next, size), ACL_SUCCESS);
     expect_failure(aclrtFree(stale), ACL_ERROR_RT_PARAM_INVALID, "freed already");
     expect_failure(aclrtMemset(stale, 1, 0, 1), ACL_ERROR_RT_PARAM_INVALID, "has been freed");

@@ -64,9 +64,10 @@ def test_python(page: Path, tmp_path: Path) -> None:
 def test_cpp(page: Path, prefix: Path, tmp_path: Path) -> None:
     project = ["cmake_minimum_required(VERSION 3.22)", "project(docs CXX)", "find_package(tilewright REQUIRED)"]
     programs = {f"line_{block.line}": block for block in cpp_programs(page)}
+    library = "cann" if page.name == "cann.md" else "tilewright"
     for name, block in programs.items():
         (tmp_path / f"{name}.cpp").write_text(f'#line {block.line} "{page}"\n{block.code}', encoding="utf-8")
-        project += [f"add_executable({name} {name}.cpp)", f"target_link_libraries({name} tilewright::tilewright)"]
+        project += [f"add_executable({name} {name}.cpp)", f"target_link_libraries({name} tilewright::{library})"]
     (tmp_path / "CMakeLists.txt").write_text("\n".join(project))
     subprocess.run(["cmake", "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}"], cwd=tmp_path, check=True)
     subprocess.run(["cmake", "--build", "build"], cwd=tmp_path, check=True)

@@ -2,6 +2,7 @@
 #include <array>
 #include <optional>
 
+#include "acl/blocks.h"
 #include "acl/device.h"
 #include "cann/fft/transform.h"
 #include "cann/status.h"
@@ -81,8 +82,11 @@ aclfftResult execute(const char* function, aclfftHandle plan, int type, void* in
       refuse(ACLFFT_INVALID_TYPE, "the plan's type is ", state->type, ", but this call takes ", type);
     if (direction != ACLFFT_FORWARD && direction != ACLFFT_BACKWARD)
       refuse(ACLFFT_INVALID_VALUE, "direction is ", direction, ", but must be ACLFFT_FORWARD or ACLFFT_BACKWARD");
-    run_transform(direction == ACLFFT_FORWARD ? *state->forward : *state->backward, addresses, {},
-                  ACLFFT_INVALID_VALUE);
+    const Plan& chosen = direction == ACLFFT_FORWARD ? *state->forward : *state->backward;
+    const auto bytes = [](const TensorDesc& desc) { return static_cast<std::size_t>(desc.dense_bytes()); };
+    acl::check_range("idata", {input, bytes(chosen.inputs()[0])}, ACLFFT_INVALID_VALUE);
+    acl::check_range("odata", {output, bytes(chosen.outputs()[0])}, ACLFFT_INVALID_VALUE);
+    run_transform(chosen, addresses, {});
   });
 }
 

@@ -93,8 +93,7 @@ void* checked_address(std::string_view name, const aclTensor* handle, const Tens
   if (!argument.is_dense()) invalid(name, " has strides ", argument.desc.strides, ", but must be dense");
   auto* const data = static_cast<std::byte*>(tensor->data.load());
   if (data == nullptr) invalid(name, " has a null address");
-  // An offset could hide the block from the check that comes later.
-  if (argument.offset > 0) acl::check_range(name, argument.range_at(data), kInvalid);
+  acl::check_range(name, argument.range_at(data), kInvalid, acl::InPadding::warn);
   return data + argument.offset;
 }
 
@@ -114,7 +113,7 @@ int execute(const char* function, const void* handle, asdFftType type,
     if (plan.workspace_bytes() > 0 && state.workspace == nullptr)
       invalid("the plan needs ", plan.workspace_bytes(), " bytes of workspace, but asdFftSetWorkspace gave none");
     acl::check_range("workspace", {state.workspace, plan.workspace_bytes()}, kInvalid);
-    run_transform(plan, addresses, {state.workspace, plan.workspace_bytes()}, kInvalid);
+    run_transform(plan, addresses, {state.workspace, plan.workspace_bytes()});
   });
 }
 

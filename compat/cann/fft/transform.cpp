@@ -31,7 +31,7 @@ Plan plan_transform(FftKind kind, const FftShape& shape, bool inverse) {
   return plan_fftn_split(real, real, {axes, inverse, options.norm});
 }
 
-void run_transform(const Plan& plan, std::span<void* const> addresses, std::span<std::byte> workspace, int status) {
+void run_transform(const Plan& plan, std::span<void* const> addresses, std::span<std::byte> workspace) {
   const std::size_t count = plan.inputs().size();
   const TensorDesc& in = plan.inputs()[0];
   const TensorDesc& out = plan.outputs()[0];
@@ -40,10 +40,7 @@ void run_transform(const Plan& plan, std::span<void* const> addresses, std::span
   };
   std::vector<TensorView> views;
   views.reserve(addresses.size());
-  for (std::size_t i = 0; i < addresses.size(); ++i) {
-    acl::check_range(i < count ? "the input" : "the output", range_of(i), status, acl::InPadding::warn);
-    views.emplace_back(addresses[i], i < count ? in : out);
-  }
+  for (std::size_t i = 0; i < addresses.size(); ++i) views.emplace_back(addresses[i], i < count ? in : out);
   std::array<std::vector<std::byte>, 2> copies;
   for (std::size_t i = 0; i < count; ++i) {
     for (std::size_t written = count; written < addresses.size(); ++written) {

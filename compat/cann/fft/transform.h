@@ -21,7 +21,7 @@ struct FftShape {
 Plan plan_transform(FftKind kind, const FftShape& shape, bool inverse);
 
 /// Takes the inputs' addresses, and then the outputs'. An input that an output overlaps is copied first, unless the
-/// plan works in place. Misused blocks are refused with `status`.
-void run_transform(const Plan& plan, std::span<void* const> addresses, std::span<std::byte> workspace, int status);
+/// plan works in place.
+void run_transform(const Plan& plan, std::span<void* const> addresses, std::span<std::byte> workspace);
 
 }  // namespace tilewright::cann

@@ -10,6 +10,7 @@ namespace tilewright::cann {
 namespace {
 
 constexpr int64_t kMostGroups = 65535;
+constexpr int64_t kLongestPad = int64_t{1} << 50;  // No tensor is longer, and twice it does not overflow.
 constexpr int kCubeInFloat16 = 2;
 constexpr int kLastCubeMathType = 3;
 
@@ -195,6 +196,9 @@ void convolve_backward(Call& call, const Three& inputs, const aclIntArray* bias_
   Geometry geometry = checked_geometry(x, filter, grad, attributes, Pass::backward);
   check_backward_output_padding(extra, geometry);
   if (geometry.transposed) geometry.options.output_padding = extra;
+  for (const auto& gradient : {wanted.input, wanted.weight}) {
+    if (gradient) check_channels_first(*gradient);
+  }
   if (wanted.bias) {
     const Dims sizes = read_ints("biasSizes", bias_sizes);
     if (sizes != Dims{grad.shape()[1]}) invalid("biasSizes is ", sizes, ", but must be ", Dims{grad.shape()[1]});
@@ -212,6 +216,8 @@ void convolve_depthwise(Call& call, const Three& inputs, const aclIntArray* kern
   check_cube_math(cube_math, x, filter);
   check_rank(x, 4, 4);
   attributes.groups = x.shape()[1];
+  if (attributes.groups < 1 || attributes.groups > kMostGroups)
+    invalid("self has shape ", x.shape(), ", but must have 1 to ", kMostGroups, " channels");
   const Geometry geometry = checked_geometry(x, filter, y, attributes, Pass::forward);
   check_shape(filter, {filter.shape()[0], 1, kernel[0], kernel[kernel.size() - 1]});
   add_forward(call, x, filter, added, y, geometry);
@@ -221,7 +227,12 @@ Geometry checked_tbc(const Argument& input, const Argument& weight, const Argume
                      int64_t pad, int cube_math) {
   check_cube_math(cube_math, input, weight);
   for (const Argument* tensor : {&input, &weight, &output}) check_rank(*tensor, 3, 3);
-  check_shape(bias, {weight.shape()[2]});
+  if (pad < 0 || pad > kLongestPad) invalid("pad is ", pad, ", but must be 0 to 2^50");
+  // Here, while the axes are in the caller's order.
+  const Dims& filter = weight.shape();
+  check_shape(weight, {filter[0], input.shape()[2], filter[2]});
+  check_shape(bias, {filter[2]});
+  check_shape(output, {input.shape()[0] + 2 * pad - filter[0] + 1, input.shape()[1], filter[2]});
   return {false, {.padding = pad}};
 }
 

@@ -34,7 +34,6 @@ void check_data_format(const char* format) {
 }
 
 void check_sizes(const Argument& x, const Sizes& sizes) {
-  check_rank(x, 2, 8);
   const Dims positions = std::span(x.shape().begin() + 2, x.shape().end());
   if (sizes != Sizes{x.shape()[0], x.shape()[1], TensorDesc(x.dtype(), positions).elements()})
     invalid("N, C and HxW are ", Dims(sizes), ", but must agree with the shape of ", x.name, ", ", x.shape());
@@ -52,6 +51,12 @@ void forward(Call& call, Form form, const Inputs& inputs, const std::optional<Si
   const Argument y = call.output(is_swish ? "yOut" : "out", outputs[0], x.type);
   const Argument mean = call.output("meanOut", outputs[1], is_swish ? affine : Types{affine, x.type});
   const Argument rstd = call.output("rstdOut", outputs[2], mean.type);
+  check_rank(x, 2, 8);
+  check_channels_first(x);
+  check_channels_first(y);
+  for (const auto& per_channel : {gamma, beta}) {
+    if (per_channel) check_shape(*per_channel, {x.shape()[1]});
+  }
   if (sizes) check_sizes(x, *sizes);
   if (!(options.eps > 0)) invalid("eps is ", options.eps, ", but must be positive");
   options.return_stats = true;
@@ -78,6 +83,9 @@ void add_backward(Call& call, const Backward& given, const Dims& shape, const Gr
   if (options.groups < 1 || channels % options.groups != 0)
     invalid("the number of groups is ", options.groups, ", but must be positive and divide the ", channels,
             " channels");
+  check_channels_first(given.x);
+  check_channels_first(given.grad);
+  if (given.wanted[0]) check_channels_first(*given.wanted[0]);
   const Operand x = call.reshaped(given.x, shape);
   const Operand grad = call.reshaped(given.grad, shape);
   const Operand mean = call.reshaped(given.mean, {shape[0], options.groups});

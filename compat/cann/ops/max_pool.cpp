@@ -50,6 +50,12 @@ MaxPoolOptions checked_windows(std::size_t axes, const Argument& self, const Win
   return options;
 }
 
+void check_laid_out_like(const Argument& tensor, const Argument& self) {
+  check_rank(tensor, self.rank(), self.rank());
+  if (tensor.format != ACL_FORMAT_ND && tensor.is_channels_last() != self.is_channels_last())
+    invalid(tensor.name, " has format ", tensor.format, ", but must have its channels where self has them");
+}
+
 void add_pooling(Call& call, const Operand& x, const std::vector<Operand>& outputs, MaxPoolOptions options) {
   options.return_indices = outputs.size() > 1;
   if (options.return_indices) options.index_dtype = outputs[1].dtype();
@@ -73,10 +79,11 @@ void pool(Call& call, std::size_t axes, Winners winners, const aclTensor* self, 
   const Argument values = call.output("out", out, input.type);
   const Argument places = call.output("indices", indices, winners == Winners::mask ? ACL_INT8 : kIndices);
   const MaxPoolOptions options = checked_windows(axes, input, windows, winners);
-  check_rank(values, input.rank(), input.rank());
+  check_laid_out_like(values, input);
   const Operand x = input.batched(axes + 2);
   std::vector outputs{call.destination(values).batched(axes + 2)};
   if (winners == Winners::indices) {
+    check_laid_out_like(places, input);
     check_shape(places, values.shape());
     outputs.push_back(call.destination(places).batched(axes + 2));
   } else if (check_mask(places, x, options)) {
@@ -93,7 +100,8 @@ void pool_backward(Call& call, std::size_t axes, Winners winners, const aclTenso
   const Argument places = call.input("indices", indices, winners == Winners::mask ? ACL_INT8 : kIndices);
   const Argument out = call.output("gradInput", grad_input, input.type);
   const MaxPoolOptions options = checked_windows(axes, input, windows, winners);
-  check_rank(gradient, input.rank(), input.rank());
+  check_laid_out_like(gradient, input);
+  check_laid_out_like(out, input);
   check_shape(out, input.shape());
   if (winners == Winners::indices) check_shape(places, gradient.shape());
   const Operand x = input.batched(axes + 2);
@@ -131,7 +139,7 @@ void onnx_pool(Call& call, const aclTensor* self, const Windows& windows, int64_
   if (auto_pad != 0) invalid("autoPad is ", auto_pad, ", but must be 0");
   if (!all_ones(dilations)) invalid("dilations is ", dilations, ", but must be 1");
   check_rank(input, 3, 4);
-  check_rank(values, input.rank(), input.rank());
+  check_laid_out_like(values, input);
   check_channels_first(input);
   Margins margins(2);
   for (std::size_t axis = 0; axis < 2 && !pads.empty(); ++axis) {
