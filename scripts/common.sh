@@ -201,7 +201,7 @@ test_variant() {
 # test_sanitized NAME SANITIZERS CMAKE-OPTION...: the same with assertions on, and optimised little to build quickly.
 test_sanitized() {
   UBSAN_OPTIONS=print_stacktrace=1 test_variant "$1" -DTILEWRIGHT_SANITIZE="$2" \
-    -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS_SANITIZED="-O1 -g1" "${@:3}"
+    -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS_SANITIZED="-Og -g1" "${@:3}"
 }
 
 widest_instruction_set() {
