@@ -1,8 +1,8 @@
 """Runs clang-tidy in parallel, once per file, skipping the files that have passed before as they are now.
 
 A pass is remembered under a hash of the file, the project's headers that it includes, its flags, the configuration
-and clang-tidy's major version. Paths are made relative first, so that all checkouts share the cache. A fresh machine
-has no cache, so --record also writes the passes to .ci/tidy-passed, which is committed.
+and clang-tidy's major version. Paths are made relative first, so that all checkouts share the cache. A fresh
+machine has no cache, so --record also writes the passes to .ci/tidy-passed, which is committed.
 """
 
 import argparse
@@ -21,7 +21,10 @@ ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tilewright", "tidy")
 RECORD = ROOT / ".ci" / "tidy-passed"
 # For files that no build here compiles, such as the examples: they see the public headers alone.
-PLAIN_FLAGS = ["-std=c++20", *(f"-I{folder}" for folder in [ROOT / "include", *sorted(ROOT.glob("compat/*/include"))])]
+PLAIN_FLAGS = [
+    "-std=c++20",
+    *(f"-I{folder}" for folder in [ROOT / "include", *sorted(ROOT.glob("compat/*/include"))]),
+]
 
 
 def flags_of(command: str) -> list[str]:
@@ -92,7 +95,9 @@ def main() -> int:
     files = [file.resolve() for file in options.files]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(
-            pool.map(lambda file: tidy(options.clang_tidy, version, file, flags.get(file, PLAIN_FLAGS), passed), files)
+            pool.map(
+                lambda file: tidy(options.clang_tidy, version, file, flags.get(file, PLAIN_FLAGS), passed), files
+            )
         )
     if options.record:
         keys = [(key, file.relative_to(ROOT)) for file, (_, key) in zip(files, results, strict=True) if key]

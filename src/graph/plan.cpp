@@ -93,6 +93,7 @@ class Steps final : public Kernel {
 
   void add_step(const Node& node, const State& graph, PlanOptions how) {
     std::vector<TensorDesc> descs;
+    descs.reserve(node.inputs.size());
     how.output_strides.clear();
     for (const Id input : node.inputs) descs.push_back(graph.tensors[input].desc);
     for (const Id result : node.results) how.output_strides.push_back(graph.tensors[result].desc.strides);

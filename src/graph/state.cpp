@@ -48,6 +48,7 @@ bool State::is_sound(const Node& node) const try {
   PlanOptions how = only_checking();
   std::vector<TensorDesc> read;
   std::vector<TensorDesc> written;
+  read.reserve(node.inputs.size());
   for (const Id input : node.inputs) read.push_back(tensors[input].desc);
   for (const Id result : node.results) {
     written.push_back(tensors[result].desc);

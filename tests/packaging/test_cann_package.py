@@ -51,7 +51,9 @@ def test_each_header_compiles_alone(home: Path) -> None:
 def test_what_is_declared_is_exported_and_documented(checkout: Path, home: Path) -> None:
     text = b"".join(contents(home / "include").values()).decode()
     declared = set(re.findall(r"\b((?:[aA]cl|asd)[A-Za-z]\w*)\(", text))
-    listing = subprocess.check_output(["nm", "-D", "--defined-only", *home.glob("lib64/libtilewright*.so")], text=True)
+    listing = subprocess.check_output(
+        ["nm", "-D", "--defined-only", *home.glob("lib64/libtilewright*.so")], text=True
+    )
     assert set(re.findall(r" T ([^_]\w*)", listing)) == declared
     operators = {name.removesuffix("GetWorkspaceSize") for name in declared if name.endswith("GetWorkspaceSize")}
     operators.remove("asdFft")

@@ -9,7 +9,7 @@ from torch.nn import functional
 import tilewright.torch as twt
 from tilewright.torch._routes import gains
 from tilewright.torch._routes.route import UNSUPPORTED
-from torch_agreement import FLOATS, check_agrees, tensors
+from torch_agreement import FLOATS, check_agrees, check_all_agree, tensors
 
 DTYPES = st.sampled_from([torch.float64, torch.float32])
 LENGTHS = st.sampled_from([2, 1, 3, 4, 6, 9])

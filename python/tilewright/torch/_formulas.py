@@ -18,7 +18,7 @@ def lp_norm_grad(x: Tensor, norm: Tensor, grad: Tensor, p: float, axes: Sequence
     if math.isinf(p):
         winners = (x.abs() == norm) | x.isnan()
         return x.sgn() * winners * (grad / winners.sum(tuple(axes), keepdim=True))
-    # Dividing first keeps the powers in range. Masking only afterwards leaves second derivatives NaN where PyTorch's are.
+    # Dividing first keeps the powers in range. Masking afterwards leaves second derivatives NaN, as PyTorch's are.
     shares = (x / (norm.masked_fill(norm == 0, 1) if p > 2 else norm)).masked_fill(norm == 0, 0)
     if p == 2:
         return shares * grad
