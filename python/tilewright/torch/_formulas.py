@@ -22,7 +22,9 @@ def lp_norm_grad(x: Tensor, norm: Tensor, grad: Tensor, p: float, axes: Sequence
     shares = (x / (norm.masked_fill(norm == 0, 1) if p > 2 else norm)).masked_fill(norm == 0, 0)
     if p == 2:
         return shares * grad
-    return shares.sgn() * shares.abs().pow(p - 1).masked_fill(shares == 0, 0) * grad
+    # The power has no derivative at 0. That NaN goes straight to its own element, not through the norm to all.
+    bases = torch.where(shares == 0, x - x.detach(), shares)
+    return shares.sgn() * bases.abs().pow(p - 1).masked_fill(shares == 0, 0) * grad
 
 
 def group_norm_grad(
