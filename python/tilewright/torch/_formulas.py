@@ -18,12 +18,12 @@ def lp_norm_grad(x: Tensor, norm: Tensor, grad: Tensor, p: float, axes: Sequence
     if math.isinf(p):
         winners = (x.abs() == norm) | x.isnan()
         return x.sgn() * winners * (grad / winners.sum(tuple(axes), keepdim=True))
-    # Dividing first keeps the powers in range. Masking afterwards leaves second derivatives NaN, as PyTorch's are.
-    shares = (x / (norm.masked_fill(norm == 0, 1) if p > 2 else norm)).masked_fill(norm == 0, 0)
+    # Dividing first keeps the powers in range. At a zero, second derivatives are NaN where PyTorch's are.
     if p == 2:
-        return shares * grad
-    # The power has no derivative at 0. That NaN goes straight to its own element, not through the norm to all.
-    bases = torch.where(shares == 0, x - x.detach(), shares)
+        return (x / norm).masked_fill(norm == 0, 0) * grad
+    shares = (x / norm.masked_fill(norm == 0, 1)).masked_fill(norm == 0, 0)
+    # That NaN goes straight to its own element, and not through the norm to all.
+    bases = torch.where(x == 0, x, shares.masked_fill(shares == 0, 1))
     return shares.sgn() * bases.abs().pow(p - 1).masked_fill(shares == 0, 0) * grad
 
 
