@@ -34,6 +34,10 @@ find_package(Threads REQUIRED)
 tilewright_compat_library(acl ascendcl)
 target_link_libraries(tilewright_acl PRIVATE Threads::Threads)
 
+if(NOT TILEWRIGHT_BUILD_CANN)
+  return()
+endif()
+
 tilewright_compat_library(cann nnopbase opapi opapi_nn opapi_math asdsip cann_ops_fft)
 target_link_libraries(tilewright_cann PUBLIC tilewright_acl PRIVATE tilewright)
 # Some programs leave the folder out of an operator's #include.

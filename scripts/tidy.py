@@ -23,7 +23,10 @@ RECORD = ROOT / ".ci" / "tidy-passed"
 # For files that no build here compiles, such as the examples: they see the public headers alone.
 PLAIN_FLAGS = [
     "-std=c++20",
-    *(f"-I{folder}" for folder in [ROOT / "include", *sorted(ROOT.glob("compat/*/include"))]),
+    *(
+        f"-I{folder}"
+        for folder in [ROOT / "include", *sorted(ROOT.glob("compat/*/include")), ROOT / "sim" / "include"]
+    ),
 ]
 
 

@@ -13,7 +13,7 @@ include(GoogleTest)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/compat/[^/]*$")
+list(FILTER test_sources EXCLUDE REGEX "/(compat|sim)/[^/]*$")
 add_executable(tilewright_tests ${support_sources} ${test_sources})
 tilewright_compile_options(tilewright_tests)
 target_include_directories(tilewright_tests PRIVATE . ../src)
@@ -24,12 +24,18 @@ endif()
 target_compile_options(tilewright_tests PRIVATE -O1)
 target_link_libraries(tilewright_tests PRIVATE tilewright GTest::gtest_main)
 
+# These only pass arguments and compare, and optimising them would take far longer than they run.
+function(tilewright_add_tests_of folder library)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(tilewright_tests PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+  target_link_libraries(tilewright_tests PRIVATE ${library})
+endfunction()
 if(TILEWRIGHT_BUILD_CANN)
-  file(GLOB compat_sources CONFIGURE_DEPENDS compat/*.cpp)
-  target_sources(tilewright_tests PRIVATE ${compat_sources})
-  # They only pass arguments and compare, and optimising them would take far longer than they run.
-  set_source_files_properties(${compat_sources} PROPERTIES COMPILE_OPTIONS -O0)
-  target_link_libraries(tilewright_tests PRIVATE tilewright::cann)
+  tilewright_add_tests_of(compat tilewright::cann)
+endif()
+if(TILEWRIGHT_BUILD_SIM)
+  tilewright_add_tests_of(sim tilewright::sim)
 endif()
 
 # Suites named Slow* need several GiB of memory.

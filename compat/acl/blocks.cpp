@@ -8,7 +8,6 @@
 #include <cstring>
 #include <deque>
 #include <map>
-#include <optional>
 
 #include "acl/handles.h"
 
@@ -30,22 +29,12 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 std::size_t round_up(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit * unit; }
 
-struct Block {
-  std::byte* start;
-  std::size_t size;
-  Side side;
-  bool freed = false;
-
-  std::size_t padded() const { return round_up(size, kGranule) + kGranule; }
-  const char* maker() const { return side == Side::device ? "aclrtMalloc" : "aclrtMallocHost"; }
-
-  /// Advice for the whole pages inside. It is only advice, so a refusal does no harm.
-  void advise(int advice) const {
-    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(start) % page;
-    if (size >= skipped + page) madvise(start + skipped, (size - skipped) / page * page, advice);
-  }
-};
+/// Advice for the whole pages inside. It is only advice, so a refusal does no harm.
+void advise(const Block& block, int advice) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block.start) % page;
+  if (block.size >= skipped + page) madvise(block.start + skipped, (block.size - skipped) / page * page, advice);
+}
 
 struct Blocks {
   std::map<const void*, Block> by_start;
@@ -68,15 +57,6 @@ std::size_t distance(const void* from, const void* to) {
   return reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
 }
 
-std::optional<Block> block_at(const void* address) {
-  const auto lock = lock_tables();
-  const auto& by_start = lasting<Blocks>().by_start;
-  const auto after = by_start.upper_bound(address);
-  if (after == by_start.begin()) return std::nullopt;
-  const Block& block = std::prev(after)->second;
-  return distance(block.start, address) < block.padded() ? std::optional(block) : std::nullopt;
-}
-
 /// If it comes to that, memory matters more than recognising freed blocks.
 void* aligned_memory(std::size_t size, std::size_t alignment) {
   void* start = nullptr;
@@ -88,6 +68,21 @@ void* aligned_memory(std::size_t size, std::size_t alignment) {
 
 }  // namespace
 
+std::size_t Block::padded() const { return round_up(size, kGranule) + kGranule; }
+
+const char* Block::maker() const {
+  return side == Side::device ? "aclrtMalloc" : side == Side::host ? "aclrtMallocHost" : "GmAlloc";
+}
+
+std::optional<Block> block_at(const void* address) {
+  const auto lock = lock_tables();
+  const auto& by_start = lasting<Blocks>().by_start;
+  const auto after = by_start.upper_bound(address);
+  if (after == by_start.begin()) return std::nullopt;
+  const Block& block = std::prev(after)->second;
+  return distance(block.start, address) < block.padded() ? std::optional(block) : std::nullopt;
+}
+
 void* allocate_block(std::size_t size, Side side) {
   if (size == 0) refuse(ACL_ERROR_INVALID_PARAM, "size is 0, but must be positive");
   Block block{nullptr, size, side};
@@ -97,7 +92,7 @@ void* allocate_block(std::size_t size, Side side) {
   if (start == nullptr) refuse(ACL_ERROR_RT_MEMORY_ALLOCATION, "there is no memory for ", size, " bytes");
   std::unique_ptr<void, decltype(&std::free)> owner(start, &std::free);
   block.start = static_cast<std::byte*>(start);
-  if (is_huge) block.advise(MADV_HUGEPAGE);
+  if (is_huge) advise(block, MADV_HUGEPAGE);
   // A tensor may reach into the padding, and should then give the same result in every run.
   std::memset(block.start + size, 0, block.padded() - size);
 
@@ -120,7 +115,7 @@ void free_block(void* address, Side side) {
   blocks.freed.push_back(address);
   blocks.freed_bytes += block.size;
   block.freed = true;
-  if (block.size > kLargestKeptBlock) block.advise(MADV_DONTNEED);
+  if (block.size > kLargestKeptBlock) advise(block, MADV_DONTNEED);
   blocks.release_oldest(kMostFreedBlocks);
   ++version;
 }

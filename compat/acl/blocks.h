@@ -1,13 +1,29 @@
-// The blocks of aclrtMalloc and aclrtMallocHost, which are remembered so that misuse can be reported.
+// The blocks of aclrtMalloc, aclrtMallocHost and the simulator's GmAlloc, which are remembered so that misuse can
+// be reported.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace tilewright::acl {
 
-enum class Side : bool { device, host };
+enum class Side : std::uint8_t { device, host, simulator };
+
+struct Block {
+  std::byte* start;
+  std::size_t size;
+  Side side;
+  bool freed = false;
+
+  /// With what a device adds.
+  std::size_t padded() const;
+  const char* maker() const;
+};
+
+/// The one that holds `address`, padding included. Freed blocks are known for a while.
+std::optional<Block> block_at(const void* address);
 
 void* allocate_block(std::size_t size, Side side);
 void free_block(void* address, Side side);
