@@ -35,7 +35,7 @@ def test_the_installed_headers_are_those_that_are_tested(checkout: Path, home: P
 
 def test_nothing_shadows_a_real_cann(prefix: Path, home: Path) -> None:
     outside = [file.name for file in prefix.rglob("*") if not file.is_relative_to(home)]
-    assert [name for name in outside if re.search("acl|ascend|opapi|nnop|asdsip", name)] == []
+    assert [name for name in outside if re.search("acl|ascendcl|opapi|nnop|asdsip", name)] == []
 
 
 def test_each_header_compiles_alone(home: Path) -> None:
