@@ -73,7 +73,30 @@ struct RandomCall {
   bool smooth;
 };
 
+/// Small dense transforms, which random strides and lengths would hardly ever give. The batch has gaps, and may run
+/// backwards.
+RandomCall random_dense_call(Random& random) {
+  Dims shape{random.between(1, 3), random.between(1, 21)};
+  Dims axes{2};
+  if (random.one_in(2)) {
+    shape.push_back(random.pick({4, 8}) * random.pick({4, 5, 6, 8, 10, 16, 25, 32, 48}));
+  } else {
+    for (std::int64_t count = random.between(2, 3); count > 0; --count)
+      shape.push_back(random.pick({1, 2, 3, 4, 4, 5, 8, 12, 17}));
+    while (axes.size() + 2 < shape.size()) axes.push_back(std::ssize(axes) + 2);
+  }
+  TensorDesc desc(random.pick({DType::c64, DType::c64, DType::c128}), shape);
+  desc.strides[1] = (desc.strides[1] + random.pick({0, 0, 3})) * random.pick({1, 1, -1});
+  desc.strides[0] = std::abs(desc.strides[1]) * shape[1] + random.pick({0, 5});
+  OperatorCall call =
+      call_of(random.pick<PlanFft>({plan_fftn, plan_ifftn}), {.axes = axes, .norm = random_norm(random)});
+  add_input(call, random, desc);
+  call.scatter_outputs(random);
+  return {std::move(call), std::all_of(shape.begin() + 2, shape.end(), is_smooth)};
+}
+
 RandomCall random_call(Random& random) {
+  if (random.one_in(6)) return random_dense_call(random);
   const auto [shape, axes, lengths] = random_shape(random);
   const auto add = [&random, &dims = shape](OperatorCall& call, DType dtype) {
     add_input(call, random, {dtype, dims, random_strides(random, dims, Role::input)});
@@ -110,7 +133,7 @@ BACKENDS_TEST(Fft, EveryStrategyIsWithinThePromisedError) {
 BACKENDS_TEST(Fft, EveryButterflyAndConvolutionIsRight) {
   std::vector<std::int64_t> lengths{81, 121, 127, 131, 169, 240, 257, 262, 263, 289, 393, 512, 1001, 1024};
   for (std::int64_t n = 1; n <= 64; ++n) lengths.push_back(n);
-  StrategySweep sweep;
+  StrategySweep sweep(Coverage::those_that_apply);
   Random random(1);
   for (const std::int64_t n : lengths) {
     for (const PlanFft plan_for : {plan_fftn, plan_rfftn, plan_irfftn}) {
@@ -187,6 +210,7 @@ BACKENDS_TEST(Fft, EveryStrategyWorksInPlace) {
     call.scatter_outputs(random);
     call.expect_works_in_place(sweep, 0);
   });
+  for_random_cases(20, [&](Random& random) { random_dense_call(random).call.expect_works_in_place(sweep, 0); });
 }
 
 TEST(CpuFft, SplitPartsWorkInPlaceButNotCrosswise) {
@@ -201,24 +225,26 @@ TEST(CpuFft, SplitPartsWorkInPlaceButNotCrosswise) {
 
 BACKENDS_TEST(Fft, ANanSpoilsOnlyItsOwnTransform) {
   constexpr std::int64_t kLines = 5;
-  StrategySweep sweep;
-  for (const std::int64_t n : {45, 46, 131}) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for (const std::int64_t n : {45, 46, 64, 131}) {
     for (const PlanFft plan_for : {plan_fftn, plan_rfftn, plan_irfftn}) {
-      Values x(kLines * n, 1);
-      x[n + 1] = std::numeric_limits<double>::quiet_NaN();
+      const std::int64_t parts = takes_real(plan_for) ? 1 : 2;
+      Values x(parts * kLines * n, 1);
+      x[parts * (n + 1)] = std::numeric_limits<double>::quiet_NaN();
       OperatorCall call = call_of(plan_for, {.s = Dims{n}});
-      call.with(DType::f32, {kLines, n}, x).sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
-        const std::size_t line = results[0].size() / kLines;
-        EXPECT_TRUE(std::isnan(results[0][line]));
-        for (std::size_t i = 0; i < results[0].size(); ++i)
-          EXPECT_TRUE(i / line == 1 || std::isfinite(results[0][i]));
-      });
+      call.with(parts == 1 ? DType::f32 : DType::c64, {kLines, n}, x)
+          .sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
+            const std::size_t line = results[0].size() / kLines;
+            EXPECT_TRUE(std::isnan(results[0][line]));
+            for (std::size_t i = 0; i < results[0].size(); ++i)
+              EXPECT_TRUE(i / line == 1 || std::isfinite(results[0][i]));
+          });
     }
   }
 }
 
 BACKENDS_TEST(Fft, RealBinsAreExactlyReal) {
-  StrategySweep sweep;
+  StrategySweep sweep(Coverage::those_that_apply);
   Random random(2);
   for (const std::int64_t n : {30, 45, 60, 131, 262}) {
     OperatorCall forward = call_of(plan_rfftn, {});

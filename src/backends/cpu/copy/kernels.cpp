@@ -112,18 +112,6 @@ void fill_runs_by_doubling(const RunProgram& program, const std::byte* in, std::
   });
 }
 
-/// Stores the vector's 16-byte blocks, one at every `step`-th of the offsets.
-template <int64_t step, int64_t width>
-TILEWRIGHT_INLINE void scatter_blocks(Bytes<width> vector, std::byte* out, const int64_t* offsets) {
-  if constexpr (width == kBlockBytes) {
-    store_bytes(vector, out + *offsets);
-  } else {
-    const Tag<std::uint8_t, width / 2> half;
-    scatter_blocks<step, width / 2>(hn::LowerHalf(half, vector), out, offsets);
-    scatter_blocks<step, width / 2>(hn::UpperHalf(half, vector), out, offsets + step * (width / 2 / kBlockBytes));
-  }
-}
-
 /// Works along a strip of as many rows as a block has elements. More at once would save stores, but rows a power
 /// of two apart share a cache set, and would evict each other before their lines are used up.
 template <class T, int64_t width = kVectorBytes>
@@ -152,8 +140,9 @@ void transpose_matrices(const MatrixProgram& program, const std::byte* in, std::
                        transpose_squares(vectors);
 #pragma GCC unroll 16
                        for (int64_t i = 0; i < kSide; ++i) {
-                         scatter_blocks<kSide, width>(bits_as<std::uint8_t>(vectors[i]),
-                                                      transposed + row * kSize<T>, column_starts + column + i);
+                         scatter_blocks(bits_as<std::uint8_t>(vectors[i]), [&](int block) TILEWRIGHT_INLINE_LAMBDA {
+                           return transposed + row * kSize<T> + column_starts[column + i + block * kSide];
+                         });
                        }
                      };
                      for (int64_t column = 0; column < columns - kColumns; column += kColumns) transpose_at(column);

@@ -34,7 +34,7 @@ class Rader final : public PanelFft {
  public:
   Rader(int64_t n, const PanelType& type)
       : length_(n - 1),
-        inner_(make_mixed_radix(length_, false, type)),
+        inner_(make_mixed_radix({length_}, false, type)),
         first_at_(inner_->unused / 2 * type.point_bytes),
         kernels_(kernels_for<PointKernels>(type.target).of(type.precision)) {
     const Roots roots(n, DType::f64);
@@ -142,7 +142,7 @@ class Bluestein final : public PanelFft {
       : inputs_(n),
         outputs_(outputs),
         length_(quick_length(n + outputs - 1)),
-        inner_(make_mixed_radix(length_, false, type)),
+        inner_(make_mixed_radix({length_}, false, type)),
         clear_(kernels_for<PointKernels>(type.target).clear),
         multiply_(kernels_for<PointKernels>(type.target).of(type.precision).multiply) {
     const std::vector<Number> chirp = chirp_of(n, n, type.precision);

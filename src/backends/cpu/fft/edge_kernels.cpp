@@ -1,9 +1,8 @@
 #include "backends/cpu/fft/edge_kernels.h"
 
-#include "backends/cpu/fft/butterflies.h"
 #include "backends/cpu/fft/fetcher.h"
 #include "backends/cpu/fft/interleaved.h"
-#include "backends/cpu/fft/radix_kernels.h"
+#include "backends/cpu/fft/last_butterfly.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
@@ -56,15 +55,10 @@ void last_pass(const EdgePass& given_pass, const PanelColumns& given_columns, Ah
   const auto finish = [&](int64_t place, auto twiddled) TILEWRIGHT_INLINE_LAMBDA {
     for_each_panel<T, radix>(
         pass, columns, place, fetcher, [&](std::byte* points, auto item) TILEWRIGHT_INLINE_LAMBDA {
-          butterfly<T, radix>(
-              [&](int j) TILEWRIGHT_INLINE_LAMBDA {
-                const Complex<T> value = Complex<T>::load(points + j * pass.stride);
-                if (!twiddled || j == 0) return value;
-                return value * Complex<T>::entry(pass.twiddles + (place - 1) * (radix - 1) * 2 * kSize<T>, j - 1);
-              },
-              [&](int k, const Complex<T>& value) TILEWRIGHT_INLINE_LAMBDA {
-                store_interleaved<T>({value.re * factors.re, value.im * factors.im}, item(k));
-              });
+          last_butterfly<T, radix>(pass, points, place, twiddled,
+                                   [&](int k, const Complex<T>& value) TILEWRIGHT_INLINE_LAMBDA {
+                                     store_interleaved<T>({value.re * factors.re, value.im * factors.im}, item(k));
+                                   });
         });
   };
   finish(0, std::false_type{});
@@ -76,7 +70,7 @@ EdgeKernels::Pass find_pass(DType precision, int64_t wanted) {
   if constexpr (radix == 1) {
     return nullptr;
   } else {
-    if constexpr (RadixKernels::has_butterfly(radix) && EdgeKernels::has_edge(radix)) {
+    if constexpr (EdgeKernels::has_edge(radix)) {
       if (wanted == radix && precision == DType::f64)
         return first ? first_pass<double, radix> : last_pass<double, radix>;
       if (wanted == radix) return first ? first_pass<float, radix> : last_pass<float, radix>;

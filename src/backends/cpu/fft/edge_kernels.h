@@ -29,7 +29,9 @@ struct EdgeKernels {
   using Pass = void (*)(const EdgePass&, const PanelColumns&, Ahead&);
 
   /// Other radices are too rare at the edges to be worth their code.
-  static constexpr bool has_edge(int64_t radix) { return radix == 5 || (radix % 2 == 0 && radix >= 4); }
+  static constexpr bool has_edge(int64_t radix) {
+    return (radix >= 4 && radix <= 6) || radix == 8 || radix == 10 || radix == 16;
+  }
 
   /// These give null without has_edge.
   Pass (*first)(DType precision, int64_t radix);

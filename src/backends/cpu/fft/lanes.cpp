@@ -14,14 +14,20 @@ struct LaneChoice {
   double cycles = std::numeric_limits<double>::infinity();
 };
 
-Axes batch_of(const Lines& lines) { return lines.batch.empty() ? Axes{Axis{}} : lines.batch; }
+double transform_cycles(const Lines& lines) {
+  return lines.joined.empty() ? panel_cycles(lines.axis.kind, lines.axis.length) : joined_cycles(lines.joined);
+}
+
+int64_t panel_points(const Lines& lines) {
+  return lines.joined.empty() ? working_points(lines.axis.kind, lines.axis.length) : lines.axis.length;
+}
 
 LaneChoice choose_lanes(const Lines& lines, const PanelType& type) {
   constexpr double kPanelCycles = 120;
   const FftAxis& axis = lines.axis;
-  const Axes batch = batch_of(lines);
-  const double slowdown = crowding(working_points(axis.kind, axis.length) * type.point_bytes, type.target);
-  const double transform = panel_cycles(axis.kind, axis.length) + kPanelCycles;
+  const Axes batch = lines.batch_or_one();
+  const double slowdown = crowding(panel_points(lines) * type.point_bytes, type.target);
+  const double transform = transform_cycles(lines) + kPanelCycles;
   LaneChoice best;
   for (std::size_t i = batch.size(); i-- > 0;) {
     const auto& [length, stride] = batch[i];
@@ -42,18 +48,19 @@ class LanesPass final : public LinePass {
       : lines_(lines),
         panel_lanes_(type.lanes),
         cache_bytes_(type.target.l2_bytes),
-        fft_(make_panel_fft(lines.axis.kind, lines.axis.length, type)),
+        fft_(lines.joined.empty() ? make_panel_fft(lines.axis.kind, lines.axis.length, type)
+                                  : make_mixed_radix(lines.joined, false, type)),
         load_(Port::Way::load, lines.from, lines.axis.kind != FftKind::real_to_complex, 1, type),
         store_(Port::Way::store, lines.to, lines.axis.kind != FftKind::complex_to_real, lines.scale, type),
         choice_(choose_lanes(lines, type)),
-        lane_stride_(batch_of(lines)[choice_.axis].stride),
+        lane_stride_(lines.batch_or_one()[choice_.axis].stride),
         edges_(fft_->edges_among(
             {lines.axis.present == lines.axis.length && Port::suits_edges(lines.from, read_step(lane_stride_)),
              Port::suits_edges(lines.to, write_step(lane_stride_))})),
         // An odd number of lines, so that the panels' points fall into different cache sets.
         pitch_(round_up(fft_->panel_bytes, kWorkspaceAlignment) | kWorkspaceAlignment),
         panels_(choose_panels(type)),
-        grid_(batch_of(lines), tile(), {}),
+        grid_(lines.batch_or_one(), tile(), {}),
         scratch_bytes_(round_up(panels_ * (pitch_ + fft_->spare_bytes), kWorkspaceAlignment)),
         workers_(plan_workers(type.target, grid_.tiles(), cost_bytes(choice_.cycles))) {}
 
@@ -84,12 +91,12 @@ class LanesPass final : public LinePass {
     const bool are_rows = step[kIn] == lines_.from.item_bytes() && step[kOut] == lines_.to.item_bytes();
     const int64_t most =
         are_rows ? std::max<int64_t>(type.target.l1_bytes / 2 / bytes, 1) : panels_at_once(bytes, type);
-    const int64_t all = ceil_div(batch_of(lines_)[choice_.axis].length, type.lanes);
+    const int64_t all = ceil_div(lines_.batch_or_one()[choice_.axis].length, type.lanes);
     return ceil_div(all, ceil_div(all, most));
   }
 
   Lengths tile() const {
-    const Axes batch = batch_of(lines_);
+    const Axes batch = lines_.batch_or_one();
     Lengths tile(batch.size(), 1);
     tile[choice_.axis] = std::min(panels_ * panel_lanes_, batch[choice_.axis].length);
     return tile;
@@ -163,8 +170,7 @@ class LanesPass final : public LinePass {
 double lanes_cycles(const Lines& lines, const Target& target) {
   const PanelType type(lines.to.number, target);
   // The workspace may hold one long transform for each thread, but not one for each lane.
-  if (working_points(lines.axis.kind, lines.axis.length) > 4 * target.l2_bytes / type.point_bytes)
-    return std::numeric_limits<double>::infinity();
+  if (panel_points(lines) > 4 * target.l2_bytes / type.point_bytes) return std::numeric_limits<double>::infinity();
   return choose_lanes(lines, type).cycles;
 }
 

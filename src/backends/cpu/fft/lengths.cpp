@@ -102,6 +102,20 @@ double panel_cycles(FftKind kind, int64_t n) {
   return choose_algorithm(n, true).cycles + (kind == FftKind::complex_to_real ? 2 * fold : 0);
 }
 
+double joined_cycles(const std::vector<int64_t>& lengths) {
+  double points = 1;
+  double passes = 0;
+  double per_point = 0;
+  for (const int64_t length : lengths) {
+    points *= static_cast<double>(length);
+    for (const int64_t radix : radices_of(length)) {
+      ++passes;
+      per_point += point_cycles(radix);
+    }
+  }
+  return passes * kCallCycles + points * per_point;
+}
+
 int64_t working_points(FftKind kind, int64_t n) {
   const bool real = kind != FftKind::complex;
   if (real && n % 2 == 0) return working_points(FftKind::complex, n / 2);

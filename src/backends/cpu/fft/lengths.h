@@ -28,7 +28,10 @@ Costed choose_algorithm(int64_t n, bool real);
 
 double panel_cycles(FftKind kind, int64_t n);
 
-/// The points that it works on.
+/// For a complex transform over several axes, all by mixed radix.
+double joined_cycles(const std::vector<int64_t>& lengths);
+
+/// The points that a transform works on.
 int64_t working_points(FftKind kind, int64_t n);
 
 }  // namespace tilewright::cpu

@@ -16,7 +16,19 @@ struct Lines {
   Format to;  ///< Its numbers have the precision of the arithmetic.
   bool inverse;
   double scale;
+  /// If there are any, a line is a whole transform over dense axes of these lengths, the innermost first.
+  std::vector<int64_t> joined{};
+
+  int64_t items() const { return volume(batch) * axis.length; }
+  Axes batch_or_one() const { return batch.empty() ? Axes{Axis{}} : batch; }
 };
+
+inline Place input_of(const Launch& launch, bool split) {
+  return {const_cast<std::byte*>(launch.input(0)), split ? const_cast<std::byte*>(launch.input(1)) : nullptr};
+}
+inline Place output_of(const Launch& launch, bool split) {
+  return {launch.output(0), split ? launch.output(1) : nullptr};
+}
 
 class LinePass {
  public:
@@ -35,9 +47,13 @@ struct LineMethod {
   std::unique_ptr<LinePass> (*build)(const Lines&, const Target&);
 };
 
-/// A line in each lane.
+/// A line in each lane. Only this one takes joined axes.
 double lanes_cycles(const Lines& lines, const Target& target);
 std::unique_ptr<LinePass> build_lanes_pass(const Lines& lines, const Target& target);
+
+/// A line in each 16-byte block, if its items are adjacent complex numbers.
+double short_rows_cycles(const Lines& lines, const Target& target);
+std::unique_ptr<LinePass> build_short_rows_pass(const Lines& lines, const Target& target);
 
 /// Each line as a matrix.
 double tiles_cycles(const Lines& lines, const Target& target);

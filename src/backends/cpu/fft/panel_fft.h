@@ -25,6 +25,8 @@ class EdgePasses {
   /// In place, all the passes but those.
   virtual void run_without(Edges edges, std::byte* panel, Ahead& ahead) const = 0;
   virtual void run_last(const PanelColumns& columns, Ahead& ahead) const = 0;
+  /// For a kernel that writes the results some other way.
+  virtual const EdgePass& last_pass() const = 0;
 
  protected:
   ~EdgePasses() = default;
@@ -67,7 +69,8 @@ class PanelFft {
 std::unique_ptr<PanelFft> make_panel_fft(FftKind kind, int64_t n, const PanelType& type);
 
 // Its parts. If `real`, the length is odd, and the transform is from real to complex.
-std::unique_ptr<PanelFft> make_mixed_radix(int64_t n, bool real, const PanelType& type);
+/// Several lengths are the axes of a complex transform, the innermost first.
+std::unique_ptr<PanelFft> make_mixed_radix(const std::vector<int64_t>& lengths, bool real, const PanelType& type);
 std::unique_ptr<PanelFft> make_rader(int64_t n, bool real, const PanelType& type);
 /// It gives only the first few results.
 std::unique_ptr<PanelFft> make_bluestein(int64_t n, int64_t outputs, const PanelType& type);

@@ -31,7 +31,7 @@ class Slabs final : public Kernel {
     Target for_slab = target;
     const SlabPasses full(problem, grid_.shape(0));
     buffer_bytes_ = full.buffer_bytes;
-    const double bytes = static_cast<double>(volume(full.lines.back().batch) * full.lines.back().axis.length) * 16;
+    const double bytes = static_cast<double>(full.lines.back().items()) * 16;
     const int64_t slabs = grid_.tiles();
     workers_ = plan_workers(target, slabs,
                             static_cast<int64_t>(std::min(bytes * static_cast<double>(slabs), double{kMaxBytes})));
@@ -56,9 +56,8 @@ class Slabs final : public Kernel {
   }
 
   void run(const Launch& launch) const override {
-    const auto input = [&](std::size_t index) { return const_cast<std::byte*>(launch.input(index)); };
-    const Place y{launch.output(0), split_ ? launch.output(1) : nullptr};
-    const Place x = source_ == SlabSource::output ? y : Place{input(0), split_ ? input(1) : nullptr};
+    const Place y = output_of(launch, split_);
+    const Place x = source_ == SlabSource::output ? y : input_of(launch, split_);
     parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
       const Place buffer{launch.workspace + worker * slab_bytes_};
       Launch own = launch;

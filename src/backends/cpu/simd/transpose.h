@@ -18,6 +18,19 @@ TILEWRIGHT_INLINE Bytes<width> gather_blocks(const auto* from, int64_t step) {
   }
 }
 
+/// Stores each 16-byte block of the vector at place_of(its number).
+template <int first = 0, class V>
+TILEWRIGHT_INLINE void scatter_blocks(V vector, auto place_of) {
+  constexpr int kBlocks = hn::MaxLanes(hn::DFromV<V>()) * sizeof(hn::TFromV<V>) / kBlockBytes;
+  if constexpr (kBlocks == 1) {
+    store_bytes(vector, place_of(first));
+  } else {
+    const hn::Half<hn::DFromV<V>> half;
+    scatter_blocks<first>(hn::LowerHalf(half, vector), place_of);
+    scatter_blocks<first + kBlocks / 2>(hn::UpperHalf(half, vector), place_of);
+  }
+}
+
 template <class V>
 struct EvenAndOdd {
   V even;
@@ -40,6 +53,20 @@ TILEWRIGHT_INLINE EvenAndOdd<V> split_pairs(V low, V high) {
   }
 #else
   return {hn::ConcatEven(tag, high, low), hn::ConcatOdd(tag, high, low)};
+#endif
+}
+
+/// The same, for each 16-byte block on its own.
+template <class V>
+TILEWRIGHT_INLINE EvenAndOdd<V> split_pairs_in_blocks(V low, V high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if constexpr (sizeof(hn::TFromV<V>) == 8) {
+    return {hn::InterleaveLower(hn::DFromV<V>(), low, high), hn::InterleaveUpper(hn::DFromV<V>(), low, high)};
+  } else {
+    return {V{_mm512_shuffle_ps(low.raw, high.raw, 0x88)}, V{_mm512_shuffle_ps(low.raw, high.raw, 0xDD)}};
+  }
+#else
+  return split_pairs(low, high);
 #endif
 }
 
