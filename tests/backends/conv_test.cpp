@@ -149,10 +149,6 @@ OperatorCall random_pointwise_call(Random& random) {
 
 bool draws_pointwise(Random& random) { return sweeps_are_on(Hardware::cpu) && random.one_in(5); }
 
-DType random_float(Random& random) {
-  return random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
-}
-
 /// The promise is 2e-5 of the largest sum of absolute products. Ordinary data does as well by the largest result,
 /// or by one product if all the results have cancelled.
 void expect_close(const Values& actual, const Values& exact, DType dtype) {

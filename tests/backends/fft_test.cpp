@@ -64,9 +64,6 @@ RandomShape random_shape(Random& random) {
 }
 
 FftNorm random_norm(Random& random) { return random.pick({FftNorm::backward, FftNorm::ortho, FftNorm::forward}); }
-DType random_real(Random& random) {
-  return random.pick({DType::f32, DType::f32, DType::f64, DType::f16, DType::bf16});
-}
 
 struct RandomCall {
   OperatorCall call;
@@ -105,7 +102,7 @@ RandomCall random_call(Random& random) {
     const FftSplitOptions options{axes, random.one_in(2), random_norm(random)};
     OperatorCall call(
         [=](Descs in, const PlanOptions& how) { return plan_fftn_split(in[0], in[1], options, how); });
-    const DType dtype = random_real(random);
+    const DType dtype = random_float(random);
     add(call, dtype);
     add(call, dtype);
     return {std::move(call), std::ranges::all_of(shape, is_smooth)};
@@ -114,7 +111,7 @@ RandomCall random_call(Random& random) {
       random.pick<PlanFft>({plan_fftn, plan_ifftn, plan_rfftn, plan_ihfftn, plan_hfftn, plan_irfftn});
   OperatorCall call = call_of(plan_for, {lengths, axes, random_norm(random)});
   add(call,
-      takes_real(plan_for) || random.one_in(5) ? random_real(random) : random.pick({DType::c64, DType::c128}));
+      takes_real(plan_for) || random.one_in(5) ? random_float(random) : random.pick({DType::c64, DType::c128}));
   call.scatter_outputs(random);
   return {std::move(call), std::ranges::all_of(lengths, is_smooth)};
 }

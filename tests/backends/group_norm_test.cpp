@@ -66,7 +66,7 @@ Norm random_norm(Random& random) {
   lengths.insert(lengths.begin(), outer[0]);
   if (random.one_in(20)) lengths[random.between(0, std::ssize(lengths) - 1)] = 0;
 
-  const DType dtype = random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
+  const DType dtype = random_float(random);
   Norm norm{{dtype, lengths, random_strides(random, lengths, Role::input)}, {}, options};
   const double huge = dtype == DType::f64 ? 1e250 : dtype == DType::f16 ? 10 : 1e30;
   const double spread = random.pick({1.0, 1.0, 0.01, huge});

@@ -216,7 +216,7 @@ void sweep_gradient(bool from_indices) {
   StrategySweep sweep;
   for_random_cases(500, [&](Random& random) {
     const Case call = random_case(random);
-    const DType dtype = random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
+    const DType dtype = random_float(random);
     expect_accurate_gradient(sweep, random, random_input(random, dtype, call.shape), call, from_indices);
   });
 }

@@ -92,7 +92,7 @@ BACKENDS_TEST(PadGrad, EveryStrategyIsWithinThePromisedError) {
   StrategySweep sweep;
   for_random_cases(400, [&](Random& random) {
     const Shapes shapes = random_shapes(random);
-    const DType dtype = random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
+    const DType dtype = random_float(random);
     Tensor grad({dtype, shapes.padded, random_strides(random, shapes.padded, Role::input)}, random.between(0, 3));
     Values values(grad.desc().elements());
     // An infinity must reach its own sum, and no neighbour's.

@@ -46,7 +46,7 @@ Lines random_lines(Random& random) {
     if (random.one_in(2)) axes.push_back(random.one_in(2) ? axis : axis - std::ssize(shape));
   }
   if (!shape.empty() && random.one_in(25)) shape[0] = 0;
-  const DType dtype = random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
+  const DType dtype = random_float(random);
   const TensorDesc desc(dtype, shape, random_strides(random, shape, Role::input));
   const double extreme = dtype == DType::f64 ? 1e250 : dtype == DType::f16 ? 30 : 1e30;
   Values values = normal_values(random, desc.elements(), random.pick({1.0, 1.0, extreme, 1 / extreme}));

@@ -75,7 +75,7 @@ RandomCase random_case(Random& random) {
     shape[call.axis] = random.between(300, 1500);
   }
   if (random.one_in(8)) shape[call.axis] = std::int64_t{1} << random.between(0, 4);
-  const DType dtype = random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
+  const DType dtype = random_float(random);
   if (!call.is_gradient() && size_of(dtype) == 2 && random.one_in(2)) call.dtype = DType::f32;
   if (random.one_in(2)) call.masked = Masked::zero;
 

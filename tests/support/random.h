@@ -41,4 +41,8 @@ void for_random_cases(int cases, const std::function<void(Random&)>& body);
 /// Divides the numbers of cases, down to a few, for a back end that is slow.
 void set_case_divisor(int divisor);
 
+inline DType random_float(Random& random) {
+  return random.pick({DType::f32, DType::f32, DType::f16, DType::bf16, DType::f64});
+}
+
 }  // namespace tilewright::testing

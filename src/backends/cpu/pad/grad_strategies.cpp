@@ -19,7 +19,7 @@ class PadGrad final : public Kernel {
  public:
   PadGrad(PadLayout layout, DType dtype, const Target& target, std::optional<PadBlock> block)
       : move_cells_(kernels_for<PadKernels>(target).move_cells),
-        kernels_(kernels_for<PadKernels>(target).fold(dtype)),
+        kernels_(kernels_for<PadGradKernels>(target).fold(dtype)),
         layout_(std::move(layout)),
         element_bytes_(size_of(dtype)),
         block_(block),

@@ -87,10 +87,16 @@ struct PadKernels {
   /// direction, or are all one.
   void (*move_cells)(const std::byte* in, int64_t in_step, std::byte* out, int64_t out_step, int64_t count,
                      int64_t cell_bytes, Unwritten* streaming);
-  FoldKernels (*fold)(DType dtype);
 
   template <InstructionSet>
   static const PadKernels& compiled();
+};
+
+struct PadGradKernels {
+  FoldKernels (*fold)(DType dtype);
+
+  template <InstructionSet>
+  static const PadGradKernels& compiled();
 };
 
 }  // namespace tilewright::cpu
