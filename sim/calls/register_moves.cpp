@@ -23,7 +23,7 @@ int widening_of(Spread::Kind kind) { return kind == Spread::halves ? 2 : kind ==
 
 int source_of(Spread::Kind kind, int width, int lane) {
   switch (kind) {
-    case Spread::first: return 0;
+    case Spread::single: return 0;
     case Spread::per_block: return lane * width / kBlock;
     case Spread::block: return lane % kBlock;
     case Spread::doubled: return lane / 2;
@@ -107,8 +107,8 @@ void store_register(const Site& site, void* to, const Vector& src, const Vector&
     check_pairs(region, spread, second);
     const int width = spread.width > 0 ? spread.width : width_of(src);
     const Vector lanes = with_width(src, width * widening_of(spread.kind));
-    const Address start = region.locate(to, spread.kind == Spread::first ? width : kBlock);
-    if (spread.kind == Spread::first) return store_cell(region, start, width, lane_of(lanes, 0), src);
+    const Address start = region.locate(to, spread.kind == Spread::single ? width : kBlock);
+    if (spread.kind == Spread::single) return store_cell(region, start, width, lane_of(lanes, 0), src);
     for (int lane = 0; lane < lanes.lanes; ++lane) {
       if (!is_stored(region, bit_of(mask, lanes.lanes, lane))) continue;
       const Address at = advanced(start, source_of(spread.kind, width, lane) * width);

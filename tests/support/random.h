@@ -6,6 +6,7 @@
 #include <random>
 
 #include "tilewright/dims.h"
+#include "tilewright/dtype.h"
 
 namespace tilewright::testing {
 

@@ -57,7 +57,7 @@ void store_mask_register(const Site& site, void* to, const MaskRegister& src);
 struct Spread {
   enum Kind : std::uint8_t {
     plain,
-    first,
+    single,
     halves,
     quarters,
     pairs,

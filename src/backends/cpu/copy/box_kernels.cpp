@@ -94,7 +94,11 @@ void unzip(const std::byte* from, std::byte* to, const Slab& slab) {
   along(slab.outer, from, to, [=](const std::byte* in, std::byte* out) TILEWRIGHT_INLINE_LAMBDA {
     const T* __restrict source = reinterpret_cast<const T*>(in);
     T* __restrict result = reinterpret_cast<T*>(out);
+#if defined(__clang__)
+#pragma clang loop vectorize(assume_safety)
+#else
 #pragma GCC ivdep
+#endif
     for (int64_t i = 0; i < count; ++i) {
       for (int way = 0; way < ways; ++way) result[way * apart + i] = source[i * ways + way];
     }

@@ -9,6 +9,8 @@
 // We dispatch ourselves, so each file needs one Highway target and no libhwy. x86-64-v2 has no AES.
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLE_PCLMUL_AES
+// Its assertions, which sanitizers turn on, would call libhwy.
+#define HWY_IS_DEBUG_BUILD 0
 #include <hwy/highway.h>
 // After highway.h.
 #include <hwy/contrib/math/math-inl.h>
