@@ -1,6 +1,7 @@
 """The built products that tests/cli, tests/packaging and tests/docs share."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,12 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture(scope="session")
 def checkout() -> Path:
     return Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def one_instruction_set() -> str:
+    """A CMake option for the tests that build the library again. More kernels would only make them slower."""
+    return f"-DTILEWRIGHT_INSTRUCTION_SETS={'sse4' if platform.machine() == 'x86_64' else 'neon'}"
 
 
 @pytest.fixture(scope="session")

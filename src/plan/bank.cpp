@@ -15,7 +15,7 @@ namespace {
 
 constinit std::mutex bank_mutex;
 // Never destroyed, as the plan cache is not.
-constinit std::shared_ptr<const Bank>* bank = nullptr;
+constinit std::shared_ptr<const Bank>* bank_in_use = nullptr;
 constinit std::atomic<int64_t> generation = 0;
 
 [[maybe_unused]] const int fork_handlers =
@@ -24,8 +24,8 @@ constinit std::atomic<int64_t> generation = 0;
 /// Only under the lock.
 void replace(Bank next) {
   auto made = std::make_shared<const Bank>(std::move(next));
-  if (bank == nullptr) bank = new std::shared_ptr<const Bank>;
-  *bank = std::move(made);
+  if (bank_in_use == nullptr) bank_in_use = new std::shared_ptr<const Bank>;
+  *bank_in_use = std::move(made);
 }
 
 /// FNV-1a. Banks hold it, so it must never change.
@@ -81,11 +81,11 @@ BankKey bank_key(std::string_view op, std::string_view argument_bytes, const Tar
 
 std::shared_ptr<const Bank> current_bank() {
   const std::scoped_lock lock(bank_mutex);
-  if (bank == nullptr) {
+  if (bank_in_use == nullptr) {
     const char* const path = std::getenv("TILEWRIGHT_BANK");
     replace(read_bank(path != nullptr ? path : ""));
   }
-  return *bank;
+  return *bank_in_use;
 }
 
 int64_t bank_generation() { return generation; }
@@ -101,7 +101,7 @@ void add_to_bank(const BankKey& key, const BankEntry& entry) {
   // Another process may hold the file for a while, and planning must not wait for that.
   if (!path.empty()) add_to_bank_file(path, key, entry);
   const std::scoped_lock lock(bank_mutex);
-  Bank next = **bank;
+  Bank next = **bank_in_use;
   next.entries[key] = entry;
   replace(std::move(next));
   ++generation;

@@ -120,8 +120,8 @@ BACKENDS_TEST(MaxPool, EveryStrategyMatchesTheReference) {
             ? DType::f32
             : static_cast<DType>(random.between(static_cast<int>(DType::i8), static_cast<int>(DType::f64)));
     const Tensor x = random_input(random, dtype, shape);
-    const Planner planner = [&, &options = options](const PlanOptions& how) {
-      return plan_max_pool(x.desc(), options, how);
+    const Planner planner = [&, &given = options](const PlanOptions& how) {
+      return plan_max_pool(x.desc(), given, how);
     };
 
     std::vector<Tensor> blanks;

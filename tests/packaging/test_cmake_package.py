@@ -67,7 +67,7 @@ def test_missing_dependencies_are_named(checkout: Path, tmp_path: Path) -> None:
 
 
 @pytest.mark.slow
-def test_add_subdirectory(checkout: Path, tmp_path: Path) -> None:
+def test_add_subdirectory(checkout: Path, tmp_path: Path, one_instruction_set: str) -> None:
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.22)
         project(host LANGUAGES CXX)
@@ -76,7 +76,7 @@ def test_add_subdirectory(checkout: Path, tmp_path: Path) -> None:
         target_link_libraries(host PRIVATE tilewright::tilewright)
         install(TARGETS host)
     """)
-    build(tmp_path, tmp_path / "build")
+    build(tmp_path, tmp_path / "build", one_instruction_set, "-DTILEWRIGHT_BUILD_CUDA=OFF")
     subprocess.run(["cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "prefix"], check=True)
     subprocess.run([tmp_path / "prefix" / "bin" / "host"], check=True)
     # A guest neither installs its own files nor chooses the build type.
@@ -85,8 +85,8 @@ def test_add_subdirectory(checkout: Path, tmp_path: Path) -> None:
 
 
 @pytest.mark.slow
-def test_shared_library(checkout: Path, tmp_path: Path) -> None:
-    build(checkout, tmp_path / "build", "-DBUILD_SHARED_LIBS=ON")
+def test_shared_library(checkout: Path, tmp_path: Path, one_instruction_set: str) -> None:
+    build(checkout, tmp_path / "build", "-DBUILD_SHARED_LIBS=ON", one_instruction_set)
     subprocess.run(["cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "installed"], check=True)
     (tmp_path / "build").rename(tmp_path / "out of reach")
     prefix = (tmp_path / "installed").rename(tmp_path / "moved")

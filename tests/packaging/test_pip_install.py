@@ -27,7 +27,8 @@ np.testing.assert_array_equal(np.load("y.npy"), x.T)
 
 
 @pytest.fixture
-def python(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+def python(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, one_instruction_set: str) -> Path:
+    monkeypatch.setenv("CMAKE_ARGS", f"{one_instruction_set} -DTILEWRIGHT_BUILD_CUDA=OFF")
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
