@@ -190,7 +190,8 @@ TEST(CpuFft, InnerAxesThatFitTheCacheAreAStageOfTheirOwn) {
 TEST(CpuFft, TheBitsDoNotDependOnThreadsOrAddresses) {
   for_random_cases(80, [&](Random& random) {
     const OperatorCall call = random_call(random).call;
-    const Plan plan = call.plan({.target = tiny_target(instruction_sets().back())});
+    const Plan plan =
+        call.plan({.target = tiny_target(instruction_sets().back()), .output_strides = call.output_strides()});
     for (const Explanation::Candidate& candidate : plan.explanation().candidates) {
       if (candidate.applies) call.expect_same_bits_on_any_threads(candidate.name);
     }

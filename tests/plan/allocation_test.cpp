@@ -148,11 +148,14 @@ TEST(Allocation, ConvolutionsMakeNoneByAnyStrategy) {
 }
 
 TEST(Allocation, FourierTransformsMakeNoneByAnyStrategy) {
+  StrategySweep sweep;
+  sweep.run([](const PlanOptions& how) { return plan_fftn({DType::c64, {3, 256}}, {.axes = {{1}}}, how); },
+            std::span<const Dims>(), expect_run_makes_none);
   for (const auto plan_for : {plan_fftn, plan_rfftn, plan_irfftn}) {
     const Planner planner = [&](const PlanOptions& how) {
       return plan_for({DType::f32, {3, 6, 31}}, {.axes = {{1, 2}}}, how);
     };
-    StrategySweep().run(planner, std::span<const Dims>(), expect_run_makes_none);
+    sweep.run(planner, std::span<const Dims>(), expect_run_makes_none);
   }
 }
 

@@ -37,6 +37,8 @@ class OperatorCall {
   /// With the first output as that input, every strategy must give what it gives otherwise.
   void expect_works_in_place(StrategySweep& sweep, std::size_t input) const;
 
+  const std::vector<Dims>& output_strides() const { return output_strides_; }
+
  private:
   Results run(const Plan& plan, const std::deque<Tensor>& inputs, std::int64_t misalignment) const;
 

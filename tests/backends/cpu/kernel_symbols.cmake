@@ -6,6 +6,8 @@ string(REGEX MATCHALL " [TW] [^\n]*" functions "${listing}")
 if(NOT functions MATCHES "::compiled<")
   message(FATAL_ERROR "No kernel tables in ${OBJECTS}")
 endif()
+# An old nm cannot demangle all that a new Clang writes.
+list(FILTER functions EXCLUDE REGEX " _ZN10tilewright3cpu[0-9]${ISA}")
 list(FILTER functions EXCLUDE REGEX "::compiled<|tilewright::cpu::${ISA}::|hwy::N_|__clang_call_terminate")
 if(functions)
   list(JOIN functions "\n" functions)
