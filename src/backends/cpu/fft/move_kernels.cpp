@@ -283,7 +283,7 @@ void turn_with(const PanelTurn& given) {
       find_sources([&](int64_t point) TILEWRIGHT_INLINE_LAMBDA { return least(point, turn.points - 1); });
     }
     const std::byte* const* const sources = in_memory(points);
-    Complex<T> common{};
+    Complex<T> common{splat(T{1}), splat(T{0})};
     if constexpr (factored) common = Complex<T>::load(turn.panel_twiddles + first / kWidth * kPointBytes);
     for (int64_t lane = 0; lane < turn.lanes; lane += kPiece<T>) {
       fetcher.step();

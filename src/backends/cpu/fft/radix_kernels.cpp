@@ -96,10 +96,12 @@ template <class T, bool real, bool hermitian>
   };
   std::array<Complex<T>, RadixKernels::kLargestRadix / 2> sums;
   std::array<Complex<T>, RadixKernels::kLargestRadix / 2> differences;
+  // Empty braces would leave a NEON vector unset.
+  const Complex<T> zero{splat(T{0}), splat(T{0})};
   const Complex<T> first = in(0);
   Complex<T> total = first;
   for_each_stretch(pairs, [&](int64_t begin, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
-    Complex<T> part{splat(T{0}), splat(T{0})};
+    Complex<T> part = zero;
     for (int64_t j = begin; j < end; ++j) {
       const Complex<T> a = in(j + 1);
       const Complex<T> b = in(points.radix - 1 - j);
@@ -113,10 +115,10 @@ template <class T, bool real, bool hermitian>
   for (int64_t next = 0; next < pairs; next += 2) {
     const int64_t pair = next + 1 < pairs ? next : next - 1;
     std::array even{first, first};
-    std::array<Complex<T>, 2> odd{};
+    std::array odd{zero, zero};
     for_each_stretch(pairs, [&](int64_t begin, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
-      std::array<Complex<T>, 2> even_part{};
-      std::array<Complex<T>, 2> odd_part{};
+      std::array even_part{zero, zero};
+      std::array odd_part{zero, zero};
       for (int64_t j = begin; j < end; ++j) {
         unrolled<2>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
           const Complex<T> root = Complex<T>::entry(roots, (pair + i) * pairs + j);
