@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <list>
+#include <new>
 
 #include "core/layout.h"
 #include "tilewright/tilewright.h"
@@ -154,6 +155,24 @@ void call(Arguments& arguments) {
 
 }  // namespace
 }  // namespace tilewright
+
+// A long FFT rightly needs large tables. Where memory runs out the library must give an Error, but ASan would
+// abort.
+void* operator new(std::size_t bytes) {
+  if (bytes > 4 * tilewright::kMostBytes) throw std::bad_alloc();
+  return std::malloc(bytes);
+}
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  void* memory = nullptr;
+  if (bytes > 4 * tilewright::kMostBytes ||
+      posix_memalign(&memory, static_cast<std::size_t>(alignment), bytes) != 0)
+    throw std::bad_alloc();
+  return memory;
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { std::free(memory); }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
   tilewright::Arguments arguments(data, size);
