@@ -50,6 +50,7 @@ add_test(NAME Slow COMMAND tilewright_tests --gtest_filter=Slow*)
 set_tests_properties(Slow PROPERTIES LABELS slow)
 
 if(NOT TILEWRIGHT_SANITIZE)
+  # The sweeps over strategies are named so.
   foreach(side before after)
     add_test(NAME Guarded.${side} COMMAND tilewright_tests --gtest_brief=1 --gtest_filter=Cpu*.Every*)
     set_tests_properties(Guarded.${side} PROPERTIES ENVIRONMENT TILEWRIGHT_TEST_GUARD=${side} COST 100)

@@ -23,7 +23,7 @@ OperatorCall random_call(Random& random) {
   return call;
 }
 
-BACKENDS_TEST(Activation, IsWithinThePromisedError) {
+BACKENDS_TEST(Activation, EveryStrategyIsWithinThePromisedError) {
   StrategySweep sweep;
   for_random_cases(150, [&](Random& random) {
     const OperatorCall call = random_call(random);

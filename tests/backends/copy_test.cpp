@@ -98,7 +98,7 @@ TEST(CpuCopy, ChoosesByTheShapeOfTheProblem) {
   EXPECT_EQ(plan_broadcast_to({DType::f32, {100, 1}}, {{100, 100}}).strategy(), "repeat");
 }
 
-BACKENDS_TEST(Packed, MatchesTheReference) {
+BACKENDS_TEST(Packed, EveryStrategyMatchesTheReference) {
   StrategySweep sweep;
   for_random_cases(150, [&](Random& random) {
     const auto format = static_cast<PackedFormat>(random.between(0, 4));

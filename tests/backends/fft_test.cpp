@@ -82,7 +82,8 @@ RandomCall random_dense_call(Random& random) {
       shape.push_back(random.pick({1, 2, 3, 4, 4, 5, 8, 12, 17}));
     while (axes.size() + 2 < shape.size()) axes.push_back(std::ssize(axes) + 2);
   }
-  TensorDesc desc(random.pick({DType::c64, DType::c64, DType::c128}), shape);
+  TensorDesc desc(random.one_in(5) ? random_float(random) : random.pick({DType::c64, DType::c64, DType::c128}),
+                  shape);
   desc.strides[1] = (desc.strides[1] + random.pick({0, 0, 3})) * random.pick({1, 1, -1});
   desc.strides[0] = std::abs(desc.strides[1]) * shape[1] + random.pick({0, 5});
   OperatorCall call =
@@ -282,7 +283,7 @@ TEST(CpuFft, WorkspaceHoldsOneTransformPerThreadAndNeverTheBatch) {
   expect_at_most(plan_irfftn, {1024, 1025, 1000}, {0, 1}, 1024 * 1025);
 }
 
-BACKENDS_TEST(Panels, EqualTheReference) {
+BACKENDS_TEST(Panels, EveryStrategyEqualsTheReference) {
   StrategySweep sweep;
   for_random_cases(60, [&](Random& random) {
     const Dims shape = random.shape(random.between(2, 4), 3000);

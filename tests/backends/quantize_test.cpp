@@ -3,7 +3,7 @@
 namespace tilewright::testing {
 namespace {
 
-CPU_AND_CUDA_TEST(Quantize, EqualsTheReference) {
+CPU_AND_CUDA_TEST(Quantize, EveryStrategyEqualsTheReference) {
   StrategySweep sweep;
   for_random_cases(150, [&](Random& random) {
     const Dims shape = random.shape(random.between(0, 4), 6000);
