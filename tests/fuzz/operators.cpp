@@ -1,6 +1,7 @@
 // Any arguments give an Error or a plan, quickly. A plan for small tensors then runs, on any bytes.
 #include <fuzzer/FuzzedDataProvider.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -158,16 +159,23 @@ void call(Arguments& arguments) {
 
 // A long FFT rightly needs large tables. Where memory runs out the library must give an Error, but ASan would
 // abort.
+void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept {
+  return bytes > 4 * tilewright::kMostBytes ? nullptr : std::malloc(bytes);
+}
+void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t&) noexcept {
+  void* memory = nullptr;
+  if (bytes > 4 * tilewright::kMostBytes) return nullptr;
+  return posix_memalign(&memory, std::max(static_cast<std::size_t>(alignment), sizeof memory), bytes) == 0
+             ? memory
+             : nullptr;
+}
 void* operator new(std::size_t bytes) {
-  if (bytes > 4 * tilewright::kMostBytes) throw std::bad_alloc();
-  return std::malloc(bytes);
+  if (void* const memory = operator new(bytes, std::nothrow)) return memory;
+  throw std::bad_alloc();
 }
 void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  void* memory = nullptr;
-  if (bytes > 4 * tilewright::kMostBytes ||
-      posix_memalign(&memory, static_cast<std::size_t>(alignment), bytes) != 0)
-    throw std::bad_alloc();
-  return memory;
+  if (void* const memory = operator new(bytes, alignment, std::nothrow)) return memory;
+  throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
