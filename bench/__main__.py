@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--overhead", action="store_true", help="measure the cost of tiny calls instead of the workloads")
     add("--models", action="store_true", help="time whole PyTorch models with and without us instead")
     add("--tuner", action="store_true", help="measure what the tuner gains over the planner instead")
-    add("--growth", action="store_true", help="check time and memory with ten times the batch instead")
+    add("--growth", action="store_true", help="check time and memory with ten times the size instead")
     return parser
 
 

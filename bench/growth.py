@@ -1,7 +1,8 @@
 """Whether ten times the job takes only ten times the time and the memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import torch
 
@@ -32,11 +33,24 @@ class Growth:
         return self.time <= _SLACK * max(FACTOR, self.copy) and large <= FACTOR * usual + _HARMLESS_BYTES
 
 
-def growth_of(case: Case, schedule: Schedule) -> Growth:
+def lengthened(case: Case, factor: int) -> Case:
+    """With a last axis that many times as long. That is the line which most operators work along."""
+    args = dict(case.args)
+    if case.op == "broadcast_to":
+        args["shape"] = [*args["shape"][:-1], args["shape"][-1] * factor]
+        if case.shape[-1] == 1:
+            return replace(case, args=args)
+    return replace(case, shape=[*case.shape[:-1], case.shape[-1] * factor], args=args)
+
+
+_WAYS = {"batch": scaled, "last axis": lengthened}
+
+
+def growth_of(usual: Case, large: Case, schedule: Schedule) -> Growth:
     turns: dict[tuple[str, int], Turn] = {}
     workspaces = []
-    for factor in (1, FACTOR):
-        pair = Maker(scaled(case, factor), "cpu").make()
+    for factor, case in ((1, usual), (FACTOR, large)):
+        pair = Maker(case, "cpu").make()
         source = torch.zeros(traffic(pair) // 2, dtype=torch.uint8)
         turns["ours", factor] = calling(partial(pair.ours, out=pair.ours()))
         turns["copy", factor] = calling(partial(torch.empty_like(source).copy_, source))
@@ -49,11 +63,12 @@ def growth_of(case: Case, schedule: Schedule) -> Growth:
 def report(cases: list[Case], schedule: Schedule) -> bool:
     """Whether all are fine."""
     faults = 0
-    for case in cases:
-        growth = growth_of(case, schedule)
+    for case, (way, grown) in product(cases, _WAYS.items()):
+        growth = growth_of(grown(case, 1), grown(case, FACTOR), schedule)
         faults += not growth.is_fine
         memory = "workspace from {} to {} bytes".format(*growth.workspaces)
         verdict = "" if growth.is_fine else ": TOO MUCH"
-        print(f"{case.id}: time {times(growth.time)}, a copy's {times(growth.copy)}, {memory}{verdict}", flush=True)
-    print(f"{faults} of {len(cases)} cases grow faster than their job.")
+        time = f"time {times(growth.time)}, a copy's {times(growth.copy)}"
+        print(f"{case.id}, {way}: {time}, {memory}{verdict}", flush=True)
+    print(f"{faults} of {len(cases) * len(_WAYS)} cases grow faster than their job.")
     return faults == 0

@@ -65,4 +65,4 @@ def test_random_cases_are_raced_and_always_the_same(bench):
 
 def test_the_tuners_gain_and_the_growth_are_reported(bench):
     assert "transpose/tiny: " in bench("--tuner", "--rounds=1", "transpose").stdout
-    assert "of 1 cases grow faster" in bench("--growth", "--rounds=1", "transpose").stdout
+    assert "of 2 cases grow faster" in bench("--growth", "--rounds=1", "transpose").stdout
