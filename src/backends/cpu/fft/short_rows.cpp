@@ -1,5 +1,5 @@
 // The pass that takes a few short rows at a time, each as a matrix. Its first pass reads them and transposes, and
-// its last writes them, so a row of up to 128 items takes two sweeps.
+// its last writes them, so a row of 64 or 128 items takes only two sweeps.
 #include <limits>
 #include <optional>
 
