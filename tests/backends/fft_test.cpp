@@ -72,7 +72,7 @@ struct RandomCall {
 
 /// Small dense transforms, which random strides and lengths would hardly ever give. The batch has gaps, and may run
 /// backwards.
-RandomCall random_dense_call(Random& random) {
+RandomCall random_dense_call(Random& random, bool is_real = false) {
   Dims shape{random.between(1, 3), random.between(1, 21)};
   Dims axes{2};
   if (random.one_in(2)) {
@@ -82,8 +82,7 @@ RandomCall random_dense_call(Random& random) {
       shape.push_back(random.pick({1, 2, 3, 4, 4, 5, 8, 12, 17}));
     while (axes.size() + 2 < shape.size()) axes.push_back(std::ssize(axes) + 2);
   }
-  TensorDesc desc(random.one_in(5) ? random_float(random) : random.pick({DType::c64, DType::c64, DType::c128}),
-                  shape);
+  TensorDesc desc(is_real ? random_float(random) : random.pick({DType::c64, DType::c64, DType::c128}), shape);
   desc.strides[1] = (desc.strides[1] + random.pick({0, 0, 3})) * random.pick({1, 1, -1});
   desc.strides[0] = std::abs(desc.strides[1]) * shape[1] + random.pick({0, 5});
   OperatorCall call =
@@ -94,7 +93,7 @@ RandomCall random_dense_call(Random& random) {
 }
 
 RandomCall random_call(Random& random) {
-  if (random.one_in(6)) return random_dense_call(random);
+  if (random.one_in(6)) return random_dense_call(random, /*is_real=*/random.one_in(5));
   const auto [shape, axes, lengths] = random_shape(random);
   const auto add = [&random, &dims = shape](OperatorCall& call, DType dtype) {
     add_input(call, random, {dtype, dims, random_strides(random, dims, Role::input)});
