@@ -2,6 +2,7 @@
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -16,6 +17,14 @@ namespace {
 
 constexpr int64_t kMostElements = 4096;
 constexpr int64_t kMostBytes = int64_t{1} << 22;
+
+// Set only during a call, since libFuzzer's own corpus is larger.
+std::atomic<std::size_t> largest_allocation = SIZE_MAX;
+
+struct ScarceMemory {
+  ScarceMemory() { largest_allocation = 4 * kMostBytes; }
+  ~ScarceMemory() { largest_allocation = SIZE_MAX; }
+};
 
 class Arguments {
  public:
@@ -160,11 +169,11 @@ void call(Arguments& arguments) {
 // A long FFT rightly needs large tables. Where memory runs out the library must give an Error, but ASan would
 // abort.
 void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept {
-  return bytes > 4 * tilewright::kMostBytes ? nullptr : std::malloc(bytes);
+  return bytes > tilewright::largest_allocation ? nullptr : std::malloc(bytes);
 }
 void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t&) noexcept {
   void* memory = nullptr;
-  if (bytes > 4 * tilewright::kMostBytes) return nullptr;
+  if (bytes > tilewright::largest_allocation) return nullptr;
   return posix_memalign(&memory, std::max(static_cast<std::size_t>(alignment), sizeof memory), bytes) == 0
              ? memory
              : nullptr;
@@ -183,6 +192,7 @@ void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory
 void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { std::free(memory); }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
+  const tilewright::ScarceMemory scarce;
   tilewright::Arguments arguments(data, size);
   tilewright::call(arguments);
   return 0;
