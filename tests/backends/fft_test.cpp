@@ -282,6 +282,13 @@ TEST(CpuFft, WorkspaceHoldsOneTransformPerThreadAndNeverTheBatch) {
   expect_at_most(plan_irfftn, {1024, 1025, 1000}, {0, 1}, 1024 * 1025);
 }
 
+TEST(CpuFft, ItemsVeryFarApartArePlannedAsOthersFarApart) {
+  const auto strategy = [](std::int64_t stride) {
+    return std::string(plan_fftn({DType::c64, {2}, {stride}}, {}).strategy());
+  };
+  EXPECT_EQ(strategy(std::int64_t{1} << 55), strategy(1024));
+}
+
 BACKENDS_TEST(Panels, EveryStrategyEqualsTheReference) {
   StrategySweep sweep;
   for_random_cases(60, [&](Random& random) {

@@ -36,10 +36,10 @@ MatrixFft::End write_end(const Lines& lines) {
 
 /// For all the lines, with what it costs if their items are not adjacent.
 double total_cycles(const Lines& lines, double line_cycles, const PanelType& type) {
+  constexpr Step kCacheLineApart{64};
   const auto moves = [&](const MatrixFft::End& end) {
-    const Step far = end.step * 64;
     return static_cast<double>(end.count) / static_cast<double>(type.lanes) *
-           (Port::cycles(end.format, end.step, far, type) -
+           (Port::cycles(end.format, end.step, kCacheLineApart, type) -
             Port::cycles(end.format, {end.format.item_bytes()}, {}, type));
   };
   return static_cast<double>(volume(lines.batch)) *
