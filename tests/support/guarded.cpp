@@ -25,7 +25,8 @@ GuardedBytes::GuardedBytes(std::size_t size) {
   void* const start = mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   mapping_ = {static_cast<std::byte*>(start), usable + 2 * page};
-  if (mprotect(mapping_.data() + page, usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  // qemu refuses to protect no bytes.
+  if (usable > 0 && mprotect(mapping_.data() + page, usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
   bytes_ = mapping_.subspan(std::string_view(side) == "before" ? page : page + usable - size, size);
 }
 
