@@ -190,12 +190,13 @@ build_bench() {
 
 run_ctest() { ctest --test-dir "$1" --parallel "$cores" --output-on-failure --no-tests=error --progress "${@:2}"; }
 
-# test_variant NAME CMAKE-OPTION...: builds the C++ tests alone in build/NAME, and runs all but the slow ones.
+# test_variant NAME CMAKE-OPTION...: builds the C++ tests alone in build/NAME, and runs all but the slow ones
+# and those that match $skipped_tests.
 test_variant() {
   say "C++ tests: $1 (progress of the build: build/logs/$1.log)"
   quietly "$1" cmake -S . -B "build/$1" -DTILEWRIGHT_BUILD_TESTS=ON -DTILEWRIGHT_BUILD_CLI=OFF "${@:2}"
   quietly "$1" cmake --build "build/$1"
-  run_ctest "build/$1" --label-exclude slow
+  run_ctest "build/$1" --label-exclude slow ${skipped_tests:+--exclude-regex "$skipped_tests"}
 }
 
 # test_sanitized NAME SANITIZERS CMAKE-OPTION...: the same with assertions on, and optimised little to build quickly.
