@@ -263,6 +263,15 @@ TEST(CpuMaxPoolGrad, TakesFewerChannelsWhereTheHaloIsLarge) {
   EXPECT_LT(plan.workspace_bytes(), 4 << 20);
 }
 
+TEST(CpuMaxPoolGradWithArgmax, CutsWideRowsAndNotTheirPixels) {
+  const Dims pooled{1, 56, 560, 128};
+  const Plan plan = plan_max_pool_grad_with_argmax(
+      {DType::f32, pooled}, {DType::i64, pooled},
+      {.input_shape = {1, 112, 1120, 128}, .kernel = {2}, .layout = Layout::channels_last},
+      {.target = named_target("avx2")});
+  EXPECT_EQ(plan.explanation().tiling.front().values.front(), 128) << plan.explain();
+}
+
 TEST(CpuMaxPoolGrad, RefusesAWorkspaceWhoseSizeWouldOverflow) {
   constexpr std::int64_t kRows = 1 << 25;
   constexpr std::int64_t kWide = std::int64_t{1} << 38;

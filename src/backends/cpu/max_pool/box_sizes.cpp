@@ -71,6 +71,11 @@ PoolIndex choose_windows(const Search& search, const Target& target) {
   if (planar) box.cut(kChannel, channel_unit, small, channel_unit);
   // Six halos long, a box repeats about a sixth of its work.
   for (const PoolAxis axis : {kDepth, kHeight}) box.cut(axis, least(axis, 6), small);
+  // With whole rows the last pass writes the outputs itself, and leaves its half of the scratch memory alone.
+  const bool keys_are_values = search.kernels().key_bytes == size_of(pooling.dtype);
+  if (by_channels && !planar && search.is_separable() && keys_are_values &&
+      box.bytes() <= std::min(share, target.l2_bytes))
+    return box.extent();
   if (search.method() == Method::rows) {
     box.cut(kWidth, 4 * search.lanes(), large, search.lanes());
   } else {
@@ -82,6 +87,19 @@ PoolIndex choose_windows(const Search& search, const Target& target) {
   return box.extent();
 }
 
+bool gathering_pays(const Pooling& pooling) {
+  // A gather spends a few instructions on each tap of a vector of windows, and a scatter some forty on them all.
+  constexpr int64_t kMostTaps = 12;
+  int64_t taps = 1;
+  int64_t windows = 1;
+  for (const WindowAxis& axis : pooling.axes) {
+    taps *= std::min(axis.span(), kMostTaps + 1);
+    windows *= std::min(axis.most_windows_over(1), kMostTaps);
+  }
+  // Without overlap, it is as cheap as clearing the cells.
+  return windows == 1 || (taps <= kMostTaps && windows <= Gather::kMostWindows);
+}
+
 PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, int64_t sum_bytes,
                        const Target& target, int64_t most_channels) {
   const PoolIndex lengths = each_axis(pooling, &WindowAxis::length);
@@ -89,6 +107,8 @@ PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, 
   const int64_t small = 2 * target.l1_bytes;
   const int64_t large = std::max(small, target.l2_bytes / 4);
   const int64_t channel_unit = order == Order::planar && memory_order == Order::planar ? 1 : kChannelUnit;
+  // A gather loses little to short rows, but parts of pixels can be neither streamed nor fetched well.
+  const bool keeps_pixels = order == Order::channels_last && memory_order == order && gathering_pays(pooling);
 
   box.cut(kChannel, order == Order::channels_last ? std::min(most_channels, Scatter::kBatch) : most_channels, 0,
           channel_unit);
@@ -99,7 +119,7 @@ PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, 
     const int64_t unit = along.windows > 1 && along.stride <= along.span() ? along.stride : 1;
     const int64_t least = along.windows > 1 ? round_up(std::max<int64_t>(4 * overlap(along), 1), unit) : 1;
     box.cut(axis, least, small, unit);
-    if (axis == kHeight) box.cut(kChannel, 4 * channel_unit, large, channel_unit);
+    if (axis == kHeight && !keeps_pixels) box.cut(kChannel, 4 * channel_unit, large, channel_unit);
     box.cut(axis, 1, large);
     if (box.extent()[axis] > 1) break;
   }

@@ -8,6 +8,9 @@ namespace tilewright::cpu {
 /// The windows of one of max_pool's tasks.
 PoolIndex choose_windows(const Search& search, const Target& target);
 
+/// Whether, with channels last, each cell should look at the windows over it, and so need no sums in memory.
+bool gathering_pays(const Pooling& pooling);
+
 /// The cells of a gradient that are summed at once. They follow each other in the plane, so that one comparison
 /// says whether an index is among them. The number of cores plays no part, as an index may be anywhere.
 PoolIndex choose_chunk(const Pooling& pooling, Order order, Order memory_order, int64_t sum_bytes,

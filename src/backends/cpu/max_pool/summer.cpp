@@ -22,19 +22,6 @@ bool needs_long_sums(const Pooling& pooling) {
   return terms > kMostPlainTerms;
 }
 
-bool gathering_pays(const Pooling& pooling) {
-  // A gather spends a few instructions on each tap of a vector of windows, and a scatter some forty on them all.
-  constexpr int64_t kMostTaps = 12;
-  int64_t taps = 1;
-  int64_t windows = 1;
-  for (const WindowAxis& axis : pooling.axes) {
-    taps *= std::min(axis.span(), kMostTaps + 1);
-    windows *= std::min(axis.most_windows_over(1), kMostTaps);
-  }
-  // Without overlap, it is as cheap as clearing the cells.
-  return windows == 1 || (taps <= kMostTaps && windows <= Gather::kMostWindows);
-}
-
 /// Whether it is quicker to round the winners' sums one by one than every cell's in vectors.
 bool is_sparse(const Pooling& pooling) {
   constexpr int64_t kCellsPerWindow = 32;
