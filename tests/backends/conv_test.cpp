@@ -535,6 +535,21 @@ void expect_bounded_workspace(const Target& target) {
   }
 }
 
+TEST(CpuConv, WinogradYieldsToDotProductsWhereItSavesLittle) {
+  Target target = host_target();
+  const Extensions has = target.extensions;
+  if (!has.avx_vnni && !has.avx512_vnni && !has.neon_dot) GTEST_SKIP() << "no dot products of bytes";
+  const auto strategy = [&] {
+    return plan_quantized_conv_transpose({DType::i8, {320, 256, 8, 8}}, {DType::i8, {256, 128, 4, 4}}, std::nullopt,
+                                         {.stride = {2}, .padding = 1, .outputs = {{DType::i32}}},
+                                         {.target = target})
+        .strategy();
+  };
+  EXPECT_EQ(strategy(), "channel_lanes");
+  target.extensions = {};
+  EXPECT_EQ(strategy(), "winograd");
+}
+
 TEST(CpuConv, WorkspaceDoesNotGrowWithTheData) {
   for (const InstructionSet isa : instruction_sets()) {
     for (const std::int64_t l2_kib : {512, 1024, 1280, 2048}) {

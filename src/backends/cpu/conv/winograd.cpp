@@ -351,7 +351,9 @@ Verdict consider_winograd(const ConvProblem& problem, const Target& target) {
                          static_cast<double>(ceil_div(problem.in_channels, direct.depth));
   for (const PhasedAxis& axis : design.axes)
     direct_cycles *= static_cast<double>(axis.taps) * static_cast<double>(ceil_div(axis.out_length, axis.out_step));
-  if (effort.cycles * 1.1 + effort.weight_bytes / static_cast<double>(target.vector_bytes()) * kWeightCycles >
+  // Against dot products its numbers are twice as wide, and their way through the caches weighs more.
+  const double margin = direct.depth > design.arithmetic.depth ? 1.4 : 1.1;
+  if (effort.cycles * margin + effort.weight_bytes / static_cast<double>(target.vector_bytes()) * kWeightCycles >
       direct_cycles)
     return Verdict::passes("the transforms would cost more than they save");
   return Verdict::takes();
