@@ -51,10 +51,15 @@ TILEWRIGHT_INLINE Words least_sum(const FinishedRows& rows) {
 
 /// A byte's value before it is clamped to its type.
 TILEWRIGHT_INLINE Words rounded(Vec<float> scaled, Words zero_point) {
-  // Adding this rounds to an integer, and leaves it in the low bits.
-  const auto magic = splat(0x1.8p23F);
-  const auto bits = bits_as<std::int32_t>(hn::Clamp(scaled, splat(-256.0F), splat(255.0F)) + magic);
-  return bits + (zero_point - bits_as<std::int32_t>(magic));
+  const Vec<float> clamped = hn::Clamp(scaled, splat(-256.0F), splat(255.0F));
+  // On x86, Highway's conversion spends further instructions on overflow.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return Words{_mm512_cvtps_epi32(clamped.raw)} + zero_point;
+#elif HWY_TARGET == HWY_AVX2
+  return Words{_mm256_cvtps_epi32(clamped.raw)} + zero_point;
+#else
+  return hn::NearestInt(clamped) + zero_point;
+#endif
 }
 
 template <class Stored>
@@ -85,7 +90,6 @@ void quantize_rows(const FinishedRows& given) {
 template <class Byte, bool channels_along_rows>
 void quantize_to_vectors(const FinishedRows& given, int64_t count) {
   const FinishedRows rows = given;
-  const Words least = least_sum(rows);
   for (int64_t row = 0; row < rows.rows; ++row) {
     const std::byte* const sums = rows.sums + row * rows.sum_pitch;
     Byte* const out = reinterpret_cast<Byte*>(rows.out + row * rows.out_pitch);
@@ -102,8 +106,9 @@ void quantize_to_vectors(const FinishedRows& given, int64_t count) {
       });
       if (rows.bias != nullptr)
         unrolled<4>([&](auto v) TILEWRIGHT_INLINE_LAMBDA { words[v] += entries(rows.bias, v); });
+      if (rows.relu) unrolled<4>([&](auto v) TILEWRIGHT_INLINE_LAMBDA { words[v] = hn::Max(words[v], splat(0)); });
       unrolled<4>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
-        const auto sum = hn::ConvertTo(Tag<float>(), hn::Max(words[v], least));
+        const auto sum = hn::ConvertTo(Tag<float>(), words[v]);
         words[v] = rounded(sum * bits_as<float>(entries(rows.scale, v)), entries(rows.zero_point, v));
       });
       store_clamped(words, out + i);
