@@ -27,17 +27,14 @@ class RunWriter {
   /// Everything before `to` is final.
   TILEWRIGHT_INLINE void write(const std::byte* from, std::byte* to, int64_t bytes) {
     if (bytes < kStreamedRunBytes) return copy_bytes(from, to, bytes);
-    // A row's patches read and write its end first.
-    const int64_t ahead = kAhead + (bytes < kAhead ? bytes : kAhead);
     copy_line(from, to);
     if (streaming_ == nullptr) {
-      for (int64_t line = bytes_to_line_start(to); line < bytes - kLineBytes; line += kLineBytes) {
-        prefetch(from, ahead + line);
-        prefetch(to, ahead + line);
+      // Within the caches, prefetches only take the copy's load slots.
+      for (int64_t line = bytes_to_line_start(to); line < bytes - kLineBytes; line += kLineBytes)
         copy_line(from + line, to + line);
-      }
     } else {
-      stream_lines(from, to, bytes, ahead);
+      // A row's patches read and write its end first.
+      stream_lines(from, to, bytes, kAhead + (bytes < kAhead ? bytes : kAhead));
     }
     copy_line(from + bytes - kLineBytes, to + bytes - kLineBytes);
   }
