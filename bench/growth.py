@@ -17,6 +17,8 @@ FACTOR = 10
 _SLACK = 2
 # A small job's workspace may be for fewer threads, or for tiles that it does not fill.
 _HARMLESS_BYTES = 1 << 20
+# Whether a job stays in a shared last cache depends on its pages and on the neighbours. A fault shows every time.
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,14 @@ def report(cases: list[Case], schedule: Schedule) -> bool:
     """Whether all are fine."""
     faults = 0
     for case, (way, grown) in product(cases, _WAYS.items()):
-        growth = growth_of(grown(case, 1), grown(case, FACTOR), schedule)
+        for attempt in range(1, _ATTEMPTS + 1):
+            growth = growth_of(grown(case, 1), grown(case, FACTOR), schedule)
+            memory = "workspace from {} to {} bytes".format(*growth.workspaces)
+            verdict = "" if growth.is_fine else ": measuring again" if attempt < _ATTEMPTS else ": TOO MUCH"
+            time = f"time {times(growth.time)}, a copy's {times(growth.copy)}"
+            print(f"{case.id}, {way}: {time}, {memory}{verdict}", flush=True)
+            if growth.is_fine:
+                break
         faults += not growth.is_fine
-        memory = "workspace from {} to {} bytes".format(*growth.workspaces)
-        verdict = "" if growth.is_fine else ": TOO MUCH"
-        time = f"time {times(growth.time)}, a copy's {times(growth.copy)}"
-        print(f"{case.id}, {way}: {time}, {memory}{verdict}", flush=True)
     print(f"{faults} of {len(cases) * len(_WAYS)} cases grow faster than their job.")
     return faults == 0
