@@ -66,13 +66,23 @@ TEST(CpuCopy, ShufflesOfWholeLinesAreStreamedAtAnyAddress) {
   });
 }
 
+TEST(CpuCopy, MatricesEndAnywhereInASquareOfLines) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(40, [&](Random& random) {
+    const TensorDesc x(random.pick({DType::f32, DType::f64}),
+                       {random.between(1, 3), random.between(7, 150), random.between(7, 150)});
+    const Dims perm = random.pick<Dims>({{0, 2, 1}, {2, 1, 0}, {2, 0, 1}});
+    sweep.expect_exact(random, x, [&](const PlanOptions& how) { return plan_transpose(x, {perm}, how); });
+  });
+}
+
 TEST(CpuCopy, ColumnsThatShareCacheSetsGoThroughABuffer) {
   Target target = host_target();
   target.l1_bytes = 32 << 10;
   target.l2_bytes = 64 << 10;
   Random random(1);
   for (const std::int64_t rows : {1000, 1023, 1024}) {
-    Tensor x({DType::f32, {rows, 67}});
+    Tensor x({DType::f16, {2 * rows, 67}});
     x.fill_with_random_bytes(random);
     const Plan plan = plan_transpose(x.desc(), {}, {.target = target});
     EXPECT_EQ(plan.workspace_bytes() > 0, rows != 1000);

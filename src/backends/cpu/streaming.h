@@ -30,11 +30,11 @@ struct Unwritten {
   std::byte* out;
 };
 
-/// Whether an operator that touches this many bytes should stream its output. While most of them fit the last
-/// cache, plain stores are faster and leave the result there for the next operator.
+/// Whether an operator that touches this many bytes should stream its output. While they fit the last cache
+/// with room to spare, plain stores are faster and leave the result there for the next operator.
 inline bool should_stream(const Target& target, int64_t touched_bytes) {
   // Arm cores notice by themselves when whole lines are being written.
-  return target.isa != InstructionSet::neon && touched_bytes > target.l3_bytes / 4 * 5;
+  return target.isa != InstructionSet::neon && touched_bytes > target.l3_bytes / 8 * 7;
 }
 
 /// Streaming stores are weakly ordered: a thread calls this before it tells another that they are done.

@@ -105,18 +105,6 @@ void unzip(const std::byte* from, std::byte* to, const Slab& slab) {
   });
 }
 
-/// The inverse of gather_blocks.
-template <int64_t width>
-TILEWRIGHT_INLINE void scatter_blocks(Bytes<width> vector, std::byte* to, int64_t step) {
-  if constexpr (width == kBlockBytes) {
-    store_bytes(vector, to);
-  } else {
-    const Tag<std::uint8_t, width / 2> half;
-    scatter_blocks<width / 2>(hn::LowerHalf(half, vector), to, step);
-    scatter_blocks<width / 2>(hn::UpperHalf(half, vector), to + width / 2 / kBlockBytes * step, step);
-  }
-}
-
 /// One side is moved in vectors, and the other in their 16-byte blocks, a cache line's worth at a time.
 template <class T, bool wide_stores, int64_t width = kVectorBytes>
 void transpose_with(const std::byte* from, std::byte* to, const Slab& slab) {
@@ -140,7 +128,8 @@ void transpose_with(const std::byte* from, std::byte* to, const Slab& slab) {
       if constexpr (wide_stores) {
         store_bytes(rows[r], out);
       } else {
-        scatter_blocks<width>(bits_as<std::uint8_t>(rows[r]), out, kSide * out_step);
+        scatter_blocks(bits_as<std::uint8_t>(rows[r]),
+                       [&](int block) TILEWRIGHT_INLINE_LAMBDA { return out + block * kSide * out_step; });
       }
       out = unoptimised(out + out_step);
     });

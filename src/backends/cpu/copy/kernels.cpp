@@ -112,8 +112,32 @@ void fill_runs_by_doubling(const RunProgram& program, const std::byte* in, std::
   });
 }
 
-/// Works along a strip of as many rows as a block has elements. More at once would save stores, but rows a power
-/// of two apart share a cache set, and would evict each other before their lines are used up.
+/// Loads and stores whole vectors of four blocks.
+template <class T, int64_t width>
+TILEWRIGHT_INLINE void transpose_lines(const std::byte* in, const int64_t* row_starts, std::byte* out,
+                                       const int64_t* column_starts) {
+  constexpr int64_t kSide = kBlockBytes / kSize<T>;
+  std::array<std::array<Vec<T, width>, kSide>, 4> strips;
+  unrolled<4>([&](auto strip) TILEWRIGHT_INLINE_LAMBDA {
+    unrolled<kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+      strips[strip][i] = bits_as<T>(load_bytes<width>(in + row_starts[strip * kSide + i]));
+    });
+    transpose_squares(strips[strip]);
+  });
+  unrolled<kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+    const auto upper = split_blocks(strips[0][i], strips[1][i]);
+    const auto lower = split_blocks(strips[2][i], strips[3][i]);
+    const auto [first, third] = split_blocks(upper.even, lower.even);
+    const auto [second, fourth] = split_blocks(upper.odd, lower.odd);
+    store_bytes(first, out + column_starts[i]);
+    store_bytes(second, out + column_starts[i + kSide]);
+    store_bytes(third, out + column_starts[i + 2 * kSide]);
+    store_bytes(fourth, out + column_starts[i + 3 * kSide]);
+  });
+}
+
+/// Works along a strip of as many rows as a block has elements. More at once save stores, but unless a vector uses
+/// up its line, rows a power of two apart would evict each other from their cache set too soon.
 template <class T, int64_t width = kVectorBytes>
 void transpose_matrices(const MatrixProgram& program, const std::byte* in, std::byte* out) {
   constexpr int64_t kSide = kBlockBytes / kSize<T>;
@@ -128,11 +152,24 @@ void transpose_matrices(const MatrixProgram& program, const std::byte* in, std::
   for_each_block(program.sweep, in, out,
                  [=](const std::byte* matrix, std::byte* transposed) TILEWRIGHT_INLINE_LAMBDA {
                    // The last strip, and the last vector of each, step back to stay inside the matrix.
-                   for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
+                   const auto along_strip = [&](auto transpose_at) TILEWRIGHT_INLINE_LAMBDA {
+                     for (int64_t column = 0; column < columns - kColumns; column += kColumns) transpose_at(column);
+                     transpose_at(columns - kColumns);
+                   };
+                   int64_t next_row = 0;
+                   if constexpr (MatrixProgram::turns_lines(kSize<T>, width)) {
+                     for (; next_row + kColumns <= rows; next_row += kColumns) {
+                       along_strip([&](int64_t column) TILEWRIGHT_INLINE_LAMBDA {
+                         transpose_lines<T, width>(matrix + column * kSize<T>, row_starts + next_row,
+                                                   transposed + next_row * kSize<T>, column_starts + column);
+                       });
+                     }
+                   }
+                   for (; next_row < rows; next_row += kSide) {
                      const int64_t row = next_row < rows - kSide ? next_row : rows - kSide;
                      std::array<const std::byte*, kSide> strip;
                      for (int64_t i = 0; i < kSide; ++i) strip[i] = matrix + row_starts[row + i];
-                     const auto transpose_at = [&](int64_t column) TILEWRIGHT_INLINE_LAMBDA {
+                     along_strip([&](int64_t column) TILEWRIGHT_INLINE_LAMBDA {
                        std::array<Vec<T, width>, kSide> vectors;
 #pragma GCC unroll 16
                        for (int64_t i = 0; i < kSide; ++i)
@@ -144,9 +181,7 @@ void transpose_matrices(const MatrixProgram& program, const std::byte* in, std::
                            return transposed + row * kSize<T> + column_starts[column + i + block * kSide];
                          });
                        }
-                     };
-                     for (int64_t column = 0; column < columns - kColumns; column += kColumns) transpose_at(column);
-                     transpose_at(columns - kColumns);
+                     });
                    }
                  });
 }

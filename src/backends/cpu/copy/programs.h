@@ -40,6 +40,11 @@ struct RunProgram {
 /// Its block is a matrix, whose rows are adjacent elements of the input, and whose columns are of the output.
 /// Either side may be made of several axes. Both are at least 16 bytes long.
 struct MatrixProgram {
+  /// Whether the kernel turns squares of whole cache lines, which need a register for each line.
+  static constexpr bool turns_lines(int64_t element_bytes, int64_t vector_bytes) {
+    return vector_bytes == kLineBytes && element_bytes >= 4;
+  }
+
   Sweep sweep;
   std::vector<int64_t> row_starts;     ///< In the input.
   std::vector<int64_t> column_starts;  ///< In the output.

@@ -191,6 +191,8 @@ bool columns_evict_each_other(const Side& columns, const CopyTiling& tiling) {
 std::unique_ptr<Kernel> build_tiles(const CopyProblem& problem, const Target& target) {
   const std::array<Side, 2> sides = find_sides(problem);
   CopyTiling tiling = default_tiling(problem, target);
+  // Scattered plain stores pay more for each miss than a run does, so streaming starts sooner.
+  tiling.stream = tiling.buffered = tiling.stream || should_stream(target, 3 * problem.bytes());
 
   // Each side gets a whole cache line, if it has one.
   for (const Side& side : sides) {
@@ -202,7 +204,12 @@ std::unique_ptr<Kernel> build_tiles(const CopyProblem& problem, const Target& ta
   }
   // Memory wants runs of several hundred bytes on both sides, which takes a tile in the second cache.
   tiling.tile_bytes = tiling.stream ? std::min(target.l2_bytes / 4, 4 * target.l1_bytes) : target.l1_bytes / 2;
-  if (!tiling.stream && columns_evict_each_other(sides[0], tiling)) {
+  const bool stores_lines = MatrixProgram::turns_lines(problem.run_bytes, target.vector_bytes()) &&
+                            std::min(sides[0].cells, sides[1].cells) * problem.run_bytes >= kLineBytes;
+  if (!tiling.stream && stores_lines) {
+    // A line is finished at once, so it need not stay in the first cache.
+    tiling.tile_bytes = target.l1_bytes;
+  } else if (!tiling.stream && columns_evict_each_other(sides[0], tiling)) {
     // While the second cache holds the data, fewer columns are the cheaper cure.
     tiling.buffered = problem.bytes() > target.l2_bytes / 2;
     tiling.tile_bytes = tiling.buffered ? target.l1_bytes : target.l1_bytes / 4;

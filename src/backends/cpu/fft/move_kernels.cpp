@@ -27,19 +27,6 @@ TILEWRIGHT_INLINE Vec<T> load_halves(const void* lower, const void* upper) {
   return bits_as<T>(hn::Combine(Tag<std::uint8_t, 2 * half>(), load_bytes<half>(upper), load_bytes<half>(lower)));
 }
 
-/// The even and the odd blocks of two vectors in a row.
-template <class V>
-TILEWRIGHT_INLINE EvenAndOdd<V> split_blocks(V low, V high) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  const __m512i a = bits_as<std::uint8_t>(low).raw;
-  const __m512i b = bits_as<std::uint8_t>(high).raw;
-  return {hn::BitCast(hn::DFromV<V>(), Bytes<>{_mm512_shuffle_i32x4(a, b, 0x88)}),
-          hn::BitCast(hn::DFromV<V>(), Bytes<>{_mm512_shuffle_i32x4(a, b, 0xDD)})};
-#else
-  return {hn::ConcatLowerLower(hn::DFromV<V>(), high, low), hn::ConcatUpperUpper(hn::DFromV<V>(), high, low)};
-#endif
-}
-
 /// From the piece at row_of(lane) for each lane, a vector for each of its numbers. The loads do what they can,
 /// since shuffles are scarcer.
 template <class T, class Row>

@@ -79,6 +79,19 @@ TILEWRIGHT_INLINE V in_order_after_split(V vector) {
 #endif
 }
 
+/// The even and the odd blocks of two vectors in a row.
+template <class V>
+TILEWRIGHT_INLINE EvenAndOdd<V> split_blocks(V low, V high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const __m512i a = bits_as<std::uint8_t>(low).raw;
+  const __m512i b = bits_as<std::uint8_t>(high).raw;
+  return {hn::BitCast(hn::DFromV<V>(), Bytes<>{_mm512_shuffle_i32x4(a, b, 0x88)}),
+          hn::BitCast(hn::DFromV<V>(), Bytes<>{_mm512_shuffle_i32x4(a, b, 0xDD)})};
+#else
+  return {hn::ConcatLowerLower(hn::DFromV<V>(), high, low), hn::ConcatUpperUpper(hn::DFromV<V>(), high, low)};
+#endif
+}
+
 /// The inverse of split_pairs.
 template <class V>
 TILEWRIGHT_INLINE std::array<V, 2> join_pairs(V even, V odd) {
