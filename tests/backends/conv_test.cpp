@@ -537,8 +537,10 @@ void expect_bounded_workspace(const Target& target) {
 
 TEST(CpuConv, WinogradYieldsToDotProductsWhereItSavesLittle) {
   Target target = host_target();
-  const Extensions has = target.extensions;
-  if (!has.avx_vnni && !has.avx512_vnni && !has.neon_dot) GTEST_SKIP() << "no dot products of bytes";
+  const bool has_dot_products = (target.isa == InstructionSet::avx2 && target.extensions.avx_vnni) ||
+                                (target.isa == InstructionSet::avx512 && target.extensions.avx512_vnni) ||
+                                (target.isa == InstructionSet::neon && target.extensions.neon_dot);
+  if (!has_dot_products) GTEST_SKIP() << "no dot products of bytes";
   const auto strategy = [&] {
     return plan_quantized_conv_transpose({DType::i8, {320, 256, 8, 8}}, {DType::i8, {256, 128, 4, 4}}, std::nullopt,
                                          {.stride = {2}, .padding = 1, .outputs = {{DType::i32}}},

@@ -76,10 +76,20 @@ TEST(CpuCopy, MatricesEndAnywhereInASquareOfLines) {
   });
 }
 
+TEST(CpuCopy, TilesStreamBeforeTheirTensorsFillTheLastCache) {
+  for (const std::int64_t side : {1500, 1600}) {  // Of 32 MiB, both tensors together take 17 and 20.
+    const Plan plan = plan_transpose({DType::f32, {side, side}}, {}, {.target = named_target("avx2")});
+    const auto& [name, values] = plan.explanation().tiling.back();
+    EXPECT_EQ(name, "streaming stores");
+    EXPECT_EQ(values.front(), side == 1600 ? 1 : 0) << plan.explain();
+  }
+}
+
 TEST(CpuCopy, ColumnsThatShareCacheSetsGoThroughABuffer) {
   Target target = host_target();
   target.l1_bytes = 32 << 10;
   target.l2_bytes = 64 << 10;
+  target.l3_bytes = 32 << 20;  // Streaming would take a buffer too.
   Random random(1);
   for (const std::int64_t rows : {1000, 1023, 1024}) {
     Tensor x({DType::f16, {2 * rows, 67}});

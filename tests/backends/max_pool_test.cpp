@@ -263,6 +263,13 @@ TEST(CpuMaxPoolGrad, TakesFewerChannelsWhereTheHaloIsLarge) {
   EXPECT_LT(plan.workspace_bytes(), 4 << 20);
 }
 
+TEST(CpuMaxPool, SeparableWindowsKeepWholeRowsThatFitTheSecondCache) {
+  const Plan plan = plan_max_pool({DType::f32, {64, 20, 20, 128}},
+                                  {.kernel = {5}, .stride = {1}, .padding = 2, .layout = Layout::channels_last},
+                                  {.target = named_target("avx2")});
+  EXPECT_EQ(plan.explanation().tiling.front().values.back(), 20) << plan.explain();
+}
+
 TEST(CpuMaxPoolGradWithArgmax, CutsWideRowsAndNotTheirPixels) {
   const Dims pooled{1, 56, 560, 128};
   const Plan plan = plan_max_pool_grad_with_argmax(

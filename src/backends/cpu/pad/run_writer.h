@@ -29,7 +29,7 @@ class RunWriter {
     if (bytes < kStreamedRunBytes) return copy_bytes(from, to, bytes);
     copy_line(from, to);
     if (streaming_ == nullptr) {
-      // Within the caches, prefetches only take the copy's load slots.
+      // Most plain stores are for data within the caches, where prefetches only take the copy's load slots.
       for (int64_t line = bytes_to_line_start(to); line < bytes - kLineBytes; line += kLineBytes)
         copy_line(from + line, to + line);
     } else {
