@@ -119,6 +119,24 @@ BACKENDS_TEST(Reduce, EveryStrategyOfTheGradientIsWithinThePromisedError) {
   });
 }
 
+CPU_AND_CUDA_TEST(Reduce, SignsAndTiesAreRightInPairsOfVectorsAndInTheRest) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  // With eight lanes: a pair of vectors, a single one and a ragged one.
+  constexpr std::int64_t kLength = 27;
+  for (const double p : {1.0, kInfinity}) {
+    Values x(kLength);
+    Values expected(kLength);
+    for (std::int64_t i = 0; i < kLength; ++i) {
+      const double sign = i % 2 == 0 ? 1 : -1;
+      x[i] = 5 * sign;
+      expected[i] = p == 1 ? kLength * sign : sign;
+    }
+    OperatorCall call = gradient(p);
+    call.with(DType::f64, {kLength}, x).with(DType::f64, {}, {p == 1 ? 5.0 * kLength : 5.0});
+    expect_accurate_norms(sweep, call.with(DType::f64, {}, {kLength}), expected, Values(kLength, 1));
+  }
+}
+
 CPU_AND_CUDA_TEST(Reduce, BitsDependOnNeitherThreadsNorAddresses) {
   for_random_cases(120, [&](Random& random) {
     const Lines lines = random_lines(random);

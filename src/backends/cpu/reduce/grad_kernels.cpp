@@ -40,8 +40,10 @@ struct Gradient : LineFormula<Stored> {
   TILEWRIGHT_INLINE V by_element(V x, V norm, const auto& cells) const {
     const V zero = splat<T>(0);
     const V magnitude = hn::Abs(x);
-    // Zero stays zero, and NaN stays NaN.
-    const auto with_sign = [&](V size) { return hn::IfThenElse(magnitude > zero, hn::CopySignToAbs(size, x), x); };
+    // Zero stays zero, and NaN stays NaN. The sign comes last: Clang miscompiles a masked vpternlog.
+    const auto with_sign = [&](V size) {
+      return hn::CopySignToAbs(hn::IfThenElse(magnitude > zero, size, magnitude), x);
+    };
     if constexpr (derivative == Derivative::sign) {
       return with_sign(splat<T>(1));
     } else if constexpr (derivative == Derivative::tie) {
