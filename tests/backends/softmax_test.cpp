@@ -4,8 +4,7 @@
 #include <numeric>
 
 #include "ops/softmax.h"
-#include "support/accuracy.h"
-#include "support/plans.h"
+#include "support/calls.h"
 
 namespace tilewright::testing {
 namespace {
@@ -151,22 +150,13 @@ BACKENDS_TEST(Softmax, EveryStrategyWorksInPlace) {
   for_random_cases(60, [&](Random& random) {
     const RandomCase c = random_case(random);
     const Call call{c.call.kind, c.call.axis};
-    const TensorDesc desc(c.x.desc().dtype, c.x.desc().shape, c.blank.desc().strides);
-    Tensor x(desc);
-    Tensor grad(desc);
-    x.assign(c.x.values());
-    grad.assign(c.grad.values());
-    sweep.run([&](const PlanOptions& how) { return call.plan(desc, desc, how); }, desc.strides,
-              [&](const Plan& plan) {
-                Tensor apart(desc);
-                call.run(plan, x, grad, apart);
-                Tensor first = x;
-                call.run(plan, first, grad, first);
-                EXPECT_TRUE(same_memory(first, apart));
-                Tensor second = grad;
-                call.run(plan, x, second, second);
-                EXPECT_TRUE(same_memory(second, apart));
-              });
+    OperatorCall shared(
+        [&](OperatorCall::Descs in, const PlanOptions& how) { return call.plan(in.front(), in.back(), how); });
+    shared.with(c.x.desc(), c.x.values());
+    if (call.is_gradient()) shared.with(c.grad.desc(), c.grad.values());
+    shared.scatter_outputs(random);
+    shared.expect_works_in_place(sweep, 0);
+    if (call.is_gradient()) shared.expect_works_in_place(sweep, 1);
   });
 }
 

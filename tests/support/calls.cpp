@@ -15,8 +15,11 @@ std::vector<TensorDesc> descs_of(const std::deque<Tensor>& tensors) {
   return descs;
 }
 
+/// Bit for bit, but for NaNs: of two, an instruction passes on the one that the compiler happened to put first.
 bool same_values(const Values& a, const Values& b) {
-  return std::ranges::equal(a, b, [](double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); });
+  return std::ranges::equal(a, b, [](double x, double y) {
+    return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
+  });
 }
 
 }  // namespace
@@ -107,6 +110,7 @@ void OperatorCall::expect_works_in_place(StrategySweep& sweep, std::size_t input
     for (const TensorDesc& desc : forced.outputs().subspan(1)) out.push_back(tensors.emplace_back(desc).view());
     run_exactly(forced, in, out);
     EXPECT_TRUE(same_values(tensors[input].values(), expected[0]));
+    EXPECT_TRUE(gaps_are_untouched(tensors[input]));
     for (std::size_t i = 1; i < out.size(); ++i)
       EXPECT_TRUE(same_values(tensors[in.size() + i - 1].values(), expected[i]));
   });
