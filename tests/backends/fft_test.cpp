@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/fft/lengths.h"
 #include "core/dtype_kinds.h"
 #include "support/calls.h"
 
@@ -127,8 +128,19 @@ BACKENDS_TEST(Fft, EveryStrategyIsWithinThePromisedError) {
   });
 }
 
+/// Their panels have gaps in different places, and the last has a second factor without a butterfly.
+constexpr auto kPrimeMultiples = std::to_array({2 * 257, 3 * 257, 4 * 193, 16 * 73, 9 * 101, 17 * 97});
+
+TEST(CpuFft, MultiplesOfAPrimeAreNotPaddedForBluestein) {
+  for (const int n : kPrimeMultiples)
+    EXPECT_EQ(cpu::choose_algorithm(n, false).algorithm, cpu::Algorithm::rader_rows) << n;
+  // Good and Thomas's order needs factors that have nothing in common.
+  EXPECT_NE(cpu::choose_algorithm(std::int64_t{257} * 257, false).algorithm, cpu::Algorithm::rader_rows);
+}
+
 BACKENDS_TEST(Fft, EveryButterflyAndConvolutionIsRight) {
   std::vector<std::int64_t> lengths{81, 121, 127, 131, 169, 240, 257, 262, 263, 289, 393, 512, 1001, 1024};
+  lengths.insert(lengths.end(), kPrimeMultiples.begin(), kPrimeMultiples.end());
   for (std::int64_t n = 1; n <= 64; ++n) lengths.push_back(n);
   StrategySweep sweep(Coverage::those_that_apply);
   Random random(1);

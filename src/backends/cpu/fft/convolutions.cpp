@@ -30,6 +30,24 @@ int64_t primitive_root(int64_t prime) {
 }
 
 /// For a prime: in the order of a primitive root's powers, all the points but the first are convolved.
+struct RaderCycle {
+  RaderCycle(int64_t prime, const PanelType& type) : powers(prime - 1) {
+    const Roots roots(prime, DType::f64);
+    const int64_t root = primitive_root(prime);
+    const int64_t length = prime - 1;
+    std::vector<Number> sequence(length);
+    for (int64_t q = 0, power = 1; q < length; ++q, power = power * root % prime) {
+      sequence[(length - q) % length] = roots(power);
+      powers[q] = power;
+    }
+    sequence = spectrum_of(std::move(sequence));
+    spectrum = Table::of_numbers(type, length, [&](int64_t k) { return sequence[k]; });
+  }
+
+  std::vector<int64_t> powers;
+  Table spectrum;
+};
+
 class Rader final : public PanelFft {
  public:
   Rader(int64_t n, const PanelType& type)
@@ -37,20 +55,16 @@ class Rader final : public PanelFft {
         inner_(make_mixed_radix({length_}, false, type)),
         first_at_(inner_->unused / 2 * type.point_bytes),
         kernels_(kernels_for<PointKernels>(type.target).of(type.precision)) {
-    const Roots roots(n, DType::f64);
-    const int64_t root = primitive_root(n);
-    std::vector<Number> sequence(length_);
+    RaderCycle cycle(n, type);
     in.resize(2 * n);
     out.resize(2 * n);
     for (const Slot part : {0, 1}) in[part] = out[part] = inner_->unused + part;
     unused = inner_->unused + 2;
-    for (int64_t q = 0, power = 1; q < length_; ++q, power = power * root % n) {
-      sequence[(length_ - q) % length_] = roots(power);
-      std::copy_n(&inner_->in[2 * q], 2, &in[2 * power]);
-      std::copy_n(&inner_->out[2 * q], 2, &out[2 * power]);
+    for (int64_t q = 0; q < length_; ++q) {
+      std::copy_n(&inner_->in[2 * q], 2, &in[2 * cycle.powers[q]]);
+      std::copy_n(&inner_->out[2 * q], 2, &out[2 * cycle.powers[q]]);
     }
-    sequence = spectrum_of(std::move(sequence));
-    spectrum_ = Table::of_numbers(type, length_, [&](int64_t k) { return sequence[k]; });
+    spectrum_ = std::move(cycle.spectrum);
     panel_bytes = spare_bytes = inner_->panel_bytes + type.point_bytes;
     table_bytes = 2 * inner_->table_bytes + spectrum_.bytes();
   }
@@ -68,6 +82,74 @@ class Rader final : public PanelFft {
   int64_t length_;
   std::unique_ptr<PanelFft> inner_;
   int64_t first_at_;
+  const PointKernels::Typed& kernels_;
+  Table spectrum_;
+};
+
+/// For a prime times a number that it does not divide. In Good and Thomas's order the sequence is a matrix with
+/// rows of the prime's length, and needs no twiddles. One transform over both axes starts all the rows'
+/// convolutions, and each row then moves down the panel into the room that those before it have left.
+class RaderRows final : public PanelFft {
+ public:
+  RaderRows(int64_t rows, int64_t prime, const PanelType& type)
+      : rows_(rows),
+        length_(prime - 1),
+        matrix_(make_mixed_radix({length_, rows}, false, type)),
+        first_column_(make_mixed_radix({rows}, false, type)),
+        row_(make_mixed_radix({length_}, false, type)),
+        vector_bytes_(type.point_bytes / 2),
+        kernels_(kernels_for<PointKernels>(type.target).of(type.precision)) {
+    const int64_t row_slots = row_->panel_bytes / vector_bytes_;
+    for (int64_t row = 0; row < rows; ++row)
+      matrix_at_ = std::max(matrix_at_, (row + 1) * row_slots - matrix_->out[2 * row * length_]);
+    first_column_at_ = matrix_at_ + matrix_->panel_bytes / vector_bytes_;
+
+    RaderCycle cycle(prime, type);
+    const int64_t n = rows * prime;
+    std::vector<Slot> result_in_row(prime, row_->unused);
+    in.resize(2 * n);
+    out.resize(2 * n);
+    const auto place = [](std::vector<Slot>& slots, int64_t point, int64_t slot) {
+      for (const int64_t part : {0, 1}) slots[2 * point + part] = static_cast<Slot>(slot + part);
+    };
+    for (int64_t row = 0; row < rows; ++row) {
+      place(in, row * prime, first_column_at_ + first_column_->in[2 * row]);
+      for (int64_t q = 0; q < length_; ++q)
+        place(in, (row * prime + cycle.powers[q] * rows) % n, matrix_at_ + matrix_->in[2 * (row * length_ + q)]);
+    }
+    for (int64_t q = 0; q < length_; ++q) result_in_row[cycle.powers[q]] = row_->out[2 * q];
+    for (int64_t k = 0; k < n; ++k) place(out, k, k % rows * row_slots + result_in_row[k % prime]);
+    spectrum_ = std::move(cycle.spectrum);
+    unused = static_cast<Slot>(first_column_at_ + first_column_->unused);
+    panel_bytes = first_column_at_ * vector_bytes_ + first_column_->panel_bytes;
+    table_bytes = 2 * matrix_->table_bytes + first_column_->table_bytes + row_->table_bytes + spectrum_.bytes();
+  }
+
+  std::byte* run(std::byte* panel, std::byte* /*spare*/, Ahead& ahead) const override {
+    const auto at = [&](std::byte* points, int64_t slot) { return points + slot * vector_bytes_; };
+    std::byte* const matrix = matrix_->run(at(panel, matrix_at_), nullptr, ahead);
+    std::byte* const first_column = first_column_->run(at(panel, first_column_at_), nullptr, ahead);
+    for (int64_t row = 0; row < rows_; ++row) {
+      const Slot* const from = &matrix_->out[2 * row * length_];
+      const std::byte* const first = at(first_column, first_column_->out[2 * row]);
+      std::byte* const to = panel + row * row_->panel_bytes;
+      kernels_.multiply({matrix, from}, {to, row_->in.data()}, spectrum_.data(), length_);
+      kernels_.add(first, at(matrix, *from), at(to, row_->unused));
+      kernels_.add(first, to, to);
+      row_->run(to, nullptr, ahead);
+    }
+    return panel;
+  }
+
+ private:
+  int64_t rows_;
+  int64_t length_;
+  std::unique_ptr<PanelFft> matrix_;  ///< Without its first column.
+  std::unique_ptr<PanelFft> first_column_;
+  std::unique_ptr<PanelFft> row_;
+  int64_t vector_bytes_;
+  int64_t matrix_at_ = 0;  ///< In slots, as is the next.
+  int64_t first_column_at_ = 0;
   const PointKernels::Typed& kernels_;
   Table spectrum_;
 };
@@ -188,6 +270,11 @@ class Bluestein final : public PanelFft {
 std::unique_ptr<PanelFft> make_rader(int64_t n, bool real, const PanelType& type) {
   if (real) return std::make_unique<RealRader>(n, type);
   return std::make_unique<Rader>(n, type);
+}
+
+std::unique_ptr<PanelFft> make_rader_rows(int64_t n, const PanelType& type) {
+  const int64_t prime = prime_factors(n).back();
+  return std::make_unique<RaderRows>(n / prime, prime, type);
 }
 
 std::unique_ptr<PanelFft> make_bluestein(int64_t n, int64_t outputs, const PanelType& type) {

@@ -27,6 +27,15 @@ double mixed_radix_cycles(int64_t n) {
   return cycles;
 }
 
+double rader_rows_cycles(int64_t n, int64_t prime) {
+  const int64_t rows = n / prime;
+  if (rows == 1 || rows % prime == 0) return kNever;
+  // A row is multiplied, and moved to memory that has left the first cache.
+  const double row =
+      mixed_radix_cycles(prime - 1) + 2 * kPointCycles * static_cast<double>(prime - 1) + 3 * kCallCycles;
+  return joined_cycles({prime - 1, rows}) + mixed_radix_cycles(rows) + static_cast<double>(rows) * row;
+}
+
 int64_t bluestein_length(int64_t n, bool real) { return quick_length(real ? n + n / 2 : 2 * n - 1); }
 
 }  // namespace
@@ -92,7 +101,8 @@ Costed choose_algorithm(int64_t n, bool real) {
                                        : real             ? real_convolution(n - 1)
                                                           : convolution(n - 1, 0)};
   const Costed bluestein{Algorithm::bluestein, convolution(bluestein_length(n, real), 2 * n)};
-  return std::ranges::min({best, rader, bluestein}, {}, &Costed::cycles);
+  const Costed rader_rows{Algorithm::rader_rows, rader_rows_cycles(n, factors.back())};
+  return std::ranges::min({best, rader, rader_rows, bluestein}, {}, &Costed::cycles);
 }
 
 double panel_cycles(FftKind kind, int64_t n) {
@@ -122,6 +132,7 @@ int64_t working_points(FftKind kind, int64_t n) {
   switch (choose_algorithm(n, real).algorithm) {
     case Algorithm::mixed_radix: return n;
     case Algorithm::rader: return real ? 2 * working_points(kind, n - 1) : 2 * n;
+    case Algorithm::rader_rows: return n + prime_factors(n).back();
     default: return n + 2 * bluestein_length(n, real);
   }
 }

@@ -16,7 +16,7 @@ std::vector<int64_t> radices_of(int64_t n);
 /// The length, from `least` on, whose transform is quickest.
 int64_t quick_length(int64_t least);
 
-enum class Algorithm : std::uint8_t { mixed_radix, rader, bluestein };
+enum class Algorithm : std::uint8_t { mixed_radix, rader, rader_rows, bluestein };
 
 struct Costed {
   Algorithm algorithm;

@@ -30,7 +30,8 @@ MatrixShape shape_of(FftKind kind, int64_t rows, int64_t columns, const PanelTyp
     if (bytes > 2 * type.target.l2_bytes && length > 8 * lanes) return std::numeric_limits<double>::infinity();
     const double moves = static_cast<double>(length) * (step_kind == FftKind::complex ? 1 : 0.5);
     const int64_t ragged = lanes % type.lanes;
-    const bool has_edge = kind == FftKind::complex && ragged == 0 && length % 4 == 0;
+    const bool has_edge = kind == FftKind::complex && ragged == 0 && length % 4 == 0 &&
+                          choose_algorithm(length, false).algorithm == Algorithm::mixed_radix;
     return (static_cast<double>(ceil_div(lanes, type.lanes)) *
                 (panel_cycles(step_kind, length) + (has_edge ? 0 : moves * kMoveCycles + kPortCycles) + more) +
             static_cast<double>(ragged) * moves * kMoveCycles) *

@@ -104,8 +104,10 @@ std::unique_ptr<PanelFft> make_panel_fft(FftKind kind, int64_t n, const PanelTyp
   const Algorithm algorithm = choose_algorithm(n, real).algorithm;
   if (algorithm == Algorithm::mixed_radix && n > 1) return make_mixed_radix({n}, real, type);
   if (algorithm == Algorithm::rader) return make_rader(n, real, type);
-  std::unique_ptr<PanelFft> complex =
-      n == 1 ? make_mixed_radix({n}, false, type) : make_bluestein(n, outputs_of(kind, n), type);
+  std::unique_ptr<PanelFft> complex = n == 1 ? make_mixed_radix({n}, false, type)
+                                      : algorithm == Algorithm::rader_rows
+                                          ? make_rader_rows(n, type)
+                                          : make_bluestein(n, outputs_of(kind, n), type);
   if (!real) return complex;
   return std::make_unique<WithZeros>(std::move(complex), type);
 }
