@@ -135,11 +135,11 @@ TEST(CpuFft, MultiplesOfAPrimeAreNotPaddedForBluestein) {
   for (const int n : kPrimeMultiples)
     EXPECT_EQ(cpu::choose_algorithm(n, false).algorithm, cpu::Algorithm::rader_rows) << n;
   // Good and Thomas's order needs factors that have nothing in common.
-  EXPECT_NE(cpu::choose_algorithm(std::int64_t{257} * 257, false).algorithm, cpu::Algorithm::rader_rows);
+  EXPECT_NE(cpu::choose_algorithm(std::int64_t{37} * 37, false).algorithm, cpu::Algorithm::rader_rows);
 }
 
 BACKENDS_TEST(Fft, EveryButterflyAndConvolutionIsRight) {
-  std::vector<std::int64_t> lengths{81, 121, 127, 131, 169, 240, 257, 262, 263, 289, 393, 512, 1001, 1024};
+  std::vector<std::int64_t> lengths{81, 121, 127, 131, 169, 240, 257, 262, 263, 289, 393, 512, 1001, 1024, 1369};
   lengths.insert(lengths.end(), kPrimeMultiples.begin(), kPrimeMultiples.end());
   for (std::int64_t n = 1; n <= 64; ++n) lengths.push_back(n);
   StrategySweep sweep(Coverage::those_that_apply);

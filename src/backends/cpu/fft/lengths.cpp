@@ -132,7 +132,7 @@ int64_t working_points(FftKind kind, int64_t n) {
   switch (choose_algorithm(n, real).algorithm) {
     case Algorithm::mixed_radix: return n;
     case Algorithm::rader: return real ? 2 * working_points(kind, n - 1) : 2 * n;
-    case Algorithm::rader_rows: return n + prime_factors(n).back();
+    case Algorithm::rader_rows: return n + prime_factors(n).back() + n / prime_factors(n).back();
     default: return n + 2 * bluestein_length(n, real);
   }
 }

@@ -72,7 +72,7 @@ std::unique_ptr<PanelFft> make_panel_fft(FftKind kind, int64_t n, const PanelTyp
 /// Several lengths are the axes of a complex transform, the innermost first.
 std::unique_ptr<PanelFft> make_mixed_radix(const std::vector<int64_t>& lengths, bool real, const PanelType& type);
 std::unique_ptr<PanelFft> make_rader(int64_t n, bool real, const PanelType& type);
-/// Complex, for a multiple of a prime that is larger than its other factors.
+/// Complex, for a prime times smaller ones that mixed radix can take.
 std::unique_ptr<PanelFft> make_rader_rows(int64_t n, const PanelType& type);
 /// It gives only the first few results.
 std::unique_ptr<PanelFft> make_bluestein(int64_t n, int64_t outputs, const PanelType& type);
