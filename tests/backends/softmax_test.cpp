@@ -278,6 +278,13 @@ TEST(CpuSoftmax, ChoosesByTheShapeOfTheProblem) {
   EXPECT_EQ(chosen({100000, 500}, 0), "long_columns");
 }
 
+TEST(CpuSoftmax, ColumnsThatFitOnePanelAreNotCut) {
+  Target target = named_target("avx2");
+  target.l2_bytes = 1 << 20;
+  const Plan plan = plan_softmax({DType::f32, {2200, 24}}, {0}, {.target = target});
+  EXPECT_EQ(plan.explanation().tiling.front().values.front(), 24) << plan.explain();
+}
+
 TEST(CpuSoftmax, ChoosesForGradientsByWhatWouldBeGathered) {
   const auto chosen = [](const Dims& shape) {
     const TensorDesc y(DType::f32, shape);

@@ -48,6 +48,8 @@ int64_t stretch_of(const SoftmaxProblem& problem, int64_t preferred) {
 
 /// Columns come in whole cache lines, and from one batch axis, so that they need no buffer.
 int64_t column_count(const SoftmaxProblem& problem, int64_t wanted) {
+  // Rounding would leave a sliver, and two threads would write the same cache lines all the way down.
+  if (wanted >= inner_lines(problem)) return inner_lines(problem);
   return std::min(std::max(round_down(wanted, per_cache_line(problem)), per_cache_line(problem)),
                   inner_lines(problem));
 }
