@@ -44,7 +44,11 @@ def _parser() -> argparse.ArgumentParser:
     add("patterns", nargs="*", help="cases to run, as in softmax, transpose/matrix or '*bf16'; by default, all")
     add("--list", action="store_true", help="show the chosen cases instead of running them")
     add(
-        "--workloads", type=Path, default=workloads.STANDARD_WORKLOADS, metavar="FILE", help="another file of cases"
+        "--workloads",
+        type=Path,
+        default=workloads.STANDARD_WORKLOADS,
+        metavar="FILE",
+        help="another file or folder",
     )
     add("--random", type=_positive, metavar="N", help="that many seeded random cases instead, timed more briefly")
     add("--peers", type=_peer_names, default=list(PEERS), help=f"some of {','.join(PEERS)}, or none")

@@ -2,51 +2,18 @@
 
 import math
 from collections.abc import Callable
-from random import Random
 from typing import Any
 
+from bench.draw import Draw
+from bench.families import families
 from bench.workloads import Case
 
-_FEWEST_ELEMENTS, _MOST_ELEMENTS = 1e3, 3e7
 # Beyond this, checking a convolution's many forms takes minutes.
 _MOST_MULTIPLY_ADDS = 2e9
 
 
-class _Draw(Random):
+class _Draw(Draw):
     """The fields of one case, from its family's method."""
-
-    def __init__(self, seed: str) -> None:
-        super().__init__(seed)
-        self.elements = self.between(_FEWEST_ELEMENTS, _MOST_ELEMENTS)
-
-    def between(self, least: float, most: float) -> float:
-        return math.exp(self.uniform(math.log(least), math.log(most)))
-
-    def length(self, about: float) -> int:
-        """Real shapes are as often round as not."""
-        return max(round(about) if self.random() < 0.5 else 2 ** round(math.log2(about)), 1)
-
-    def lengths(self, rank: int, elements: float) -> list[int]:
-        shares = [self.uniform(0.1, 1) for _ in range(rank)]
-        return [self.length(max(elements, 1) ** (share / sum(shares))) for share in shares]
-
-    def floats(self) -> str:
-        return self.choices(["float32", "bfloat16", "float16", "float64"], [6, 2, 1, 1])[0]
-
-    def images(self, least_side: int, channels: int = 0) -> dict[str, Any]:
-        axes = self.choices([1, 2, 3], [1, 4, 1])[0]
-        channels = channels or self.length(self.between(1, min(512, max(self.elements / least_side**axes, 1))))
-        rest = max(self.elements / channels, 1)
-        images = self.length(min(self.between(1, 32), max(rest / least_side**axes, 1)))
-        sides = [
-            max(self.length((rest / images) ** (1 / axes) * self.between(0.7, 1.4)), least_side)
-            for _ in range(axes)
-        ]
-        return {
-            "shape": [images, channels, *sides],
-            "dtype": self.floats(),
-            "channels_last": axes > 1 and self.random() < 0.4,
-        }
 
     def transpose(self) -> dict[str, Any]:
         order = list(range(self.randint(2, 5)))
@@ -146,11 +113,19 @@ _FAMILIES: dict[str, Callable[[_Draw], dict[str, Any]]] = {
 
 
 def random_cases(count: int) -> list[Case]:
-    """The families take turns. A case depends only on its number."""
-    families = list(_FAMILIES)
+    """That many cases of the families above, which take turns. After each round, every family with a `draw` of its
+    own adds one more. A case depends only on its id.
+    """
+    names = list(_FAMILIES)
     cases = []
     for number in range(count):
-        family = families[number % len(families)]
-        fields = _FAMILIES[family](_Draw(f"case {number}"))
-        cases.append(Case(f"{family}/random-{number}", fields.pop("op", family), **fields))
+        round_number, turn = divmod(number, len(names))
+        drawn = [(names[turn], number, _FAMILIES[names[turn]](_Draw(f"case {number}")))]
+        if turn == len(names) - 1:
+            drawn += [
+                (family.name, round_number, family.draw(Draw(f"{family.name} {round_number}")))
+                for family in families()
+                if family.draw
+            ]
+        cases += [Case(f"{name}/random-{n}", fields.pop("op", name), **fields) for name, n, fields in drawn]
     return cases

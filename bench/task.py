@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from bench.arrays import Array, aligned_like
+from bench.draw import Draw
 from bench.expected import Expected
 from bench.workloads import Case
 
@@ -61,3 +62,5 @@ class Family:
     name: str
     operators: Mapping[str, Operator]
     also_against: str | None = None  # A peer whose ratio is reported beside that of each case's fastest.
+    # The fields of a random Case but for its id. Its `op` is by default the family's name.
+    draw: Callable[[Draw], dict[str, Any]] | None = None

@@ -11,6 +11,7 @@ from bench.arrays import Array, dtype_named, random_array
 
 STANDARD_WORKLOADS = Path(__file__).with_name("workloads.json")
 EXTRA_WORKLOADS = Path(__file__).with_name("extra-workloads.json")
+MODEL_WORKLOADS = Path(__file__).with_name("model-workloads")
 
 
 class UsageError(Exception):
@@ -48,6 +49,9 @@ class Case:
 
 
 def load(path: Path) -> list[Case]:
+    """From a file, or from all those of a folder."""
+    if path.is_dir():
+        return [case for file in sorted(path.glob("*.json")) for case in load(file)]
     try:
         cases = [Case(**entry) for entry in json.loads(path.read_text())]
         for case in cases:

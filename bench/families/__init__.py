@@ -9,19 +9,19 @@ from bench.workloads import Case
 
 
 @cache
-def _families() -> list[Family]:
+def families() -> list[Family]:
     return [
         importlib.import_module(f"{__name__}.{module.name}").FAMILY for module in pkgutil.iter_modules(__path__)
     ]
 
 
 def described_operators() -> set[str]:
-    return {op for family in _families() for op in family.operators}
+    return {op for family in families() for op in family.operators}
 
 
 def family_of(case_id: str, op: str) -> Family:
     """Of the families that have the operator, the one with which the id starts, or else the first."""
-    candidates = [family for family in _families() if op in family.operators]
+    candidates = [family for family in families() if op in family.operators]
     return next((family for family in candidates if case_id.startswith(f"{family.name}/")), candidates[0])
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.families import families
+
 CASES = [
     {"id": "transpose/tiny", "op": "transpose", "shape": [3, 4], "dtype": "bfloat16", "args": {"perm": [1, 0]}},
     {"id": "softmax_grad/tiny", "op": "softmax_grad", "shape": [3, 4], "dtype": "float32", "args": {"axis": 0}},
@@ -56,8 +58,9 @@ def test_mistakes_get_a_message(bench, arguments, message):
 
 
 def test_random_cases_are_raced_and_always_the_same(bench):
+    own_draws = sum(family.draw is not None for family in families())
     assert bench("--random=45", "--list").stdout.startswith(bench("--random=30", "--list").stdout)
-    assert len(bench("--random=45", "--list").stdout.splitlines()) == 45
+    assert len(bench("--random=45", "--list").stdout.splitlines()) == 45 + 3 * own_draws
     run = bench("--random=1", "--peers=numpy", "--rounds=1")
     assert run.returncode == 0, run.stderr
     assert "All 1 cases together" in run.stdout
