@@ -1,4 +1,4 @@
-// Every kind of Problem, for the back ends' lists.
+// The Problems that the CUDA and Ascend back ends list. One that only the CPU solves need not be here.
 #pragma once
 
 namespace tilewright {

@@ -1,49 +1,12 @@
 #pragma once
 
-#include "ops/problems.h"
 #include "plan/strategy.h"
 
 namespace tilewright::cpu {
 
-/// Each family's list is in its folder's strategies.cpp.
+/// Each family's strategies.cpp defines this for its Problems. There is no general definition, so a Problem that
+/// lacks one is an error of the linker's.
 template <class Problem>
 Strategies<Problem> strategies();
-
-template <>
-Strategies<ActivateProblem> strategies();
-template <>
-Strategies<ArgmaxGradProblem> strategies();
-template <>
-Strategies<CastProblem> strategies();
-template <>
-Strategies<ConvProblem> strategies();
-template <>
-Strategies<CopyProblem> strategies();
-template <>
-Strategies<FftProblem> strategies();
-template <>
-Strategies<GroupNormGradProblem> strategies();
-template <>
-Strategies<GroupNormProblem> strategies();
-template <>
-Strategies<LpNormGradProblem> strategies();
-template <>
-Strategies<MaxPoolGradProblem> strategies();
-template <>
-Strategies<MaxPoolProblem> strategies();
-template <>
-Strategies<PackedProblem> strategies();
-template <>
-Strategies<PadGradProblem> strategies();
-template <>
-Strategies<PadProblem> strategies();
-template <>
-Strategies<QuantizeProblem> strategies();
-template <>
-Strategies<ReduceProblem> strategies();
-template <>
-Strategies<SoftmaxProblem> strategies();
-template <>
-Strategies<WeightGradProblem> strategies();
 
 }  // namespace tilewright::cpu

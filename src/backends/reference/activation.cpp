@@ -6,6 +6,7 @@
 
 namespace tilewright::reference {
 
+template <>
 void evaluate(const ActivateProblem& problem, const Launch& launch) {
   for_each_cell(problem.axes, [&](const Offsets& at) {
     const long double x = read_element(problem.dtype, launch.input(0) + at[kIn]).real;

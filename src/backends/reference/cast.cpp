@@ -10,6 +10,7 @@
 
 namespace tilewright::reference {
 
+template <>
 void evaluate(const CastProblem& problem, const Launch& launch) {
   for_each_cell(problem.axes, [&](const Offsets& at) {
     const std::byte* in = launch.input(0) + at[kIn];

@@ -133,6 +133,7 @@ Strategies<ConvProblem> strategies() {
   return kOnly;
 }
 
+template <>
 void evaluate(const WeightGradProblem& problem, const Launch& launch) {
   for_each_weight(problem, [&](int64_t group, int64_t out, int64_t in, const Spatial& tap, int64_t offset) {
     Sum sum;

@@ -14,10 +14,12 @@ void copy_cells(const CopyProblem& problem, const std::byte* in, std::byte* out)
 
 }  // namespace
 
+template <>
 void evaluate(const CopyProblem& problem, const Launch& launch) {
   copy_cells(problem, launch.input(0), launch.output(0));
 }
 
+template <>
 void evaluate(const PackedProblem& problem, const Launch& launch) {
   for (const CopyProblem& fill : problem.fills) copy_cells(fill, PackedProblem::kZeros.data(), launch.output(0));
   for (const CopyProblem& copy : problem.copies) evaluate(copy, launch);

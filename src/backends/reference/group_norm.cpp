@@ -84,6 +84,7 @@ Statistics statistics_for(const GroupNormGradProblem& problem, const Elements& e
 
 }  // namespace
 
+template <>
 void evaluate(const GroupNormProblem& problem, const Launch& launch) {
   const Elements elements{problem, launch};
   for (int64_t group = 0; group < elements.groups(); ++group) {
@@ -100,6 +101,7 @@ void evaluate(const GroupNormProblem& problem, const Launch& launch) {
   }
 }
 
+template <>
 void evaluate(const GroupNormGradProblem& problem, const Launch& launch) {
   const Elements elements{problem, launch};
   std::vector<Statistics> statistics;

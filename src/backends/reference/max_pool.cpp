@@ -93,6 +93,7 @@ void add_to_winners(const Problem& problem, const std::byte* grad, std::byte* dx
 
 }  // namespace
 
+template <>
 void evaluate(const MaxPoolProblem& problem, const Launch& launch) {
   for_each_plane(problem, [&](const PoolIndex& plane) {
     for_each_in_plane(problem, &WindowAxis::windows, plane, [&](const PoolIndex& window) {
@@ -112,6 +113,7 @@ void evaluate(const MaxPoolProblem& problem, const Launch& launch) {
   });
 }
 
+template <>
 void evaluate(const MaxPoolGradProblem& problem, const Launch& launch) {
   add_to_winners(problem, launch.input(1), launch.output(0),
                  [&](const PoolIndex& window) -> std::optional<int64_t> {
@@ -121,6 +123,7 @@ void evaluate(const MaxPoolGradProblem& problem, const Launch& launch) {
                  });
 }
 
+template <>
 void evaluate(const ArgmaxGradProblem& problem, const Launch& launch) {
   const DType dtype = problem.index_dtype.value_or(DType::i64);
   add_to_winners(

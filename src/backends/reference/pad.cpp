@@ -47,6 +47,7 @@ void for_each_position(const PadShape& shape, std::size_t padded, Visit visit) {
 
 }  // namespace
 
+template <>
 void evaluate(const PadProblem& problem, const Launch& launch) {
   for_each_position(problem, kOut, [&](int64_t position, std::optional<int64_t> cell) {
     std::byte* const out = launch.output(0) + position;
@@ -59,6 +60,7 @@ void evaluate(const PadProblem& problem, const Launch& launch) {
   });
 }
 
+template <>
 void evaluate(const PadGradProblem& problem, const Launch& launch) {
   std::map<int64_t, long double> sums;
   for_each_position(problem, kIn, [&](int64_t position, std::optional<int64_t> cell) {

@@ -22,6 +22,7 @@ void write_back(const Output& output, int64_t channel, std::int32_t sum, std::by
   write_element(output.dtype, element, {value});
 }
 
+template <>
 void evaluate(const QuantizeProblem& problem, const Launch& launch) {
   for_each_cell(problem.axes, [&](const Offsets& at) {
     const auto sum = static_cast<std::int32_t>(read_element(DType::i32, launch.input(0) + at[kIn]).real);

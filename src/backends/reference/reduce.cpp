@@ -71,6 +71,7 @@ long double derivative(long double x, const Norm& norm, double p, long double ti
 
 }  // namespace
 
+template <>
 void evaluate(const ReduceProblem& problem, const Launch& launch) {
   for_each_cell(problem.kept, [&](const Offsets& start) {
     const Line line{problem.input, launch.input(0) + problem.origin, problem.reduced, start};
@@ -80,6 +81,7 @@ void evaluate(const ReduceProblem& problem, const Launch& launch) {
   });
 }
 
+template <>
 void evaluate(const LpNormGradProblem& problem, const Launch& launch) {
   int64_t index = 0;
   for_each_cell(problem.kept, [&](const Offsets& start) {

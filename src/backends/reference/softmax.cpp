@@ -79,6 +79,7 @@ void backward(const SoftmaxProblem& problem, const Line& line) {
 
 }  // namespace
 
+template <>
 void evaluate(const SoftmaxProblem& problem, const Launch& launch) {
   for_each_cell(problem.batch, [&](const Offsets& start) {
     (problem.is_gradient() ? backward : forward)(problem, Line(problem, launch, start));

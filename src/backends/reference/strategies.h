@@ -6,27 +6,18 @@
 #include <memory>
 #include <utility>
 
-#include "ops/problems.h"
 #include "plan/strategy.h"
+
+namespace tilewright {
+struct ConvProblem;
+struct FftProblem;
+}  // namespace tilewright
 
 namespace tilewright::reference {
 
-void evaluate(const ActivateProblem& problem, const Launch& launch);
-void evaluate(const ArgmaxGradProblem& problem, const Launch& launch);
-void evaluate(const CastProblem& problem, const Launch& launch);
-void evaluate(const CopyProblem& problem, const Launch& launch);
-void evaluate(const GroupNormGradProblem& problem, const Launch& launch);
-void evaluate(const GroupNormProblem& problem, const Launch& launch);
-void evaluate(const LpNormGradProblem& problem, const Launch& launch);
-void evaluate(const MaxPoolGradProblem& problem, const Launch& launch);
-void evaluate(const MaxPoolProblem& problem, const Launch& launch);
-void evaluate(const PackedProblem& problem, const Launch& launch);
-void evaluate(const PadGradProblem& problem, const Launch& launch);
-void evaluate(const PadProblem& problem, const Launch& launch);
-void evaluate(const QuantizeProblem& problem, const Launch& launch);
-void evaluate(const ReduceProblem& problem, const Launch& launch);
-void evaluate(const SoftmaxProblem& problem, const Launch& launch);
-void evaluate(const WeightGradProblem& problem, const Launch& launch);
+/// Each family's file defines this for its Problems.
+template <class Problem>
+void evaluate(const Problem& problem, const Launch& launch);
 
 template <class Problem>
 class Loops final : public Kernel {
