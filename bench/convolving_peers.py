@@ -1,4 +1,4 @@
-"""The peers' forms of the convolutions. The weight is an input like any other, so packing it is timed."""
+"""The peers' forms of the convolutions. Packing the weight is timed, unless the case has a `constant_weight`."""
 
 import itertools
 import re
@@ -107,8 +107,27 @@ def torch_ways(
     return ways
 
 
+def _packed_torch_ways(lib: Any, layer: Layer, inputs: Sequence[Any], out: Any) -> dict[str, Callable[[], Any]]:
+    """The call that Inductor makes of a frozen convolution. It works in channels-last."""
+    if layer.rank == 1:
+        lifted = _packed_torch_ways(lib, _with_two_axes(layer), [x.unsqueeze(2) for x in inputs], out.unsqueeze(2))
+        return {name: partial(lambda way: way().squeeze(2), way) for name, way in lifted.items()}
+    x, weight = inputs
+    steps = (layer.padding, layer.stride, layer.dilation, layer.groups)
+    packed = lib.ops.mkldnn._reorder_convolution_weight(weight, *steps, layer.image)
+
+    def run() -> Any:
+        result = lib.ops.mkldnn._convolution_pointwise.default(x, packed, None, *steps, "none", [], "")
+        return result if result.stride() == out.stride() else out.copy_(result)
+
+    return {"packed weight": run}
+
+
 def _torch(wanted: Part, torch: Torch, task: Task) -> Iterator[Form]:
-    for form in torch_forms(torch, task, partial(torch_ways, torch.lib, Layer.of(task.case), wanted)):
+    layer = Layer.of(task.case)
+    if task.case.constant_weight and wanted == "features" and task.case.dtype == "float32":
+        yield from torch_forms(torch, task, partial(_packed_torch_ways, torch.lib, layer))
+    for form in torch_forms(torch, task, partial(torch_ways, torch.lib, layer, wanted)):
         if wanted == "weight" and form.read:
             form = replace(form, read=lambda result: torch.array(result.contiguous()))
         yield replace(form, matrix_units="via float32" not in form.name and has_matrix_units(task.case.dtype))
@@ -192,6 +211,11 @@ def onednn_convolutions(wanted: Part, onednn: OneDnn, task: Task, scale: float |
         if step is None or re.search(r"\bref", kernel := onednn.implementation(step)):
             continue
         moved = [part for part in arrays if not _is_in_place(rooms[part], arrays[part])]
+        if task.case.constant_weight and "weight" in moved:
+            if (pack := onednn.reorder(arrays["weight"], rooms["weight"])) is None:
+                continue
+            pack()
+            moved.remove("weight")
         before = [onednn.reorder(arrays[part], rooms[part]) for part in moved if part != wanted]
         after = [onednn.reorder(rooms[part], arrays[part]) for part in moved if part == wanted]
         for form in onednn.forms(name + layout + detour, *before, step, *after):
@@ -214,7 +238,7 @@ def onnx_convolution(task: Task, wanted: Part) -> tuple[str, str, list[Array], A
 
 
 def _onnxruntime(wanted: Part, runtime: OnnxRuntime, task: Task) -> Iterator[Form]:
-    return runtime.arithmetic_forms(*onnx_convolution(task, wanted))
+    return runtime.arithmetic_forms(*onnx_convolution(task, wanted), [1] if task.case.constant_weight else [])
 
 
 def forms_for(wanted: Part) -> dict[str, Callable[[Any, Task], Iterator[Form]]]:

@@ -36,6 +36,9 @@ def our_baseline(task: Task, strategy: str | None = None) -> Callable[[], object
 def our_forms(task: Task, strategy: str | None = None) -> tuple[str, list[Form]]:
     """The strategy that runs, and the forms. Raises what the package raises if it cannot plan the task."""
     call = our_call(task, strategy=strategy) if strategy else our_call(task)
+    if task.case.constant_weight:
+        plan = tilewright.plan(call.func, *call.args, **call.keywords, constant_weight=True)
+        return plan.strategy, [Form("packed weight", partial(plan, task.inputs[0], out=task.outputs[0]))]
     plan = tilewright.plan(call.func, *call.args, **call.keywords)
     forms = [Form("one shot", call, lambda result: result)]
     if calling(forms[0].run)(0.002) < _SHORT_CALL:

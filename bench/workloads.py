@@ -27,6 +27,7 @@ class Case:
     args: dict[str, Any] = field(default_factory=dict)
     channels_last: bool = False  # The input's memory order.
     weight: list[int] | None = None  # The shape of a convolution's weights.
+    constant_weight: bool = False  # Whether every entrant may pack the weight before it is timed.
     offset: float = 0  # The input's mean.
     row_gap: int = 0  # Unused elements after each run of the input's last axis, which make it a strided view.
 

@@ -23,21 +23,30 @@ class OnnxRuntime:
         return int(self._onnx.helper.np_dtype_to_tensor_dtype(dtype))
 
     def forms(
-        self, name: str, nodes: str, inputs: Sequence[Array], outputs: Sequence[Array], *, own_layouts: bool = True
+        self,
+        name: str,
+        nodes: str,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        *,
+        own_layouts: bool = True,
+        constants: Sequence[int] = (),
     ) -> Iterator[Form]:
         """Runs `nodes`, in ONNX's text syntax, from x0, x1, ... to y0, y1, ...
 
         Yields nothing if the runtime has no kernel for these types, or an array is not dense and row-major.
         Every graph optimisation is on, except without `own_layouts` those that reorder tensors for a kernel.
+        The inputs whose indices are in `constants` become initializers, which the runtime may pack once.
         """
         if not all(array.flags.c_contiguous and array.dtype.kind != "c" for array in (*inputs, *outputs)):
             return
-        sources = {f"x{index}": array for index, array in enumerate(inputs)}
+        sources = {f"x{index}": array for index, array in enumerate(inputs) if index not in constants}
         results = {f"y{index}": array for index, array in enumerate(outputs)}
         model = self._onnx.parser.parse_model(
             f'<ir_version: 9, opset_import: ["": 19]> task ({self._declare(sources)}) => ({self._declare(results)})'
             f"{{ {nodes} }}"
         )
+        model.graph.initializer.extend(self._onnx.numpy_helper.from_array(inputs[i], f"x{i}") for i in constants)
         options, levels = self._runtime.SessionOptions(), self._runtime.GraphOptimizationLevel
         options.intra_op_num_threads = self._threads
         options.graph_optimization_level = levels.ORT_ENABLE_ALL if own_layouts else levels.ORT_ENABLE_EXTENDED
@@ -55,17 +64,21 @@ class OnnxRuntime:
         binding.kept_alive = inputs, outputs  # It knows only their addresses.
         yield Form(name, partial(session.run_with_iobinding, binding))
 
-    def arithmetic_forms(self, name: str, nodes: str, inputs: Sequence[Array], output: Array) -> Iterator[Form]:
+    def arithmetic_forms(
+        self, name: str, nodes: str, inputs: Sequence[Array], output: Array, constants: Sequence[int] = ()
+    ) -> Iterator[Form]:
         """Runs `nodes` from a0, a1, ... to b: as they are, and for 16-bit inputs between casts to float32."""
         dtype = inputs[0].dtype
         if dtype == output.dtype:
             direct = re.sub(r"\bb\b", "y0", re.sub(r"\ba(\d)\b", r"x\1", nodes))
-            yield from self.forms(name, direct, inputs, [output])
+            yield from self.forms(name, direct, inputs, [output], constants=constants)
         if is_narrow_float(dtype):
             wide = self.type_code(np.dtype(np.float32))
             widen = " ".join(f"a{index} = Cast<to={wide}>(x{index})" for index in range(len(inputs)))
             narrow = f"y0 = Cast<to={self.type_code(output.dtype)}>(b)"
-            yield from self.forms(f"{name} via float32", f"{widen} {nodes} {narrow}", inputs, [output])
+            yield from self.forms(
+                f"{name} via float32", f"{widen} {nodes} {narrow}", inputs, [output], constants=constants
+            )
 
     def _declare(self, arrays: dict[str, Array]) -> str:
         def type_of(array: Array) -> str:
