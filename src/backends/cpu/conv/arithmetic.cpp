@@ -30,28 +30,28 @@ Arithmetic::Arithmetic(const Convolution& problem, std::int32_t x_zero_point, bo
   const ConvKernels& kernels = kernels_for<ConvKernels>(target);
   const DType dtype = problem.dtype;
   if (problem.is_quantized() && !along_channels) {
-    words = Words::i32;
+    type = GemmType::i32;
     x = {nullptr, kernels.widen_bytes(dtype, DType::i32), x_zero_point};
     weight = {nullptr, kernels.widen_bytes(DType::i8, DType::i32)};
   } else if (problem.is_quantized() && has_quads(target)) {
-    words = Words::i8_quads;
+    type = GemmType::i8_quads;
     depth = 4;
     const bool flips = dtype != (target.isa == InstructionSet::neon ? DType::i8 : DType::u8);
     if (flips) x.widen = kernels.flip_signs;
     x_excess = x_padding ^ static_cast<std::byte>(flips ? 0x80 : 0);
     interleave = kernels.i8_to_quads;
   } else if (problem.is_quantized()) {
-    words = Words::i16_pairs;
+    type = GemmType::i16_pairs;
     depth = 2;
     x = {nullptr, kernels.widen_bytes(dtype, DType::i16), x_zero_point};
     interleave = kernels.i8_to_pairs;
   } else if (dtype == DType::bf16 && along_channels && target.isa == InstructionSet::avx512 &&
              target.extensions.avx512_bf16) {
-    words = Words::bf16_pairs;
+    type = GemmType::bf16_pairs;
     depth = 2;
     interleave = kernels.bf16_to_pairs;
   } else {
-    words = dtype == DType::f64 ? Words::f64 : Words::f32;
+    type = dtype == DType::f64 ? GemmType::f64 : GemmType::f32;
     x = weight = {cast_between(dtype, sums, target), problem.hf32 ? kernels.round_to_hf32 : nullptr};
   }
 }

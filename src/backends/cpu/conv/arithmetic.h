@@ -2,7 +2,7 @@
 
 #include "backends/cpu/cast/kernels.h"
 #include "backends/cpu/conv/kernels.h"
-#include "backends/cpu/conv/product_kernels.h"
+#include "backends/cpu/gemm/micro_kernels.h"
 #include "ops/conv.h"
 
 namespace tilewright::cpu {
@@ -27,7 +27,7 @@ struct Arithmetic {
   /// If `along_channels`, several input channels may share a word.
   Arithmetic(const Convolution& problem, std::int32_t x_zero_point, bool along_channels, const Target& target);
 
-  Words words = Words::f32;
+  GemmType type = GemmType::f32;
   int64_t depth = 1;  ///< The elements in a word.
   DType sums;
   int64_t word_bytes;    ///< Also a sum's.

@@ -1,13 +1,12 @@
-// The shapes of a convolution's tiles, and the memory that a thread keeps for them.
+// The shapes of a convolution's tiles.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
-#include "core/fail.h"
+#include "backends/cpu/arena.h"
 #include "ops/conv.h"
-#include "plan/kernel.h"
 
 namespace tilewright::cpu {
 
@@ -33,31 +32,6 @@ struct Box {
   int64_t offset(const DataStrides& strides) const {
     return images.first * strides.image + groups.first * strides.group + channels.first * strides.channel;
   }
-};
-
-/// For sizes that a repeated tensor can make larger than any memory.
-inline int64_t memory_product(int64_t a, int64_t b) {
-  const std::optional<int64_t> product = bounded_product(a, b);
-  if (!product || *product > kMaxBytes / 16)
-    throw Error(ErrorCode::out_of_memory, "a convolution of this size needs more memory than there can be");
-  return *product;
-}
-
-/// Rows that lie a multiple of many cache lines apart compete for a few sets: they get one line more.
-inline int64_t spread_pitch(int64_t bytes) { return bytes % 512 == 0 ? bytes + kWorkspaceAlignment : bytes; }
-
-/// Lays out buffers one after the other.
-class Arena {
- public:
-  /// Returns its offset. Kernels may read a vector beyond its end.
-  int64_t add(int64_t bytes) {
-    return bytes == 0 ? bytes_
-                      : std::exchange(bytes_, bytes_ + round_up(bytes, kWorkspaceAlignment) + kWorkspaceAlignment);
-  }
-  int64_t bytes() const { return bytes_; }
-
- private:
-  int64_t bytes_ = 0;
 };
 
 }  // namespace tilewright::cpu

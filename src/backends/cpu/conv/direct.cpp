@@ -1,5 +1,5 @@
 // Each phase as a matrix product, whose rows are positions that read the staged tile where it lies.
-#include "backends/cpu/conv/direct_products.h"
+#include "backends/cpu/conv/direct_gemm.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/tiled_conv.h"
 #include "backends/cpu/parallel.h"
@@ -25,7 +25,7 @@ Extents direct_tile(const ConvProblem& problem, const Design& design, const Targ
         static_cast<double>(design.order == Lanes::groups ? ceil_div(tile.groups, lanes) * tile.channels
                                                           : ceil_div(tile.channels, lanes));
     // The last few rows are slower than the others.
-    return Effort{(rows + 1) * terms * vectors + phases * (100 + 3 * rows), rows * sizeof(RowOffsets),
+    return Effort{(rows + 1) * terms * vectors + phases * (100 + 3 * rows), rows * sizeof(IndirectRow),
                   terms * vectors * static_cast<double>(target.vector_bytes())};
   };
   return choose_tile(problem, design, estimate, target);
@@ -40,7 +40,7 @@ class Direct : public TiledConv {
   Direct(const ConvProblem& problem, const Design& design, const Target& target)
       : TiledConv(problem, design, direct_tile(problem, design, target), target),
         rows_at_(arena_.add(tile_.images * tile_steps_[0] * tile_steps_[1] * tile_steps_[2] *
-                            int64_t{sizeof(RowOffsets)})) {
+                            int64_t{sizeof(IndirectRow)})) {
     const int64_t words = ceil_div(problem.in_channels, design.arithmetic.depth);
     const DataStrides staged = stager_.strides();
     // With one channel to a group, a run goes from tap to tap.
@@ -51,34 +51,34 @@ class Direct : public TiledConv {
 
   /// Calls visit(sum, product) for each phase that has results in the tile, with the product's rows filled in.
   template <class Visit>
-  void for_each_product(const Task& task, Visit visit) const {
-    auto* const rows = reinterpret_cast<RowOffsets*>(task.scratch + rows_at_);
+  void for_each_gemm(const Task& task, Visit visit) const {
+    auto* const rows = reinterpret_cast<IndirectRow*>(task.scratch + rows_at_);
     const DataStrides staged = stager_.strides();
     Spatial listed{};  // Most phases have as many steps as the one before, and so the same rows.
     int64_t sums = 0;
     for_each_phase(design_.axes, [&](const Phases& phases) {
       const int64_t sum = sums++;
-      Product product{task.fetches, task.staged, task.packed, task.sums, rows, task.box.images.count};
+      MicroGemm gemm{task.prefetches, task.staged, task.packed, task.sums, rows, task.box.images.count};
       Spatial counts;
       for (std::size_t i = 0; i < kSpatialAxes; ++i) {
         const PhasedAxis& axis = design_.axes[i];
         const Range steps = axis.steps_of(task.box.cells[i], *phases[i]);
         if (steps.count < 1) return;
         const int64_t first_cell = steps.first * axis.out_step + phases[i]->first_result - task.box.cells[i].first;
-        product.scalars += (steps.first - task.steps[i].first) * staged.cell[i];
-        product.sums += first_cell * layout_.strides.cell[i] * design_.arithmetic.word_bytes;
-        product.row_count *= counts[i] = steps.count;
+        gemm.a += (steps.first - task.steps[i].first) * staged.cell[i];
+        gemm.c += first_cell * layout_.strides.cell[i] * design_.arithmetic.word_bytes;
+        gemm.m *= counts[i] = steps.count;
       }
       if (std::exchange(listed, counts) != counts) list_rows(task.box.images.count, counts, rows);
-      visit(sum, product);
+      visit(sum, gemm);
     });
   }
 
-  Schedule schedule_;
+  KSchedule schedule_;
   int64_t term_step_;
 
  private:
-  void list_rows(int64_t images, const Spatial& steps, RowOffsets* rows) const {
+  void list_rows(int64_t images, const Spatial& steps, IndirectRow* rows) const {
     const DataStrides staged = stager_.strides();
     const int64_t bytes = design_.arithmetic.word_bytes;
     BoxAxes axes;
@@ -103,7 +103,7 @@ class ChannelLanes final : public Direct {
  public:
   ChannelLanes(const ConvProblem& problem, const Target& target)
       : Direct(problem, {problem, Lanes::channels, target}, target),
-        products_(design_.panels, design_.arithmetic.words, target),
+        products_(design_.panels, design_.arithmetic.type, target),
         has_starts_(design_.arithmetic.x_excess != std::byte{0}),
         starts_{design_.panels} {
     starts_.rows = has_starts_ ? schedule_.sums() : 0;
@@ -121,22 +121,21 @@ class ChannelLanes final : public Direct {
  private:
   void multiply(const Task& task) const override {
     const std::byte* const extras = task.packed + design_.panels.bytes();
-    const PanelProducts& products = products_.choose(task.packed, task.staged, stager_.elements());
+    const PanelGemm& products = products_.choose(task.packed, task.staged, stager_.elements());
     const auto& [images, groups, channels, cells] = task.box;
-    for_each_product(task, [&](int64_t sum, Product product) {
+    for_each_gemm(task, [&](int64_t sum, MicroGemm gemm) {
       if (has_starts_)
-        product.start = extras + starts_.offset(groups.first, 0, sum) + channels.first * starts_.word_bytes;
-      products.multiply(schedule_, sum, groups.first, channels, product,
-                        [&](int64_t chunk) { long_sums_.after_chunk(chunk, task.sums, task.scratch); });
+        gemm.c_init = extras + starts_.offset(groups.first, 0, sum) + channels.first * starts_.lane_bytes;
+      products.multiply(schedule_, sum, groups.first, channels, gemm,
+                        [&](int64_t chunk) { long_sums_.after_block(chunk, task.sums, task.scratch); });
     });
   }
 
   /// Minus the sums that an x of nothing but its zero point would give.
   void find_starts(std::byte* packed, const Launch& launch) const {
     const Panels& panels = design_.panels;
-    std::array<std::byte, kChunkTerms * sizeof(std::int32_t)> excess;
+    std::array<std::byte, kMaxKc * sizeof(std::int32_t)> excess;
     excess.fill(design_.arithmetic.x_excess);
-    static constexpr std::array<std::uintptr_t, Fetches::kSpare> kNothing{};
     parallel_for(
         launch, workers_, panels.sets * panels.per_set() * starts_.rows, [&](int, int64_t begin, int64_t end) {
           for (int64_t task = begin; task < end; ++task) {
@@ -144,18 +143,18 @@ class ChannelLanes final : public Direct {
             const int64_t panel = task / starts_.rows % panels.per_set();
             const int64_t group = task / starts_.rows / panels.per_set();
             std::byte* const sums =
-                packed + panels.bytes() + starts_.offset(group, 0, sum) + panel * panels.width * panels.word_bytes;
-            const RowOffsets row{0, 0};
-            std::array<Run, kChunkTerms> runs;
-            Fetches none{kNothing.data(), kNothing.data()};
-            Product product{&none, excess.data(),  packed + panels.offset(group, panel), sums, &row, 1, runs.data(),
-                            0,     kZeroRow.data()};
-            for (const Schedule::Chunk& chunk : schedule_.chunks(sum)) {
-              product.run_count = chunk.run_count;
-              std::transform(schedule_.runs(chunk), schedule_.runs(chunk) + chunk.run_count, runs.begin(),
-                             [](const Run& run) { return Run{0, run.row, run.count}; });
-              products_.usual().kernel(panel)(product);
-              product.start = nullptr;
+                packed + panels.bytes() + starts_.offset(group, 0, sum) + panel * panels.width * panels.lane_bytes;
+            const IndirectRow row{0, 0};
+            std::array<KSegment, kMaxKc> runs;
+            PrefetchList none = PrefetchList::empty();
+            MicroGemm gemm{&none, excess.data(),  packed + panels.offset(group, panel), sums, &row, 1, runs.data(),
+                           0,     kZeroRow.data()};
+            for (const KSchedule::Block& chunk : schedule_.blocks(sum)) {
+              gemm.segment_count = chunk.segment_count;
+              std::transform(schedule_.segments(chunk), schedule_.segments(chunk) + chunk.segment_count,
+                             runs.begin(), [](const KSegment& run) { return KSegment{0, run.b_row, run.count}; });
+              products_.usual().kernel(panel)(gemm);
+              gemm.c_init = nullptr;
             }
             for (std::uint32_t& lane : std::span(reinterpret_cast<std::uint32_t*>(sums), panels.width_of(panel)))
               lane = -lane;
@@ -163,7 +162,7 @@ class ChannelLanes final : public Direct {
         });
   }
 
-  DirectProducts products_;
+  DirectGemm products_;
   bool has_starts_;
   Panels starts_;  ///< One panel for each group, with a row for each phase.
 };
@@ -172,38 +171,37 @@ class GroupLanes final : public Direct {
  public:
   GroupLanes(const ConvProblem& problem, const Target& target)
       : Direct(problem, {problem, Lanes::groups, target}, target),
-        multiply_(kernels_for<ProductKernels>(target).lane_wise(design_.arithmetic.words)) {}
+        multiply_(kernels_for<MicroKernels>(target).lane_wise(design_.arithmetic.type)) {}
 
  private:
   void multiply(const Task& task) const override {
     const Panels& panels = design_.panels;
     const auto& [images, groups, channels, cells] = task.box;
-    for_each_product(task, [&](int64_t sum, Product product) {
-      const std::byte* const scalars = product.scalars;
-      std::byte* const sums = product.sums;
-      product.start = kZeroRow.data();
-      product.scalar_step = term_step_;
-      product.panel_step = panels.width * panels.word_bytes;
+    for_each_gemm(task, [&](int64_t sum, MicroGemm gemm) {
+      const std::byte* const scalars = gemm.a;
+      std::byte* const sums = gemm.c;
+      gemm.c_init = kZeroRow.data();
+      gemm.a_step = term_step_;
+      gemm.b_step = panels.width * panels.lane_bytes;
       int64_t index = 0;
-      for (const Schedule::Chunk& chunk : schedule_.chunks(sum)) {
-        product.runs = schedule_.runs(chunk);
-        product.run_count = chunk.run_count;
+      for (const KSchedule::Block& chunk : schedule_.blocks(sum)) {
+        gemm.segments = schedule_.segments(chunk);
+        gemm.segment_count = chunk.segment_count;
         for (int64_t lane = 0; lane < groups.count; lane += panels.width) {
           for (int64_t channel = 0; channel < channels.count; ++channel) {
-            product.scalars = scalars + lane * panels.word_bytes;
-            product.panel =
-                task.packed + panels.offset(channels.first + channel, (groups.first + lane) / panels.width);
-            product.sums = sums + (channel * layout_.strides.channel + lane) * panels.word_bytes;
-            multiply_(product);
+            gemm.a = scalars + lane * panels.lane_bytes;
+            gemm.b = task.packed + panels.offset(channels.first + channel, (groups.first + lane) / panels.width);
+            gemm.c = sums + (channel * layout_.strides.channel + lane) * panels.lane_bytes;
+            multiply_(gemm);
           }
         }
-        product.start = nullptr;
-        long_sums_.after_chunk(index++, task.sums, task.scratch);
+        gemm.c_init = nullptr;
+        long_sums_.after_block(index++, task.sums, task.scratch);
       }
     });
   }
 
-  ProductKernels::Multiply multiply_;
+  MicroKernels::Gemm multiply_;
 };
 
 }  // namespace

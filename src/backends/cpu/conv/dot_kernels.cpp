@@ -17,24 +17,24 @@ template <class Stored, int filters>
 void multiply_block(const DotProducts& product, int64_t first_row, int64_t first_filter) {
   using T = Wide<Stored>;
   const int64_t rows_left = product.row_count - first_row;
-  const RowOffsets* const rows = product.rows + first_row;
+  const IndirectRow* const rows = product.rows + first_row;
   const std::byte* const weights = product.filters + first_filter * product.filter_pitch;
   std::array<const std::byte*, kRows> cells;
   std::array<std::array<Vec<T>, filters>, kRows> sums;
   unrolled<kRows>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
-    cells[r] = product.cells + rows[r < rows_left ? r : rows_left - 1].scalars;
+    cells[r] = product.cells + rows[r < rows_left ? r : rows_left - 1].a;
     unrolled<filters>([&](auto f) TILEWRIGHT_INLINE_LAMBDA { sums[r][f] = splat(T{0}); });
   });
 
-  for (const Run* run = product.runs; run != product.runs + product.run_count; ++run) {
+  for (const KSegment* run = product.runs; run != product.runs + product.run_count; ++run) {
     const auto add_terms = [&](int64_t term, auto extent) TILEWRIGHT_INLINE_LAMBDA {
       std::array<Vec<T>, filters> taps;
       unrolled<filters>([&](auto f) TILEWRIGHT_INLINE_LAMBDA {
         taps[f] =
-            load(reinterpret_cast<const Stored*>(weights + f * product.filter_pitch) + run->row + term, extent);
+            load(reinterpret_cast<const Stored*>(weights + f * product.filter_pitch) + run->b_row + term, extent);
       });
       unrolled<kRows>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
-        const Vec<T> values = load(reinterpret_cast<const Stored*>(cells[r] + run->scalars) + term, extent);
+        const Vec<T> values = load(reinterpret_cast<const Stored*>(cells[r] + run->a) + term, extent);
         unrolled<filters>([&](auto f)
                               TILEWRIGHT_INLINE_LAMBDA { sums[r][f] = hn::MulAdd(values, taps[f], sums[r][f]); });
       });
@@ -46,7 +46,7 @@ void multiply_block(const DotProducts& product, int64_t first_row, int64_t first
 
   unrolled<kRows>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
     if (r >= rows_left) return;
-    T* const out = reinterpret_cast<T*>(product.sums + rows[r].sums) + first_filter;
+    T* const out = reinterpret_cast<T*>(product.sums + rows[r].c) + first_filter;
     unrolled<filters>(
         [&](auto f) TILEWRIGHT_INLINE_LAMBDA { out[f] += hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[r][f])); });
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/conv/product_kernels.h"
+#include "backends/cpu/gemm/micro_kernels.h"
 #include "tilewright/dtype.h"
 
 namespace tilewright::cpu {
@@ -13,9 +13,9 @@ struct DotProducts {
   int64_t filter_pitch;  ///< In bytes.
   int64_t filter_count;
   std::byte* sums;  ///< Those of one row's filters are adjacent.
-  const RowOffsets* rows;
+  const IndirectRow* rows;
   int64_t row_count;
-  const Run* runs;
+  const KSegment* runs;
   int64_t run_count;
 };
 

@@ -3,11 +3,11 @@
 // of a classifier: each cell is then used so seldom that staging it would take longer than multiplying it.
 #include <numeric>
 
-#include "backends/cpu/conv/chunks.h"
 #include "backends/cpu/conv/dot_kernels.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/result_tiles.h"
 #include "backends/cpu/conv/write_back.h"
+#include "backends/cpu/gemm/k_blocks.h"
 #include "backends/cpu/parallel.h"
 
 namespace tilewright::cpu {
@@ -91,10 +91,10 @@ class DotProductConv final : public Kernel {
         layout_(dense_layout(tile_, lanes_)),
         write_back_(problem, layout_, tile_, target, arena_),
         // At the edges of x, runs may be too short to fill more than one lane.
-        long_sums_(problem.in_channels * problem.taps() * kChunkTerms / kChunkVectors, problem.sums(),
+        long_sums_(problem.in_channels * problem.taps() * kMaxKc / kChunkVectors, problem.sums(),
                    layout_.elements * sum_bytes_, target, arena_),
         sums_at_(arena_.add(layout_.elements * sum_bytes_)),
-        rows_at_(arena_.add(layout_.elements / tile_.channels * int64_t{sizeof(RowOffsets)})),
+        rows_at_(arena_.add(layout_.elements / tile_.channels * int64_t{sizeof(IndirectRow)})),
         multiply_(kernels_for<DotKernels>(target).find(problem.dtype)),
         mover_(window_.bytes, target) {
     const double cost = static_cast<double>(grid_.tiles()) * static_cast<double>(layout_.elements) *
@@ -135,27 +135,27 @@ class DotProductConv final : public Kernel {
 
  private:
   /// A chunk holds this many vectors' worth of terms. Runs that end in part of a vector may double them.
-  static constexpr int64_t kChunkVectors = kChunkTerms / 2;
+  static constexpr int64_t kChunkVectors = kMaxKc / 2;
 
   /// Results whose windows are cut alike by the edges of x follow each other, and are multiplied together.
   void run_tile(const Box& box, std::byte* scratch, const Launch& launch) const {
     std::byte* const sums = scratch + sums_at_;
-    auto* const rows = reinterpret_cast<RowOffsets*>(scratch + rows_at_);
+    auto* const rows = reinterpret_cast<IndirectRow*>(scratch + rows_at_);
     std::memset(sums, 0, layout_.elements * sum_bytes_);
     long_sums_.start(scratch);
     Taps taps{};
     int64_t row_count = 0;
     for (int64_t image = 0; image < box.images.count; ++image) {
       for_each_index({box.cells[0].count, box.cells[1].count, box.cells[2].count}, [&](const Spatial& at) {
-        RowOffsets row{(box.images.first + image) * problem_.x.image + box.groups.first * problem_.x.group,
-                       (image * layout_.strides.image + dot(at, layout_.strides.cell)) * sum_bytes_};
+        IndirectRow row{(box.images.first + image) * problem_.x.image + box.groups.first * problem_.x.group,
+                        (image * layout_.strides.image + dot(at, layout_.strides.cell)) * sum_bytes_};
         Taps own;
         for (std::size_t i = 0; i < kSpatialAxes; ++i) {
           const WindowAxis& axis = problem_.axes[i];
           const Range cells = axis.taps(box.cells[i].first + at[i]);
           if (cells.count == 0) return;
           own[i] = {(cells.first - axis.start(box.cells[i].first + at[i])) / axis.dilation, cells.count};
-          row.scalars += cells.first * problem_.x.cell[i];
+          row.a += cells.first * problem_.x.cell[i];
         }
         if (own != taps) multiply(box, std::exchange(taps, own), std::exchange(row_count, 0), scratch, launch);
         rows[row_count++] = row;
@@ -175,7 +175,7 @@ class DotProductConv final : public Kernel {
         .filter_pitch = filter_bytes_,
         .filter_count = box.channels.count,
         .sums = scratch + sums_at_,
-        .rows = reinterpret_cast<const RowOffsets*>(scratch + rows_at_),
+        .rows = reinterpret_cast<const IndirectRow*>(scratch + rows_at_),
         .row_count = row_count,
         .runs = nullptr,
         .run_count = 0};
@@ -187,13 +187,13 @@ class DotProductConv final : public Kernel {
     BoxAxes runs;
     const int64_t length = window_.cut_into_runs(taps, runs);
     int64_t chunk = 0;
-    const auto multiply_chunk = [&](std::span<const Run> some) {
+    const auto multiply_chunk = [&](std::span<const KSegment> some) {
       product.runs = some.data();
       product.run_count = std::ssize(some);
       multiply_(product);
-      long_sums_.after_chunk(chunk++, product.sums, scratch);
+      long_sums_.after_block(chunk++, product.sums, scratch);
     };
-    ChunkCutter cutter(terms, window_.bytes, multiply_chunk, kChunkVectors * std::min(length, lanes_));
+    KBlockCutter cutter(terms, window_.bytes, multiply_chunk, kChunkVectors * std::min(length, lanes_));
     runs.for_each([&](const Offsets& at) { cutter.add({at[kIn], at[kOut] / window_.bytes, length}); });
   }
 

@@ -4,7 +4,7 @@ namespace tilewright::cpu {
 
 Fallback::Fallback(const ConvProblem& problem, const Stager& stager, const Target& target)
     : arithmetic_(problem, 0, true, target),
-      products_(panels_of(problem, Lanes::channels, arithmetic_, target), arithmetic_.words, target) {
+      products_(panels_of(problem, Lanes::channels, arithmetic_, target), arithmetic_.type, target) {
   if (arithmetic_.depth > 1) packer_.emplace(problem, Lanes::channels, arithmetic_, target);
   const int64_t words = ceil_div(problem.in_channels, arithmetic_.depth);
   for_each_phase(stager.axes(), [&](const Phases& phases) {
@@ -19,16 +19,16 @@ void Fallback::pack(const std::byte* weight, std::byte* own_packed, const Launch
 }
 
 void Fallback::multiply(const TiledConv::Task& task, const Stager& stager, int64_t phase,
-                        std::span<RowOffsets> rows, const std::byte* own_packed, const LongSums& long_sums) const {
-  Product product{task.fetches, task.staged, task.packed, task.sums, rows.data(), std::ssize(rows)};
+                        std::span<IndirectRow> rows, const std::byte* own_packed, const LongSums& long_sums) const {
+  MicroGemm gemm{task.prefetches, task.staged, task.packed, task.sums, rows.data(), std::ssize(rows)};
   if (packer_) {
-    product.scalars = stager.as_stored(task.scratch);
-    product.panel = own_packed;
-    for (RowOffsets& row : rows) row.scalars /= 2;
+    gemm.a = stager.as_stored(task.scratch);
+    gemm.b = own_packed;
+    for (IndirectRow& row : rows) row.a /= 2;
   }
-  products_.choose(product.panel, product.scalars, stager.elements())
-      .multiply(schedule_, phase, task.box.groups.first, task.box.channels, product,
-                [&](int64_t chunk) { long_sums.after_chunk(chunk, task.sums, task.scratch); });
+  products_.choose(gemm.b, gemm.a, stager.elements())
+      .multiply(schedule_, phase, task.box.groups.first, task.box.channels, gemm,
+                [&](int64_t chunk) { long_sums.after_block(chunk, task.sums, task.scratch); });
 }
 
 }  // namespace tilewright::cpu

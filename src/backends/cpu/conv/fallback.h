@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "backends/cpu/conv/direct_products.h"
+#include "backends/cpu/conv/direct_gemm.h"
 #include "backends/cpu/conv/tiled_conv.h"
 
 namespace tilewright::cpu {
@@ -21,14 +21,14 @@ class Fallback {
 
   /// The task's packed weights start with the plain panels. The rows are offsets into its staged cells and its
   /// sums, and may be overwritten.
-  void multiply(const TiledConv::Task& task, const Stager& stager, int64_t phase, std::span<RowOffsets> rows,
+  void multiply(const TiledConv::Task& task, const Stager& stager, int64_t phase, std::span<IndirectRow> rows,
                 const std::byte* own_packed, const LongSums& long_sums) const;
 
  private:
   Arithmetic arithmetic_;
-  DirectProducts products_;
+  DirectGemm products_;
   std::optional<WeightPacker> packer_;
-  Schedule schedule_;  ///< A sum for each phase.
+  KSchedule schedule_;  ///< A sum for each phase.
 };
 
 }  // namespace tilewright::cpu

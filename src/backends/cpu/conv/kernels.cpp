@@ -67,27 +67,6 @@ bool any_tiny_bf16(const std::byte* in, int64_t count) {
   return least < kSmallest - 1;
 }
 
-template <class T, bool keeps_error>
-void combine(std::byte* totals, std::byte* terms, int64_t bytes) {
-  for (int64_t i = 0; i < bytes; i += kVectorBytes) {
-    const auto total = bits_as<T>(load_bytes(totals + i));
-    const auto term = bits_as<T>(load_bytes(terms + i));
-    if constexpr (keeps_error) {
-      CompensatedSum<T> sum{total};
-      sum.add(term);
-      store_bytes(sum.rounded, totals + i);
-      store_bytes(hn::IfThenZeroElse(hn::IsNaN(sum.error), sum.error), terms + i);
-    } else {
-      store_bytes(total + term, totals + i);
-    }
-  }
-}
-
-template <bool keeps_error>
-ConvKernels::Combine find_combine(DType sums) {
-  return sums == DType::f64 ? combine<double, keeps_error> : combine<float, keeps_error>;
-}
-
 /// Adds fewer than 2 * unit bytes. Masked stores would stall the next run's loads.
 template <class T, int64_t unit>
 TILEWRIGHT_INLINE void add_few(const std::byte* terms, std::byte* sums, int64_t bytes) {
@@ -157,8 +136,6 @@ const ConvKernels& ConvKernels::compiled() {
                                       interleave<std::uint8_t, 4>,
                                       interleave<std::uint16_t, 2>,
                                       any_tiny_bf16,
-                                      find_combine<false>,
-                                      find_combine<true>,
                                       find_add_runs,
                                       find_finisher};
   return kTable;

@@ -25,8 +25,6 @@ struct ConvKernels {
   using Widen = void (*)(const std::byte* in, std::byte* out, int64_t count, std::int32_t zero_point);
   /// Makes each row of words out of two or four rows of `lanes` elements.
   using Interleave = void (*)(const std::byte* in, std::byte* out, int64_t word_rows, int64_t lanes);
-  /// On whole vectors of floats.
-  using Combine = void (*)(std::byte* totals, std::byte* terms, int64_t bytes);
   using AddRuns = void (*)(const Runs&);
 
   Widen (*widen_bytes)(DType from, DType to);  ///< i8 or u8, to i16 or i32.
@@ -39,9 +37,6 @@ struct ConvKernels {
   /// Whether any is so small that a sum of products could be subnormal.
   bool (*has_tiny_bf16)(const std::byte* in, int64_t count);
 
-  Combine (*add)(DType sums);
-  /// Adds too, and leaves in `terms` what that rounded away.
-  Combine (*settle)(DType sums);
   AddRuns (*add_runs)(DType sums);
 
   Finisher (*finisher)(DType result, Activation::Kind);

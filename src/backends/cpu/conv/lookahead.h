@@ -1,34 +1,17 @@
-// Staging and writing back would wait for memory, while the micro-kernels leave it idle. So these fetch the lines
-// that those will need, one for each turn of their loops.
+// Lists the boxes that the next tile will stage or write, for the micro-kernels to prefetch.
 #pragma once
 
 #include <cstdlib>
 
 #include "backends/cpu/conv/buffers.h"
-#include "backends/cpu/conv/product_kernels.h"
 #include "backends/cpu/copy/box_mover.h"
-#include "backends/cpu/streaming.h"
+#include "backends/cpu/gemm/prefetch_lister.h"
 
 namespace tilewright::cpu {
 
-/// Lists the lines of some boxes.
-class Lookahead {
+class Lookahead : public PrefetchLister {
  public:
-  /// Where the list lies in a worker's scratch memory.
-  struct Room {
-    /// For tiles of about that size. More lines than half the cache has would only push each other out.
-    Room(int64_t tile_bytes, const Target& target, Arena& arena)
-        : lines(std::min(tile_bytes, target.l2_bytes / 2) / kLineBytes),
-          offset(arena.add((lines + Fetches::kSpare) * int64_t{sizeof(std::uintptr_t)})) {}
-
-    int64_t lines;
-    int64_t offset;
-  };
-
-  Lookahead(const Room& room, std::byte* scratch)
-      : first_(reinterpret_cast<std::uintptr_t*>(scratch + room.offset)),
-        end_(first_),
-        limit_(first_ + room.lines) {}
+  using PrefetchLister::PrefetchLister;
 
   void add(const std::byte* tensor, const DataStrides& strides, const Box& box) {
     BoxAxes axes;
@@ -47,23 +30,9 @@ class Lookahead {
     const Axis inner = axes.take();
     if (inner.stride[kIn] > kLineBytes) return;
     axes.for_each([&](const Offsets& at) {
-      const auto first = reinterpret_cast<std::uintptr_t>(tensor + origin + at[kIn]);
-      const auto beyond_first = static_cast<int64_t>(first % kLineBytes) + (inner.length - 1) * inner.stride[kIn];
-      const int64_t lines = std::min(beyond_first / kLineBytes + 1, limit_ - end_);
-      std::uintptr_t* const entries = std::exchange(end_, end_ + lines);
-      for (int64_t line = 0; line < lines; ++line) entries[line] = first + line * kLineBytes;
+      PrefetchLister::add(tensor + origin + at[kIn], (inner.length - 1) * inner.stride[kIn]);
     });
   }
-
-  Fetches finish() const {
-    std::fill_n(end_, Fetches::kSpare, reinterpret_cast<std::uintptr_t>(end_));
-    return {first_, end_};
-  }
-
- private:
-  std::uintptr_t* first_;
-  std::uintptr_t* end_;
-  std::uintptr_t* limit_;
 };
 
 }  // namespace tilewright::cpu

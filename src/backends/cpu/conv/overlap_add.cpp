@@ -2,8 +2,8 @@
 // frames are added up where they overlap. The lanes hold taps, so they are full however few the output channels
 // are, as in an inverse STFT or the decoder of a source separator.
 #include "backends/cpu/conv/methods.h"
-#include "backends/cpu/conv/panel_products.h"
 #include "backends/cpu/conv/tiled_conv.h"
+#include "backends/cpu/gemm/panel_gemm.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -15,7 +15,7 @@ Design overlap_design(const ConvProblem& problem, const Target& target) {
   plain.extensions = {};  // Their dot products need corrections that only channel_lanes makes.
   Design design(problem, Lanes::taps, plain);
   // A frame's element is a whole sum, and is added to the results as a chunk's would be.
-  design.longest_sum = design.most_taps() * kChunkTerms;
+  design.longest_sum = design.most_taps() * kMaxKc;
   return design;
 }
 
@@ -37,7 +37,7 @@ Extents overlap_tile(const ConvProblem& problem, const Design& design, const Tar
     }
     const auto words = static_cast<double>(panels.rows);
     return Effort{(rows + 1) * vectors * (words + 4) + 50 * vectors,
-                  staged_cells * static_cast<double>(panels.width * panels.word_bytes + sizeof(RowOffsets)),
+                  staged_cells * static_cast<double>(panels.width * panels.lane_bytes + sizeof(IndirectRow)),
                   words * vectors * static_cast<double>(target.vector_bytes())};
   };
   return choose_tile(problem, design, estimate, target);
@@ -48,13 +48,13 @@ class OverlapAdd final : public TiledConv {
   OverlapAdd(const ConvProblem& problem, const Design& design, const Target& target)
       : TiledConv(problem, design, overlap_tile(problem, design, target), target),
         problem_(problem),
-        products_(design.panels, design.arithmetic.words, target),
+        products_(design.panels, design.arithmetic.type, target),
         add_runs_(kernels_for<ConvKernels>(target).add_runs(problem.sums())),
-        frame_bytes_(design.panels.width * design.panels.word_bytes),
+        frame_bytes_(design.panels.width * design.panels.lane_bytes),
         frames_at_(arena_.add(stager_.cells() * frame_bytes_)),
-        rows_at_(arena_.add(stager_.cells() * int64_t{sizeof(RowOffsets)})),
+        rows_at_(arena_.add(stager_.cells() * int64_t{sizeof(IndirectRow)})),
         long_frames_(problem.in_channels, problem.sums(), stager_.cells() * frame_bytes_, target, arena_) {
-    schedule_.add_sum(design.panels.rows, design.panels.word_bytes,
+    schedule_.add_sum(design.panels.rows, design.panels.lane_bytes,
                       [&](auto& cutter) { cutter.add({0, 0, design.panels.rows}); });
   }
 
@@ -95,7 +95,7 @@ class OverlapAdd final : public TiledConv {
   }
 
   /// A row for each of those cells of each image, with its frame after the last one's. Returns how many.
-  int64_t list_rows(const Task& task, const Ranges& cells, RowOffsets* rows) const {
+  int64_t list_rows(const Task& task, const Ranges& cells, IndirectRow* rows) const {
     const DataStrides staged = stager_.strides();
     Spatial first_slot;
     for (std::size_t i = 0; i < kSpatialAxes; ++i)
@@ -133,7 +133,7 @@ class OverlapAdd final : public TiledConv {
                  .run_count = widths.count,
                  .length = run.count,
                  .spacing = run.count > 1 ? problem_.axes[2].dilation : 1,
-                 .line = task.sums + line * design_.panels.word_bytes,
+                 .line = task.sums + line * design_.panels.lane_bytes,
                  .line_length = task.box.cells[2].count,
                  .first = result_of(task, 2, widths.first, run.tap[2]),
                  .step = design_.axes[2].out_step});
@@ -143,7 +143,7 @@ class OverlapAdd final : public TiledConv {
   void multiply(const Task& task) const override {
     const Panels& panels = design_.panels;
     std::byte* const frames = task.scratch + frames_at_;
-    auto* const rows = reinterpret_cast<RowOffsets*>(task.scratch + rows_at_);
+    auto* const rows = reinterpret_cast<IndirectRow*>(task.scratch + rows_at_);
     Ranges listed{};
     int64_t row_count = 0;
     int64_t runs = 0;
@@ -154,22 +154,22 @@ class OverlapAdd final : public TiledConv {
       if (row_count > 0) {
         long_frames_.start(task.scratch);
         products_.multiply(schedule_, 0, task.box.groups.first, lanes,
-                           {task.fetches, task.staged, task.packed, frames, rows, row_count},
-                           [&](int64_t chunk) { long_frames_.after_chunk(chunk, frames, task.scratch); });
+                           {task.prefetches, task.staged, task.packed, frames, rows, row_count},
+                           [&](int64_t chunk) { long_frames_.after_block(chunk, frames, task.scratch); });
         long_frames_.finish(frames, task.scratch);
       }
       // A run has at most one tap of each phase, so a result's terms come in the order of its taps.
       for_each_tap_run(problem_, lanes, design_.axes[2].tap_step, [&](const TapRun& run) {
-        if (row_count > 0) add_frames(task, cells, run, frames + (run.lane - first) * panels.word_bytes);
-        long_sums_.after_chunk(runs++, task.sums, task.scratch);
+        if (row_count > 0) add_frames(task, cells, run, frames + (run.lane - first) * panels.lane_bytes);
+        long_sums_.after_block(runs++, task.sums, task.scratch);
       });
     }
   }
 
   Convolution problem_;
-  PanelProducts products_;
+  PanelGemm products_;
   ConvKernels::AddRuns add_runs_;
-  Schedule schedule_;    ///< The one sum over the input channels.
+  KSchedule schedule_;   ///< The one sum over the input channels.
   int64_t frame_bytes_;  ///< One panel's part of a frame.
   // In the scratch memory.
   int64_t frames_at_;

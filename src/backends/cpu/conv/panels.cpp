@@ -14,7 +14,7 @@ Panels panels_of(const Convolution& problem, Lanes order, const Arithmetic& arit
   const int64_t lanes = problem.out_channels * taps_in_lanes;
   const int64_t unit = by_planes ? 1 : arithmetic.lanes;
   const int64_t widest =
-      by_planes ? ProductKernels::most_planes(target.isa) : ProductKernels::widest_panel(target.isa);
+      by_planes ? MicroKernels::max_planes(target.isa) : MicroKernels::max_nr_vectors(target.isa);
   const int64_t units = ceil_div(lanes, unit);
   return {problem.groups, lanes, ceil_div(units, ceil_div(units, widest)) * unit,
           unit,           rows,  arithmetic.word_bytes};
@@ -82,7 +82,7 @@ WeightPacker::Piece WeightPacker::pack_piece(const std::byte* weight, std::byte*
   const int64_t panel = lanes.first / panels_.width;
   const int64_t width = panels_.width_of(panel);
   const int64_t words = ceil_div(channels.count, arithmetic_.depth);
-  const int64_t packed_tap = panels_.rows / taps_ * width * panels_.word_bytes;
+  const int64_t packed_tap = panels_.rows / taps_ * width * panels_.lane_bytes;
   const int64_t packed_set = panels_.set_bytes();
   packed += panels_.offset(sets.first, panel, channels.first / arithmetic_.depth);
 
@@ -105,7 +105,7 @@ WeightPacker::Piece WeightPacker::pack_piece(const std::byte* weight, std::byte*
 
   BoxAxes pieces;
   pieces.add(sets.count, packed_set, set_bytes).add(taps_, packed_tap, tap_bytes);
-  const Axis* const adjoining = pieces.find(kOut, words * width * panels_.word_bytes);
+  const Axis* const adjoining = pieces.find(kOut, words * width * panels_.lane_bytes);
   const int64_t rows = words * (adjoining != nullptr ? pieces.take(adjoining).length : 1);
   pieces.for_each([&](const Offsets& at) {
     if (arithmetic_.depth > 1) {

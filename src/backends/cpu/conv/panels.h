@@ -4,27 +4,10 @@
 #include "backends/cpu/conv/arithmetic.h"
 #include "backends/cpu/conv/buffers.h"
 #include "backends/cpu/copy/box_mover.h"
+#include "backends/cpu/gemm/panels.h"
 #include "backends/cpu/parallel.h"
 
 namespace tilewright::cpu {
-
-struct Panels {
-  /// The lanes hold output channels, and each group has a set of panels; or the other way round.
-  int64_t sets;
-  int64_t lanes;
-  int64_t width;  ///< A panel's lanes. The last may have fewer...
-  int64_t unit;   ///< ...but still a multiple of this.
-  int64_t rows;
-  int64_t word_bytes;
-
-  int64_t per_set() const { return ceil_div(lanes, width); }
-  int64_t width_of(int64_t panel) const { return std::min(width, round_up(lanes - panel * width, unit)); }
-  int64_t set_bytes() const { return memory_product(rows, round_up(lanes, unit) * word_bytes); }
-  int64_t bytes() const { return memory_product(sets, set_bytes()); }
-  int64_t offset(int64_t set, int64_t panel, int64_t row = 0) const {
-    return ((set * round_up(lanes, unit) + panel * width) * rows + row * width_of(panel)) * word_bytes;
-  }
-};
 
 /// Adjacent lanes of Lanes::taps that are taps along the last axis, of one output channel.
 struct TapRun {
@@ -47,6 +30,7 @@ void for_each_tap_run(const Convolution& problem, Range lanes, int64_t longest, 
   }
 }
 
+/// The lanes hold output channels, and each group has a set of panels; or the other way round.
 /// A panel has a row for each word of input channels: for each tap in turn, unless its lanes are the taps.
 Panels panels_of(const Convolution& problem, Lanes order, const Arithmetic& arithmetic, const Target& target);
 

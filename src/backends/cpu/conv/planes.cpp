@@ -34,9 +34,9 @@ class PositionLanes final : public TiledConv {
  public:
   PositionLanes(const ConvProblem& problem, const Design& design, const Target& target)
       : TiledConv(problem, design, plane_tile(problem, design, target), target),
-        full_(kernels_for<ProductKernels>(target).by_planes(design.arithmetic.words, design.panels.width)),
-        last_(kernels_for<ProductKernels>(target).by_planes(design.arithmetic.words,
-                                                            design.panels.width_of(design.panels.per_set() - 1))) {
+        full_(kernels_for<MicroKernels>(target).planes(design.arithmetic.type, design.panels.width)),
+        last_(kernels_for<MicroKernels>(target).planes(design.arithmetic.type,
+                                                       design.panels.width_of(design.panels.per_set() - 1))) {
     for_each_phase(stager_.axes(), [&](const Phases& phases) {
       Sum& sum = sums_.emplace_back();
       for (std::size_t i = 0; i < kSpatialAxes; ++i)
@@ -44,7 +44,7 @@ class PositionLanes final : public TiledConv {
       // A channel's taps come together, since they read nearly the same cells.
       const Spatial taps = taps_of(phases);
       sum.taps = taps[0] * taps[1] * taps[2];
-      sum.channels = chunk_terms(problem.in_channels, std::max<int64_t>(kChunkTerms / sum.taps, 1));
+      sum.channels = balanced_kc(problem.in_channels, std::max<int64_t>(kMaxKc / sum.taps, 1));
       for (int64_t channel = 0; channel < sum.channels; ++channel) {
         for_each_index(taps, [&](const Spatial& tap) {
           sum.terms.push_back({stager_.offset(phases, tap) + channel * stager_.strides().channel,
@@ -70,19 +70,18 @@ class PositionLanes final : public TiledConv {
   };
 
   /// Adds a chunk of terms, moved on to that input channel, to a phase's planes for all the tile's channels.
-  void multiply_chunk(const Task& task, const Sum& sum, int64_t in_channel, PlaneProduct product) const {
+  void multiply_chunk(const Task& task, const Sum& sum, int64_t in_channel, PlaneGemm gemm) const {
     const auto& [images, groups, channels, cells] = task.box;
     const Panels& panels = design_.panels;
     const DataStrides& strides = layout_.strides;
     for (int64_t channel = 0; channel < channels.count; channel += panels.width) {
       const int64_t panel = (channels.first + channel) / panels.width;
       const auto kernel = panel + 1 < panels.per_set() ? full_ : last_;
-      product.panel = task.packed + panels.offset(groups.first, panel, in_channel);
-      for (int64_t group = 0; group < groups.count; ++group, product.panel += set_bytes_) {
-        product.cells = task.staged + group * staged_.group + in_channel * staged_.channel;
-        product.sums =
-            task.sums + (group * strides.group + channel * strides.channel + sum.plane) * panels.word_bytes;
-        kernel(product);
+      gemm.a = task.packed + panels.offset(groups.first, panel, in_channel);
+      for (int64_t group = 0; group < groups.count; ++group, gemm.a += set_bytes_) {
+        gemm.b = task.staged + group * staged_.group + in_channel * staged_.channel;
+        gemm.c = task.sums + (group * strides.group + channel * strides.channel + sum.plane) * panels.lane_bytes;
+        kernel(gemm);
       }
     }
   }
@@ -91,19 +90,19 @@ class PositionLanes final : public TiledConv {
     const DataStrides& strides = layout_.strides;
     int64_t plane = 1 + (task.box.images.count - 1) * strides.image;
     for (std::size_t i = 0; i < kSpatialAxes; ++i) plane += (task.steps[i].count - 1) * strides.cell[i];
-    PlaneProduct product{.fetches = task.fetches,
-                         .sum_pitch = strides.channel * design_.panels.word_bytes,
-                         .vectors = ceil_div(plane, design_.arithmetic.lanes)};
+    PlaneGemm gemm{.prefetches = task.prefetches,
+                   .c_stride = strides.channel * design_.panels.lane_bytes,
+                   .n_vectors = ceil_div(plane, design_.arithmetic.lanes)};
     for (const Sum& sum : sums_) {
       int64_t chunk = 0;
       for (int64_t in_channel = 0; in_channel < in_channels_; in_channel += sum.channels) {
         const int64_t terms = std::min(sum.channels, in_channels_ - in_channel) * sum.taps;
-        for (int64_t first = 0; first < terms; first += product.term_count) {
-          product.terms = &sum.terms[first];
-          product.term_count = std::min(chunk_terms(terms), terms - first);
-          product.starts = chunk == 0;
-          multiply_chunk(task, sum, in_channel, product);
-          long_sums_.after_chunk(chunk++, task.sums, task.scratch);
+        for (int64_t first = 0; first < terms; first += gemm.k) {
+          gemm.terms = &sum.terms[first];
+          gemm.k = std::min(balanced_kc(terms), terms - first);
+          gemm.overwrites = chunk == 0;
+          multiply_chunk(task, sum, in_channel, gemm);
+          long_sums_.after_block(chunk++, task.sums, task.scratch);
         }
       }
     }
@@ -111,8 +110,8 @@ class PositionLanes final : public TiledConv {
 
   DataStrides staged_ = stager_.strides();
   int64_t set_bytes_ = design_.panels.set_bytes();
-  ProductKernels::MultiplyPlanes full_;
-  ProductKernels::MultiplyPlanes last_;
+  MicroKernels::GemmOfPlanes full_;
+  MicroKernels::GemmOfPlanes last_;
   std::vector<Sum> sums_;  ///< By phase.
 };
 

@@ -2,9 +2,9 @@
 // micro-kernel's scalars, and a few adjacent positions of x its panel, so nothing is transposed and no sum is
 // moved.
 #include "backends/cpu/conv/arithmetic.h"
-#include "backends/cpu/conv/chunks.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/copy/box_mover.h"
+#include "backends/cpu/gemm/k_blocks.h"
 #include "backends/cpu/parallel.h"
 #include "backends/cpu/streaming.h"
 #include "plan/tile_grid.h"
@@ -13,7 +13,7 @@ namespace tilewright::cpu {
 namespace {
 
 /// Chunks are added up without compensation, so there must be few.
-constexpr int64_t kMostChannels = 32 * kChunkTerms;
+constexpr int64_t kMostChannels = 32 * kMaxKc;
 
 /// Those of the micro-kernel: the output channels that go along the panels together.
 constexpr int64_t kRows = 6;
@@ -27,10 +27,10 @@ int64_t positions_of(const ConvProblem& problem) {
 }
 
 int64_t panel_bytes(const Target& target) {
-  return ProductKernels::widest_panel(target.isa) * target.vector_bytes();
+  return MicroKernels::max_nr_vectors(target.isa) * target.vector_bytes();
 }
 
-int64_t chunk_of(const ConvProblem& problem) { return chunk_terms(problem.in_channels); }
+int64_t chunk_of(const ConvProblem& problem) { return balanced_kc(problem.in_channels); }
 
 bool has_dense_planes(const ConvProblem& problem, const DataStrides& strides) {
   int64_t bytes = size_of(problem.dtype);
@@ -75,9 +75,9 @@ class Pointwise final : public Kernel {
         panel_bytes_(panel_bytes(target)),
         grid_(grid_of(problem, target)),
         mover_(bytes_, target),
-        gather_(kernels_for<ProductKernels>(target).gather_panels),
-        multiply_(kernels_for<ProductKernels>(target).by_scalars(bytes_ == 8 ? Words::f64 : Words::f32,
-                                                                 ProductKernels::widest_panel(target.isa))),
+        gather_(kernels_for<MicroKernels>(target).pack_overlapping),
+        multiply_(kernels_for<MicroKernels>(target).gemm(bytes_ == 8 ? GemmType::f64 : GemmType::f32,
+                                                         MicroKernels::max_nr_vectors(target.isa))),
         panels_at_(arena_.add(
             ceil_div(std::max(grid_.tile()[kPositions], grid_.tail()[kPositions]) * bytes_, panel_bytes_) *
             (chunk_of(problem) * panel_bytes_ + kLineBytes))),
@@ -125,7 +125,6 @@ class Pointwise final : public Kernel {
 
  private:
   void run_tile(const TileGrid::Cursor& tile, std::byte* scratch, const Launch& launch) const {
-    static constexpr std::array<std::uintptr_t, Fetches::kSpare> kNothing{};
     const int64_t first_channel = tile.along(1).first * problem_.out_channels + tile.along(kChannels).first;
     const int64_t channels = tile.along(kChannels).count;
     const int64_t length = tile.along(kPositions).count * bytes_;
@@ -134,10 +133,13 @@ class Pointwise final : public Kernel {
     const std::byte* const x = launch.input(0) + tile.origin()[kIn];
     std::byte* const out = launch.output(0) + tile.origin()[kOut];
 
-    Fetches none{kNothing.data(), kNothing.data()};
-    Run run{};
-    Product product{
-        .fetches = &none, .rows = rows_.data(), .runs = &run, .run_count = 1, .sums_ahead = kRows * out_pitch};
+    PrefetchList none = PrefetchList::empty();
+    KSegment run{};
+    MicroGemm gemm{.prefetches = &none,
+                   .rows = rows_.data(),
+                   .segments = &run,
+                   .segment_count = 1,
+                   .c_prefetch = kRows * out_pitch};
     // A last panel that steps back would add the later chunks twice to the sums that it shares, so it comes alone,
     // afresh.
     const int64_t joint = terms > chunk_of(problem_) ? round_down(length, panel_bytes_) : length;
@@ -145,15 +147,15 @@ class Pointwise final : public Kernel {
       for (int64_t first = 0; first < terms; first += run.count) {
         run = {first * bytes_, 0, std::min(chunk_of(problem_), terms - first)};
         gather_(x + start + first * problem_.x.channel, problem_.x.channel, run.count, bytes, scratch + panels_at_);
-        product.start = first == 0 ? kZeroRow.data() : nullptr;
-        for (int64_t row = 0; row < channels; row += product.row_count) {
-          product.row_count = channels - row < 2 * kRows ? channels - row : kRows;
-          product.scalars = launch.packed + (first_channel + row) * terms * bytes_;
-          product.panel = scratch + panels_at_;
+        gemm.c_init = first == 0 ? kZeroRow.data() : nullptr;
+        for (int64_t row = 0; row < channels; row += gemm.m) {
+          gemm.m = channels - row < 2 * kRows ? channels - row : kRows;
+          gemm.a = launch.packed + (first_channel + row) * terms * bytes_;
+          gemm.b = scratch + panels_at_;
           for (int64_t next = 0; next < bytes; next += panel_bytes_) {
-            product.sums = out + row * out_pitch + start + std::min(next, bytes - panel_bytes_);
-            multiply_(product);
-            product.panel += run.count * panel_bytes_ + kLineBytes;
+            gemm.c = out + row * out_pitch + start + std::min(next, bytes - panel_bytes_);
+            multiply_(gemm);
+            gemm.b += run.count * panel_bytes_ + kLineBytes;
           }
         }
       }
@@ -176,10 +178,10 @@ class Pointwise final : public Kernel {
   int64_t panel_bytes_;
   TileGrid grid_;
   BoxMover mover_;
-  decltype(ProductKernels::gather_panels) gather_;
-  ProductKernels::Multiply multiply_;
+  decltype(MicroKernels::pack_overlapping) gather_;
+  MicroKernels::Gemm multiply_;
   Finisher finish_ = nullptr;
-  std::array<RowOffsets, 2 * kRows> rows_{};
+  std::array<IndirectRow, 2 * kRows> rows_{};
   Arena arena_;
   int64_t panels_at_;
   int64_t bias_at_;

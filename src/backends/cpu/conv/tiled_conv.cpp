@@ -59,7 +59,7 @@ int64_t cost_bytes(const ConvProblem& problem, const Design& design) {
 
 }  // namespace
 
-void add_direct_sum(Schedule& schedule, const Stager& stager, const Phases& phases, int64_t words, int64_t step,
+void add_direct_sum(KSchedule& schedule, const Stager& stager, const Phases& phases, int64_t words, int64_t step,
                     int64_t widening) {
   const Spatial taps = taps_of(phases);
   schedule.add_sum(taps[0] * taps[1] * taps[2] * words, step, [&](auto& cutter) {
@@ -124,8 +124,8 @@ void TiledConv::run_tile(const Box& box, const Box& next, std::byte* scratch, co
   Lookahead lookahead(lookahead_room_, scratch);
   write_back_.foresee(box, launch, lookahead);
   stager_.foresee(launch.input(0), steps_of(next), memo, lookahead);
-  Fetches fetches = lookahead.finish();
-  const Task task{box, steps.cells, staged, launch.packed, scratch + sums_at_, scratch, &fetches};
+  PrefetchList prefetches = lookahead.finish();
+  const Task task{box, steps.cells, staged, launch.packed, scratch + sums_at_, scratch, &prefetches};
   if (clears_sums_) std::memset(task.sums, 0, layout_.elements * design_.arithmetic.word_bytes);
   long_sums_.start(scratch);
   multiply(task);

@@ -2,9 +2,9 @@
 // middle.
 #pragma once
 
-#include "backends/cpu/conv/chunks.h"
 #include "backends/cpu/conv/tile_search.h"
 #include "backends/cpu/conv/write_back.h"
+#include "backends/cpu/gemm/k_blocks.h"
 #include "plan/tile_grid.h"
 
 namespace tilewright::cpu {
@@ -12,7 +12,7 @@ namespace tilewright::cpu {
 /// Adds a phase's sum as the formula has it, over that many words of channels, which lie `step` apart. With
 /// `widening`, the sum reads the cells as they are stored, which is that many times narrower than as they are
 /// staged.
-void add_direct_sum(Schedule& schedule, const Stager& stager, const Phases& phases, int64_t words, int64_t step,
+void add_direct_sum(KSchedule& schedule, const Stager& stager, const Phases& phases, int64_t words, int64_t step,
                     int64_t widening = 1);
 
 class TiledConv : public Kernel {
@@ -34,7 +34,7 @@ class TiledConv : public Kernel {
     const std::byte* packed;
     std::byte* sums;
     std::byte* scratch;
-    Fetches* fetches;
+    PrefetchList* prefetches;
   };
 
  protected:

@@ -3,10 +3,10 @@
 // the cores.
 #include <bit>
 
-#include "backends/cpu/conv/chunks.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/panels.h"
 #include "backends/cpu/conv/stager.h"
+#include "backends/cpu/gemm/k_blocks.h"
 #include "backends/cpu/parallel.h"
 #include "plan/tile_grid.h"
 
@@ -31,14 +31,14 @@ int64_t cut_finer(int64_t length, int64_t size, int64_t unit = 1) {
 Block choose_block(const Convolution& problem, Lanes order, const Panels& panels, const Target& target) {
   const bool by_group = order == Lanes::groups;
   // Enough to read whole runs of channels-last memory.
-  const int64_t groups = by_group ? std::min(round_up(problem.groups, panels.width), 256 / panels.word_bytes) : 1;
+  const int64_t groups = by_group ? std::min(round_up(problem.groups, panels.width), 256 / panels.lane_bytes) : 1;
   const int64_t unit = by_group ? 1 : panels.width;
   Block block{groups, round_up(problem.out_channels, unit), problem.in_channels};
   const auto taps = static_cast<double>(problem.taps());
   while (block.out_channels > unit || block.in_channels > 1) {
     const double sums =
         static_cast<double>(block.out_channels * groups) * static_cast<double>(block.in_channels) * taps;
-    if (sums * static_cast<double>(panels.word_bytes) <= static_cast<double>(target.l2_bytes) * 0.45) break;
+    if (sums * static_cast<double>(panels.lane_bytes) <= static_cast<double>(target.l2_bytes) * 0.45) break;
     if (block.out_channels > unit && block.out_channels >= block.in_channels) {
       block.out_channels = cut_finer(problem.out_channels, block.out_channels, unit);
     } else {
@@ -63,7 +63,7 @@ Extents choose_positions(const Convolution& problem, const PhasedAxes& axes, Lan
       cells *= static_cast<double>(staged[i].strands) * static_cast<double>(staged[i].slots(tile.cells[i]));
       grads *= static_cast<double>(tile.cells[i]);
     }
-    return (cells + grads) * static_cast<double>(tile.images * panels.word_bytes) <=
+    return (cells + grads) * static_cast<double>(tile.images * panels.lane_bytes) <=
            static_cast<double>(target.l2_bytes) * 0.35;
   };
   while (tile.images > 1 && !fits()) tile.images = cut_finer(problem.images, tile.images);
@@ -98,19 +98,19 @@ class WeightGrad final : public Kernel {
               {tile_.images, block_.groups, block_.out_channels, tile_.cells}, order,
               by_group_ ? block_.groups : panels_.width, arithmetic_, target, arena_),
         lookahead_room_(2 * arena_.bytes(), target, arena_),
-        row_bytes_(spread_pitch(block_.groups * block_.out_channels * panels_.word_bytes)),
+        row_bytes_(spread_pitch(block_.groups * block_.out_channels * panels_.lane_bytes)),
         block_bytes_(
             round_up(memory_product(block_.in_channels * problem.taps(), row_bytes_), kWorkspaceAlignment)),
         parts_(choose_parts(target)),
-        long_sums_(most_chunks() * kChunkTerms, arithmetic_.sums, block_bytes_, target, arena_),
+        long_sums_(most_chunks() * kMaxKc, arithmetic_.sums, block_bytes_, target, arena_),
         sums_at_(arena_.add(parts_ > 1 ? 0 : block_bytes_)),
         narrow_(cast_between(arithmetic_.sums, problem.dtype, target)),
         narrowed_at_(arena_.add(narrow_ != nullptr ? block_bytes_ / 2 : 0)),
         workers_(plan_workers(target, blocks_.tiles() * parts_, cost_bytes())),
-        multiply_(by_group_ ? kernels_for<ProductKernels>(target).lane_wise(arithmetic_.words)
-                            : kernels_for<ProductKernels>(target).by_scalars(arithmetic_.words,
-                                                                             panels_.width / panels_.unit)),
-        add_(kernels_for<ConvKernels>(target).add(arithmetic_.sums)),
+        multiply_(by_group_
+                      ? kernels_for<MicroKernels>(target).lane_wise(arithmetic_.type)
+                      : kernels_for<MicroKernels>(target).gemm(arithmetic_.type, panels_.width / panels_.unit)),
+        add_(kernels_for<MicroKernels>(target).add(arithmetic_.sums)),
         mover_(arithmetic_.stored_bytes, target) {
     for_each_phase(x_.axes(), [&](const Phases& phases) {
       for (int64_t channel = 0; channel < block_.in_channels; ++channel) {
@@ -162,8 +162,7 @@ class WeightGrad final : public Kernel {
   }
   int64_t tile_positions() const { return tile_.images * tile_.cells[0] * tile_.cells[1] * tile_.cells[2]; }
   int64_t most_chunks() const {
-    return std::min(ceil_div(tiles_.tiles(), parts_) * ceil_div(tile_positions(), kChunkTerms),
-                    kMaxBytes / kChunkTerms);
+    return std::min(ceil_div(tiles_.tiles(), parts_) * ceil_div(tile_positions(), kMaxKc), kMaxBytes / kMaxKc);
   }
 
   /// A small weight has too few blocks for the threads, so its positions are summed in parts, which are then added.
@@ -181,7 +180,7 @@ class WeightGrad final : public Kernel {
   int64_t cost_bytes() const {
     const double products = static_cast<double>(tiles_.tiles()) * static_cast<double>(tile_positions()) *
                             static_cast<double>(blocks_.tiles()) * static_cast<double>(block_bytes_) /
-                            static_cast<double>(panels_.word_bytes);
+                            static_cast<double>(panels_.lane_bytes);
     return static_cast<int64_t>(std::min(products, double{kMaxBytes}));
   }
 
@@ -197,7 +196,7 @@ class WeightGrad final : public Kernel {
     };
     const Range groups = block.along(0);
     const Range out_channels = block.along(1);
-    const int64_t word_bytes = panels_.word_bytes;
+    const int64_t word_bytes = panels_.lane_bytes;
     std::memset(sums, 0, block_bytes_);
     if (problem_.images == 0) return;
     long_sums_.start(scratch);
@@ -212,31 +211,31 @@ class WeightGrad final : public Kernel {
         x_.foresee(launch.input(0), box_at(index + 1, groups, block.along(2)), {}, lookahead);
         grad_.foresee(launch.input(1), box_at(index + 1, groups, out_channels), {}, lookahead);
       }
-      Fetches fetches = lookahead.finish();
-      Product product{.fetches = &fetches,
-                      .rows = rows_.data(),
-                      .row_count = box.channels.count * problem_.taps(),
-                      .scalar_step = x_.strides().cell[2],
-                      .panel_step = grad_.strides().cell[2]};
+      PrefetchList prefetches = lookahead.finish();
+      MicroGemm gemm{.prefetches = &prefetches,
+                     .rows = rows_.data(),
+                     .m = box.channels.count * problem_.taps(),
+                     .a_step = x_.strides().cell[2],
+                     .b_step = grad_.strides().cell[2]};
       const int64_t first_chunk = chunks;
       const int64_t at_once = by_group_ ? out_channels.count : panels_.width;
       for (int64_t first = 0; first < out_channels.count; first += at_once) {
         box.channels = {out_channels.first + first, std::min(at_once, out_channels.count - first)};
         const std::byte* const grad = grad_.stage(launch.input(1), box, scratch, grad_memo);
         chunks = first_chunk;
-        for_each_chunk(box, [&](std::span<const Run> runs) {
-          product.runs = runs.data();
-          product.run_count = std::ssize(runs);
+        for_each_chunk(box, [&](std::span<const KSegment> runs) {
+          gemm.segments = runs.data();
+          gemm.segment_count = std::ssize(runs);
           for (int64_t channel = 0; channel < (by_group_ ? at_once : 1); ++channel) {
             for (int64_t lane = 0; lane < groups.count; lane += panels_.width) {
               const int64_t offset = (channel * block_.groups + lane) * word_bytes;
-              product.scalars = x + lane * word_bytes;
-              product.panel = grad + offset;
-              product.sums = sums + first * word_bytes + offset;
-              multiply_(product);
+              gemm.a = x + lane * word_bytes;
+              gemm.b = grad + offset;
+              gemm.c = sums + first * word_bytes + offset;
+              multiply_(gemm);
             }
           }
-          long_sums_.after_chunk(chunks++, sums, scratch);
+          long_sums_.after_block(chunks++, sums, scratch);
         });
       }
     }
@@ -248,7 +247,7 @@ class WeightGrad final : public Kernel {
     const auto& [d, h, w] = box.cells;
     const DataStrides x = x_.strides();
     const DataStrides grad = grad_.strides();
-    ChunkCutter cutter(box.images.count * d.count * h.count * w.count, x.cell[2], emit);
+    KBlockCutter cutter(box.images.count * d.count * h.count * w.count, x.cell[2], emit);
     for_each_index({box.images.count, d.count, h.count}, [&](const Spatial& at) {
       cutter.add({dot(at, {x.image, x.cell[0], x.cell[1]}),
                   dot(at, {grad.image, grad.cell[0], grad.cell[1]}) / grad.cell[2], w.count});
@@ -257,10 +256,10 @@ class WeightGrad final : public Kernel {
 
   void write(const TileGrid::Cursor& block, const std::byte* sums, std::byte* scratch, const Launch& launch) const {
     const int64_t bytes = arithmetic_.stored_bytes;
-    if (narrow_ != nullptr) narrow_(sums, scratch + narrowed_at_, block_bytes_ / panels_.word_bytes);
+    if (narrow_ != nullptr) narrow_(sums, scratch + narrowed_at_, block_bytes_ / panels_.lane_bytes);
     const WeightStrides& to = problem_.weight;
     BoxAxes axes;
-    int64_t stride = row_bytes_ / panels_.word_bytes * bytes;
+    int64_t stride = row_bytes_ / panels_.lane_bytes * bytes;
     for (std::size_t i = kSpatialAxes; i-- > 0; stride *= problem_.axes[i].kernel)
       axes.add(problem_.axes[i].kernel, to.tap[i], stride);
     axes.add(block.along(2).count, to.in, stride)
@@ -292,10 +291,10 @@ class WeightGrad final : public Kernel {
   ConvertStep narrow_;
   int64_t narrowed_at_;
   int workers_;
-  ProductKernels::Multiply multiply_;
-  ConvKernels::Combine add_;
+  MicroKernels::Gemm multiply_;
+  MicroKernels::Combine add_;
   BoxMover mover_;
-  std::vector<RowOffsets> rows_;
+  std::vector<IndirectRow> rows_;
 };
 
 }  // namespace

@@ -62,7 +62,7 @@ bool WeightGuard::repeats_itself(const std::byte* panel, int64_t width, int64_t 
 }
 
 SafeRange WeightGuard::inspect_panel(const std::byte* panel, int64_t width) const {
-  const int64_t row_bytes = width * panels_.word_bytes;
+  const int64_t row_bytes = width * panels_.lane_bytes;
   const int64_t inner_taps = taps_ / form_.plain_taps;
   PerFilter absolute{};
   PerFilter dominant{};
@@ -73,7 +73,7 @@ SafeRange WeightGuard::inspect_panel(const std::byte* panel, int64_t width) cons
     PerFilter running{};
     for (int64_t tap = inner; tap < taps_; tap += inner_taps) {
       TapSurvey survey;
-      kernels_->survey_tap(panel + tap * channels_ * row_bytes, channels_, row_bytes, form_.chunk_terms, survey);
+      kernels_->survey_tap(panel + tap * channels_ * row_bytes, channels_, row_bytes, form_.balanced_kc, survey);
       if (has_skipped_channel(panel, width, tap)) return {};
       for (int64_t filter = 0; filter < width; ++filter) {
         absolute[filter] += survey.absolute[filter];

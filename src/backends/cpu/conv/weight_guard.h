@@ -30,7 +30,7 @@ class WeightGuard {
   /// What the guard must know of a fast form.
   struct Form {
     int64_t plain_taps;        ///< The outer taps that it adds up before its last transform.
-    int64_t chunk_terms;       ///< The most terms of one running sum.
+    int64_t balanced_kc;       ///< The most terms of one running sum.
     float most_dominance = 1;  ///< The share of a filter's absolute sum that one tap's running sums may reach.
   };
 

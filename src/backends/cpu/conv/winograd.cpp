@@ -3,10 +3,10 @@
 
 #include "backends/cpu/conv/fallback.h"
 #include "backends/cpu/conv/methods.h"
-#include "backends/cpu/conv/panel_products.h"
 #include "backends/cpu/conv/patch_guard.h"
 #include "backends/cpu/conv/tiled_conv.h"
 #include "backends/cpu/conv/winograd_design.h"
+#include "backends/cpu/gemm/panel_gemm.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -64,12 +64,12 @@ class Winograd final : public TiledConv {
         panels_(transformed_panels(problem, design, target)),
         keeps_weights_(keeps_transformed_weights(problem, tile_, panels_, target)),
         fallback_at_(design.panels.bytes() + (keeps_weights_ ? panels_.bytes() : 0)),
-        products_(panels_, design.arithmetic.words, target),
+        products_(panels_, design.arithmetic.type, target),
         cell_bytes_(round_up(words_, design.arithmetic.lanes) * kWordBytes),
         cell_pitch_(design.staged_pitch(problem.in_channels, 1) * design.arithmetic.element_bytes()),
         sum_pitch_(layout_.strides.cell[2] * kWordBytes),
         staged_(stager_.strides()),
-        schedule_(problem.is_quantized() ? kChunkTerms : kFloatChunk) {
+        schedule_(problem.is_quantized() ? kMaxKc : kFloatChunk) {
     for (std::size_t i = 0; i < kSpatialAxes; ++i)
       sum_steps_[i] = design.axes[i].out_step * layout_.strides.cell[i] * kWordBytes;
     for_each_phase(stager_.axes(), [&](const Phases& phases) { add_part(phases, methods_of(problem, target)); });
@@ -84,11 +84,11 @@ class Winograd final : public TiledConv {
     weights_at_ = reserve(
         [&](const Part& part) { return keeps_weights_ ? 0 : part.patch.points() * part.weight_point_bytes; });
     patches_at_ = reserve([](const Part& part) { return part.slots * sizeof(Admitted); });
-    rows_at_ = reserve([](const Part& part) { return part.slots * sizeof(RowOffsets); });
+    rows_at_ = reserve([](const Part& part) { return part.slots * sizeof(IndirectRow); });
     transformed_at_ = reserve([](const Part& part) { return part.slots; });
     if (problem.is_quantized()) return;  // Integer transforms are exact.
     plain_rows_at_ =
-        arena_.add(tile_.images * tile_steps_[0] * tile_steps_[1] * tile_steps_[2] * int64_t{sizeof(RowOffsets)});
+        arena_.add(tile_.images * tile_steps_[0] * tile_steps_[1] * tile_steps_[2] * int64_t{sizeof(IndirectRow)});
     // One transformed axis magnifies errors about eight times less than two do.
     const bool is_square = design.step_unit[1] > 1 && design.step_unit[2] > 1;
     const WeightGuard::Form form{design.axes[0].kernel, kFloatChunk, is_square ? kMostDominance : 1};
@@ -148,8 +148,8 @@ class Winograd final : public TiledConv {
 
   /// A patch that takes the fast form.
   struct Admitted {
-    int64_t slot;        ///< That of its first depth tap.
-    RowOffsets offsets;  ///< Of its first result.
+    int64_t slot;         ///< That of its first depth tap.
+    IndirectRow offsets;  ///< Of its first result.
   };
 
   /// So that the points of a patch fall into different cache sets.
@@ -171,7 +171,7 @@ class Winograd final : public TiledConv {
     part.slots = tile_.images * part.image_slots;
     part.cell_point_bytes = odd_lines(part.slots * cell_pitch_);
     part.sum_point_bytes = odd_lines(tile_.images * tile_steps_[0] * part.slice_slots * sum_pitch_);
-    part.weight_point_bytes = odd_lines(schedule_.chunk_size(terms) * panels_.width * kWordBytes);
+    part.weight_point_bytes = odd_lines(schedule_.kc_of(terms) * panels_.width * kWordBytes);
     for (int64_t point = 0; point < part.patch.points(); ++point) {
       schedule_.add_sum(terms, kWordBytes, [&](auto& cutter) {
         for (int64_t tap = 0; tap < depth_taps; ++tap)
@@ -208,7 +208,7 @@ class Winograd final : public TiledConv {
   /// Sorts the phase's results in the tile into admitted patches, and rows for the direct formula. Returns how many
   /// there are of each.
   std::pair<int64_t, int64_t> screen(const Task& task, const Part& part, SafeRange safe, Admitted* patches,
-                                     RowOffsets* plain_rows) const {
+                                     IndirectRow* plain_rows) const {
     Spatial steps;
     for (std::size_t i = 0; i < kSpatialAxes; ++i)
       steps[i] = design_.axes[i].steps_of(task.box.cells[i], *part.phases[i]).count;
@@ -222,12 +222,12 @@ class Winograd final : public TiledConv {
       const auto [image, slice, row] = at;
       const int64_t h = row * size[1];
       const int64_t height = std::min(size[1], steps[1] - h);
-      const RowOffsets first{image * staged_.image + slice * staged_.cell[0] + h * staged_.cell[1],
-                             part.first_result + image * layout_.strides.image * kWordBytes +
-                                 slice * sum_steps_[0] + h * sum_steps_[1]};
+      const IndirectRow first{image * staged_.image + slice * staged_.cell[0] + h * staged_.cell[1],
+                              part.first_result + image * layout_.strides.image * kWordBytes +
+                                  slice * sum_steps_[0] + h * sum_steps_[1]};
       const auto offsets = [&](int64_t down, int64_t across) {
-        return RowOffsets{first.scalars + down * staged_.cell[1] + across * staged_.cell[2],
-                          first.sums + down * sum_steps_[1] + across * sum_steps_[2]};
+        return IndirectRow{first.a + down * staged_.cell[1] + across * staged_.cell[2],
+                           first.c + down * sum_steps_[1] + across * sum_steps_[2]};
       };
       const PatchRow measured = guard != nullptr ? guard->measure_row(image, {slice, h, 0}, size,
                                                                       {1, height, steps[2]}, safe, task.scratch)
@@ -256,7 +256,7 @@ class Winograd final : public TiledConv {
       for (const Admitted& patch : patches) {
         const int64_t slot = patch.slot + tap * part.slice_slots;
         if (std::exchange(is_transformed[slot], true)) continue;
-        transform_patch(down.cells, across.cells, first_cell + patch.offsets.scalars + tap * staged_.cell[0],
+        transform_patch(down.cells, across.cells, first_cell + patch.offsets.a + tap * staged_.cell[0],
                         {staged_.cell[1], staged_.cell[2]}, task.scratch + cells_at_ + slot * cell_pitch_,
                         {across.cells.to * part.cell_point_bytes, part.cell_point_bytes}, cell_bytes_);
       }
@@ -264,49 +264,49 @@ class Winograd final : public TiledConv {
   }
 
   /// `product` is that of the first point.
-  void multiply_by_kept_weights(const Task& task, const Part& part, Product product) const {
-    product.panel = task.packed + design_.panels.bytes();
+  void multiply_by_kept_weights(const Task& task, const Part& part, MicroGemm gemm) const {
+    gemm.b = task.packed + design_.panels.bytes();
     for (int64_t point = 0; point < part.patch.points(); ++point) {
-      products_.multiply(schedule_, part.first_sum + point, task.box.groups.first, task.box.channels, product,
+      products_.multiply(schedule_, part.first_sum + point, task.box.groups.first, task.box.channels, gemm,
                          [](int64_t) {});
-      product.scalars += part.cell_point_bytes;
-      product.sums += part.sum_point_bytes;
+      gemm.a += part.cell_point_bytes;
+      gemm.c += part.sum_point_bytes;
     }
   }
 
   /// Gives the same bits: it transforms one chunk of a panel for all the points, and takes their sums through it.
-  void multiply_by_plain_weights(const Task& task, const Part& part, const Product& first_point) const {
+  void multiply_by_plain_weights(const Task& task, const Part& part, const MicroGemm& first_point) const {
     const Range channels = task.box.channels;
     std::byte* const weights = task.scratch + weights_at_;
-    std::array<Run, kChunkTerms> runs;
-    for (const Schedule::Chunk& chunk : schedule_.chunks(part.first_sum)) {
-      const Run* const scheduled = schedule_.runs(chunk);
+    std::array<KSegment, kMaxKc> runs;
+    for (const KSchedule::Block& chunk : schedule_.blocks(part.first_sum)) {
+      const KSegment* const scheduled = schedule_.segments(chunk);
       for (int64_t lane = 0; lane < channels.count; lane += panels_.width) {
         const int64_t panel = (channels.first + lane) / panels_.width;
         int64_t run_count = 0;
-        for (const Run& run : std::span(scheduled, chunk.run_count)) {
-          runs[run_count++] = {run.scalars, run.row - scheduled->row, run.count};
+        for (const KSegment& run : std::span(scheduled, chunk.segment_count)) {
+          runs[run_count++] = {run.a, run.b_row - scheduled->b_row, run.count};
           // A run may join several depth taps.
-          for (int64_t row = run.row, count = 0; row < run.row + run.count; row += count) {
+          for (int64_t row = run.b_row, count = 0; row < run.b_row + run.count; row += count) {
             const int64_t word = (row - part.first_row) % words_;
-            count = std::min(words_ - word, run.row + run.count - row);
+            count = std::min(words_ - word, run.b_row + run.count - row);
             transform_weights(
                 part, task.packed, task.box.groups.first, panel, (row - part.first_row) / words_, {word, count},
-                weights + (row - scheduled->row) * panels_.width_of(panel) * kWordBytes, part.weight_point_bytes);
+                weights + (row - scheduled->b_row) * panels_.width_of(panel) * kWordBytes, part.weight_point_bytes);
           }
         }
-        Product product = first_point;
-        product.panel = weights;
-        product.sums += lane * kWordBytes;
-        product.runs = runs.data();
-        product.run_count = run_count;
-        product.start = scheduled->row == part.first_row ? kZeroRow.data() : nullptr;
-        product.ahead = part.weight_point_bytes;
+        MicroGemm gemm = first_point;
+        gemm.b = weights;
+        gemm.c += lane * kWordBytes;
+        gemm.segments = runs.data();
+        gemm.segment_count = run_count;
+        gemm.c_init = scheduled->b_row == part.first_row ? kZeroRow.data() : nullptr;
+        gemm.b_prefetch = part.weight_point_bytes;
         for (int64_t point = 0; point < part.patch.points(); ++point) {
-          products_.kernel(panel)(product);
-          product.scalars += part.cell_point_bytes;
-          product.panel += part.weight_point_bytes;
-          product.sums += part.sum_point_bytes;
+          products_.kernel(panel)(gemm);
+          gemm.a += part.cell_point_bytes;
+          gemm.b += part.weight_point_bytes;
+          gemm.c += part.sum_point_bytes;
         }
       }
     }
@@ -315,18 +315,18 @@ class Winograd final : public TiledConv {
   void multiply_patches(const Task& task, const Part& part, std::span<const Admitted> patches) const {
     transform_cells(task, part, patches);
 
-    auto* const rows = reinterpret_cast<RowOffsets*>(task.scratch + rows_at_);
+    auto* const rows = reinterpret_cast<IndirectRow*>(task.scratch + rows_at_);
     const int64_t count = std::ssize(patches);
     for (int64_t row = 0; row < count; ++row) rows[row] = {patches[row].slot * cell_pitch_, row * sum_pitch_};
     std::byte* const point_sums = task.scratch + point_sums_at_;
-    const Product product{task.fetches, task.scratch + cells_at_, nullptr, point_sums, rows, count};
-    keeps_weights_ ? multiply_by_kept_weights(task, part, product) : multiply_by_plain_weights(task, part, product);
+    const MicroGemm gemm{task.prefetches, task.scratch + cells_at_, nullptr, point_sums, rows, count};
+    keeps_weights_ ? multiply_by_kept_weights(task, part, gemm) : multiply_by_plain_weights(task, part, gemm);
 
     const int64_t bytes = round_up(task.box.channels.count, design_.arithmetic.lanes) * kWordBytes;
     for (int64_t row = 0; row < count; ++row) {
       transform_patch(part.patch.down.results, part.patch.across.results, point_sums + row * sum_pitch_,
                       {part.patch.across.results.from * part.sum_point_bytes, part.sum_point_bytes},
-                      task.sums + patches[row].offsets.sums, {sum_steps_[1], sum_steps_[2]}, bytes);
+                      task.sums + patches[row].offsets.c, {sum_steps_[1], sum_steps_[2]}, bytes);
     }
   }
 
@@ -337,7 +337,7 @@ class Winograd final : public TiledConv {
       if (!safe.is_empty()) guards_->patches.measure_cells(task.staged, task.scratch);
     }
     auto* const patches = reinterpret_cast<Admitted*>(task.scratch + patches_at_);
-    auto* const plain_rows = reinterpret_cast<RowOffsets*>(task.scratch + plain_rows_at_);
+    auto* const plain_rows = reinterpret_cast<IndirectRow*>(task.scratch + plain_rows_at_);
     for (const Part& part : parts_) {
       const auto [patch_count, row_count] = screen(task, part, safe, patches, plain_rows);
       if (patch_count > 0) multiply_patches(task, part, {patches, patches + patch_count});
@@ -353,7 +353,7 @@ class Winograd final : public TiledConv {
   // Among the packed weights.
   int64_t fallback_at_;
   int64_t findings_at_ = 0;
-  PanelProducts products_;
+  PanelGemm products_;
   int64_t cell_bytes_;  ///< One cell's input channels, in whole vectors.
   int64_t cell_pitch_;
   int64_t sum_pitch_;
@@ -361,7 +361,7 @@ class Winograd final : public TiledConv {
   Spatial sum_steps_{};  ///< The bytes from the sums of one step to the next one's.
   std::optional<Guards> guards_;
   std::vector<Part> parts_;
-  Schedule schedule_;  ///< A sum for each point of each part.
+  KSchedule schedule_;  ///< A sum for each point of each part.
   // In the scratch memory.
   int64_t cells_at_;
   int64_t point_sums_at_;

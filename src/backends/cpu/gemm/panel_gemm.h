@@ -1,0 +1,51 @@
+#pragma once
+
+#include "backends/cpu/gemm/k_blocks.h"
+#include "backends/cpu/gemm/panels.h"
+
+namespace tilewright::cpu {
+
+/// The micro-kernels for a packed B, and the loop that takes a KSchedule's sum through some of its panels.
+class PanelGemm {
+ public:
+  PanelGemm(const Panels& panels, GemmType type, const Target& target)
+      : panels_(panels),
+        full_(kernels_for<MicroKernels>(target).gemm(type, panels.width / panels.unit)),
+        last_(kernels_for<MicroKernels>(target).gemm(type, panels.width_of(panels.per_set() - 1) / panels.unit)) {}
+
+  MicroKernels::Gemm kernel(int64_t panel) const { return panel + 1 < panels_.per_set() ? full_ : last_; }
+
+  /// Computes those columns of C. In `gemm`, `b` is the start of all the panels, while `c` and any `c_init` point
+  /// to the first of the columns. Calls after_block(index) after each block of k.
+  template <class AfterBlock>
+  void multiply(const KSchedule& schedule, int64_t sum, int64_t set, Range columns, const MicroGemm& gemm,
+                AfterBlock after_block) const {
+    const int64_t first = columns.first / panels_.width;
+    const int64_t end = ceil_div(columns.end(), panels_.width);
+    int64_t index = 0;
+    for (const KSchedule::Block& block : schedule.blocks(sum)) {
+      MicroGemm part = gemm;
+      part.segments = schedule.segments(block);
+      part.segment_count = block.segment_count;
+      const int64_t row = part.segments->b_row;
+      for (int64_t panel = first; panel < end; ++panel) {
+        const int64_t lane_offset = (panel - first) * panels_.width * panels_.lane_bytes;
+        const int64_t next = panel + 1 < end ? panels_.offset(set, panel + 1, row)
+                                             : panels_.offset(set, first, schedule.next_row(block));
+        part.b = gemm.b + panels_.offset(set, panel);
+        part.b_prefetch = next - panels_.offset(set, panel, row);
+        part.c = gemm.c + lane_offset;
+        part.c_init = index > 0 ? nullptr : gemm.c_init != nullptr ? gemm.c_init + lane_offset : kZeroRow.data();
+        kernel(panel)(part);
+      }
+      after_block(index++);
+    }
+  }
+
+ private:
+  Panels panels_;
+  MicroKernels::Gemm full_;
+  MicroKernels::Gemm last_;
+};
+
+}  // namespace tilewright::cpu
