@@ -65,6 +65,11 @@ void for_each_phase(const PhasedAxes& axes, Visit visit) {
   }
 }
 
+/// Where each phase stands in its axis's list.
+inline Spatial indices_of(const PhasedAxes& axes, const Phases& phases) {
+  return {phases[0] - axes[0].phases.data(), phases[1] - axes[1].phases.data(), phases[2] - axes[2].phases.data()};
+}
+
 inline Spatial taps_of(const Phases& phases) { return {phases[0]->taps, phases[1]->taps, phases[2]->taps}; }
 
 /// A phase's tap as an index into the whole filter, row-major.

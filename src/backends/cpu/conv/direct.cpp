@@ -1,4 +1,8 @@
-// Each phase as a matrix product, whose rows are positions that read the staged tile where it lies.
+// The direct formula as an implicit GEMM for each phase. A row of A is a result's window, which the micro-kernel
+// finds by indirection in the staged tile or in x itself.
+#include <cstdlib>
+#include <new>
+
 #include "backends/cpu/conv/direct_gemm.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/tiled_conv.h"
@@ -25,88 +29,175 @@ Extents direct_tile(const ConvProblem& problem, const Design& design, const Targ
         static_cast<double>(design.order == Lanes::groups ? ceil_div(tile.groups, lanes) * tile.channels
                                                           : ceil_div(tile.channels, lanes));
     // The last few rows are slower than the others.
-    return Effort{(rows + 1) * terms * vectors + phases * (100 + 3 * rows), rows * sizeof(IndirectRow),
-                  terms * vectors * static_cast<double>(target.vector_bytes())};
+    return Effort{(rows + 1) * terms * vectors * design.skipping.time_share + phases * (100 + 3 * rows),
+                  rows * sizeof(IndirectRow), terms * vectors * static_cast<double>(target.vector_bytes())};
   };
   return choose_tile(problem, design, estimate, target);
 }
 
+RegionSchedule schedule_of(const Design& design, const Stager& stager, int64_t term_step) {
+  KSchedule whole;
+  for_each_phase(stager.axes(),
+                 [&](const Phases& phases) { add_direct_sum(whole, stager, phases, design.words(), term_step); });
+  return {std::move(whole), design.axes, design.skipping, design.words(), term_step};
+}
+
 class Direct : public TiledConv {
  public:
-  /// A phase's own entries are about as large as its sum's.
+  /// The list of phases is about as large as the schedule of their sums.
   int64_t table_bytes() const override { return 2 * schedule_.table_bytes(); }
 
  protected:
+  /// Some rows of a tile, and the terms that they have in one block of k.
+  struct Batch {
+    const IndirectRow* rows;
+    int64_t m;
+    std::span<const KSegment> segments;
+
+    void put_in(MicroGemm& gemm) const {
+      gemm.rows = rows;
+      gemm.m = m;
+      gemm.segments = segments.data();
+      gemm.segment_count = std::ssize(segments);
+    }
+  };
+
+  /// One block of k of one phase, for all the tile's rows.
+  struct Block {
+    int64_t sum;    ///< The phase's index in the schedule.
+    int64_t index;  ///< Among the phase's blocks.
+    bool is_last;
+    int64_t b_row;
+    int64_t next_b_row;
+    const std::byte* a;
+    std::byte* c;
+    std::span<const Batch> batches;
+  };
+
   Direct(const ConvProblem& problem, const Design& design, const Target& target)
       : TiledConv(problem, design, direct_tile(problem, design, target), target),
-        rows_at_(arena_.add(tile_.images * tile_steps_[0] * tile_steps_[1] * tile_steps_[2] *
-                            int64_t{sizeof(IndirectRow)})) {
-    const int64_t words = ceil_div(problem.in_channels, design.arithmetic.depth);
-    const DataStrides staged = stager_.strides();
-    // With one channel to a group, a run goes from tap to tap.
-    term_step_ = design.order == Lanes::channels ? design.arithmetic.word_bytes : staged.channel;
-    for_each_phase(stager_.axes(),
-                   [&](const Phases& phases) { add_direct_sum(schedule_, stager_, phases, words, term_step_); });
+        staged_(stager_.strides()),
+        // With one channel to a group, a segment goes from tap to tap.
+        term_step_(design.order == Lanes::channels ? design.arithmetic.word_bytes : staged_.channel),
+        schedule_(schedule_of(design, stager_, term_step_)) {
+    const int64_t row_bytes =
+        tile_.images * tile_steps_[0] * tile_steps_[1] * tile_steps_[2] * int64_t{sizeof(IndirectRow)};
+    rows_at_ = arena_.add(row_bytes);
+    batched_rows_at_ = arena_.add(design.skipping.any() ? row_bytes : 0);
+    region_ends_at_ = arena_.add((schedule_.most_regions() + 1) * int64_t{sizeof(int64_t)});
+    batches_at_ = arena_.add(schedule_.most_regions() * int64_t{sizeof(Batch)});
   }
 
-  /// Calls visit(sum, product) for each phase that has results in the tile, with the product's rows filled in.
+  /// Calls visit(block) for each block of each phase that has results in the tile.
   template <class Visit>
-  void for_each_gemm(const Task& task, Visit visit) const {
-    auto* const rows = reinterpret_cast<IndirectRow*>(task.scratch + rows_at_);
-    const DataStrides staged = stager_.strides();
-    Spatial listed{};  // Most phases have as many steps as the one before, and so the same rows.
+  void for_each_block(const Task& task, Visit visit) const {
+    const KSchedule& whole = schedule_.whole();
+    Spatial listed{};
     int64_t sums = 0;
     for_each_phase(design_.axes, [&](const Phases& phases) {
-      const int64_t sum = sums++;
-      MicroGemm gemm{task.prefetches, task.staged, task.packed, task.sums, rows, task.box.images.count};
-      Spatial counts;
+      Block block{sums++, 0, false, 0, 0, task.staged, task.sums, {}};
+      std::array<Range, kSpatialAxes> steps;
       for (std::size_t i = 0; i < kSpatialAxes; ++i) {
         const PhasedAxis& axis = design_.axes[i];
-        const Range steps = axis.steps_of(task.box.cells[i], *phases[i]);
-        if (steps.count < 1) return;
-        const int64_t first_cell = steps.first * axis.out_step + phases[i]->first_result - task.box.cells[i].first;
-        gemm.a += (steps.first - task.steps[i].first) * staged.cell[i];
-        gemm.c += first_cell * layout_.strides.cell[i] * design_.arithmetic.word_bytes;
-        gemm.m *= counts[i] = steps.count;
+        steps[i] = axis.steps_of(task.box.cells[i], *phases[i]);
+        if (steps[i].count < 1) return;
+        const int64_t first_cell =
+            steps[i].first * axis.out_step + phases[i]->first_result - task.box.cells[i].first;
+        block.a += (steps[i].first - task.steps[i].first) * staged_.cell[i];
+        block.c += first_cell * layout_.strides.cell[i] * design_.arithmetic.word_bytes;
       }
-      if (std::exchange(listed, counts) != counts) list_rows(task.box.images.count, counts, rows);
-      visit(sum, gemm);
+      // Most phases have as many steps as the one before, and without regions also the same rows.
+      const Spatial counts{steps[0].count, steps[1].count, steps[2].count};
+      if (std::exchange(listed, counts) != counts || design_.skipping.any())
+        list_rows(task, steps, schedule_.stretches(indices_of(design_.axes, phases)));
+      const std::span<const KSchedule::Block> blocks = whole.blocks(block.sum);
+      for (const KSchedule::Block& terms : blocks) {
+        block.is_last = &terms == &blocks.back();
+        block.b_row = whole.segments(terms)->b_row;
+        block.next_b_row = whole.next_row(terms);
+        block.batches = list_batches(terms, task.scratch);
+        visit(std::as_const(block));
+        long_sums_.after_block(block.index++, task.sums, task.scratch);
+      }
     });
   }
 
-  KSchedule schedule_;
+  DataStrides staged_;
   int64_t term_step_;
+  RegionSchedule schedule_;
 
  private:
-  void list_rows(int64_t images, const Spatial& steps, IndirectRow* rows) const {
-    const DataStrides staged = stager_.strides();
+  /// Lists the rows of those steps, one region after the other. Their offsets count from the first step.
+  void list_rows(const Task& task, const std::array<Range, kSpatialAxes>& steps,
+                 const RegionSchedule::Stretches& stretches) const {
+    auto* const first_row = reinterpret_cast<IndirectRow*>(task.scratch + rows_at_);
+    auto* region_end = reinterpret_cast<int64_t*>(task.scratch + region_ends_at_);
     const int64_t bytes = design_.arithmetic.word_bytes;
-    BoxAxes axes;
-    axes.add(images, layout_.strides.image * bytes, staged.image);
-    for (std::size_t i = 0; i < kSpatialAxes; ++i) {
-      if (steps[i] > 1)
-        axes.add(steps[i], design_.axes[i].out_step * layout_.strides.cell[i] * bytes, staged.cell[i]);
-    }
-    const Axis line = axes.take();
-    axes.for_each([&](const Offsets& at) {
-      for (int64_t i = 0; i < line.length; ++i)
-        *rows++ = {at[kIn] + i * line.stride[kIn], at[kOut] + i * line.stride[kOut]};
+    IndirectRow* row = first_row;
+    *region_end = 0;
+    for_each_index(counts_of(stretches), [&](const Spatial& region) {
+      BoxAxes axes;
+      Offsets origin{};
+      axes.add(task.box.images.count, layout_.strides.image * bytes, staged_.image);
+      for (std::size_t i = 0; i < kSpatialAxes && !axes.is_empty(); ++i) {
+        const Range own = stretches[i][region[i]].steps;
+        const int64_t first = std::max(own.first, steps[i].first);
+        // A single step may be too long to count in bytes.
+        const int64_t out_step = steps[i].count > 1 ? design_.axes[i].out_step : 0;
+        const Offsets stride{out_step * layout_.strides.cell[i] * bytes, staged_.cell[i]};
+        origin = advanced(origin, stride, first - steps[i].first);
+        axes.add(std::min(own.end(), steps[i].end()) - first, stride[kOut], stride[kIn]);
+      }
+      const Axis line = axes.take();
+      axes.for_each([&](const Offsets& at) {
+        const IndirectRow start{origin[kIn] + at[kIn], origin[kOut] + at[kOut]};
+        for (int64_t i = 0; i < line.length; ++i)
+          row[i] = {start.a + i * line.stride[kIn], start.c + i * line.stride[kOut]};
+        row += line.length;
+      });
+      *++region_end = row - first_row;
     });
   }
 
+  std::span<const Batch> list_batches(const KSchedule::Block& block, std::byte* scratch) const {
+    const auto* const rows = reinterpret_cast<const IndirectRow*>(scratch + rows_at_);
+    const auto* const region_ends = reinterpret_cast<const int64_t*>(scratch + region_ends_at_);
+    auto* batched_rows = reinterpret_cast<IndirectRow*>(scratch + batched_rows_at_);
+    auto* const batches = reinterpret_cast<Batch*>(scratch + batches_at_);
+    std::size_t count = 0;
+    schedule_.for_each_batch(block, [&](const RegionSchedule::Batch& planned) {
+      const auto& [segments, regions] = planned;
+      const int64_t first = region_ends[regions.front()];
+      Batch batch{rows + first, region_ends[regions.back() + 1] - first, segments};
+      // The rows of consecutive regions are consecutive already.
+      if (regions.back() - regions.front() >= std::ssize(regions)) {
+        batch.rows = batched_rows;
+        for (const int region : regions)
+          batched_rows = std::copy(rows + region_ends[region], rows + region_ends[region + 1], batched_rows);
+        batch.m = batched_rows - batch.rows;
+      }
+      if (batch.m > 0) new (batches + count++) Batch(batch);
+    });
+    return {batches, count};
+  }
+
+  // In the scratch memory.
   int64_t rows_at_;
+  int64_t batched_rows_at_;
+  int64_t region_ends_at_;
+  int64_t batches_at_;
 };
 
-/// After the panels come what the words' kind needs: for quads, each phase's starting sums, which take x's zero
-/// point out; for bf16 pairs, whether any weight is tiny.
+/// The packed panels are followed by what their type needs. For quads that is each phase's starting sums, which
+/// take x's zero point out. For bf16 pairs it is a flag that says whether any weight is tiny.
 class ChannelLanes final : public Direct {
  public:
-  ChannelLanes(const ConvProblem& problem, const Target& target)
-      : Direct(problem, {problem, Lanes::channels, target}, target),
+  ChannelLanes(const ConvProblem& problem, const Design& design, const Target& target)
+      : Direct(problem, design, target),
         products_(design_.panels, design_.arithmetic.type, target),
         has_starts_(design_.arithmetic.x_excess != std::byte{0}),
         starts_{design_.panels} {
-    starts_.rows = has_starts_ ? schedule_.sums() : 0;
+    starts_.rows = has_starts_ ? schedule_.whole().sums() : 0;
     starts_.width = round_up(starts_.lanes, starts_.unit);
   }
 
@@ -120,20 +211,38 @@ class ChannelLanes final : public Direct {
 
  private:
   void multiply(const Task& task) const override {
-    const std::byte* const extras = task.packed + design_.panels.bytes();
+    const Panels& panels = design_.panels;
     const PanelGemm& products = products_.choose(task.packed, task.staged, stager_.elements());
-    const auto& [images, groups, channels, cells] = task.box;
-    for_each_gemm(task, [&](int64_t sum, MicroGemm gemm) {
-      if (has_starts_)
-        gemm.c_init = extras + starts_.offset(groups.first, 0, sum) + channels.first * starts_.lane_bytes;
-      products.multiply(schedule_, sum, groups.first, channels, gemm,
-                        [&](int64_t chunk) { long_sums_.after_block(chunk, task.sums, task.scratch); });
+    const int64_t group = task.box.groups.first;
+    const int64_t first = task.box.channels.first / panels.width;
+    const int64_t end = ceil_div(task.box.channels.end(), panels.width);
+    for_each_block(task, [&](const Block& block) {
+      for (int64_t panel = first; panel < end; ++panel) {
+        const int64_t column = (panel - first) * panels.width * panels.lane_bytes;
+        const int64_t next = panel + 1 < end ? panels.offset(group, panel + 1, block.b_row)
+                                             : panels.offset(group, first, block.next_b_row);
+        MicroGemm gemm{task.prefetches, block.a, task.packed + panels.offset(group, panel), block.c + column};
+        gemm.b_prefetch = next - panels.offset(group, panel, block.b_row);
+        if (block.index == 0)
+          gemm.c_init = has_starts_ ? task.packed + start_at(group, panel, block.sum) : kZeroRow.data();
+        for (const Batch& batch : block.batches) {
+          if (batch.segments.empty() && block.index > 0) continue;
+          batch.put_in(gemm);
+          products.kernel(panel)(gemm);
+        }
+      }
     });
   }
 
-  /// Minus the sums that an x of nothing but its zero point would give.
+  int64_t start_at(int64_t group, int64_t panel, int64_t sum) const {
+    const Panels& panels = design_.panels;
+    return panels.bytes() + starts_.offset(group, 0, sum) + panel * panels.width * panels.lane_bytes;
+  }
+
+  /// A start is the negative of the sums that an x of nothing but its zero point would give.
   void find_starts(std::byte* packed, const Launch& launch) const {
     const Panels& panels = design_.panels;
+    const KSchedule& whole = schedule_.whole();
     std::array<std::byte, kMaxKc * sizeof(std::int32_t)> excess;
     excess.fill(design_.arithmetic.x_excess);
     parallel_for(
@@ -142,17 +251,17 @@ class ChannelLanes final : public Direct {
             const int64_t sum = task % starts_.rows;
             const int64_t panel = task / starts_.rows % panels.per_set();
             const int64_t group = task / starts_.rows / panels.per_set();
-            std::byte* const sums =
-                packed + panels.bytes() + starts_.offset(group, 0, sum) + panel * panels.width * panels.lane_bytes;
+            std::byte* const sums = packed + start_at(group, panel, sum);
             const IndirectRow row{0, 0};
-            std::array<KSegment, kMaxKc> runs;
+            std::array<KSegment, kMaxKc> segments;
             PrefetchList none = PrefetchList::empty();
-            MicroGemm gemm{&none, excess.data(),  packed + panels.offset(group, panel), sums, &row, 1, runs.data(),
-                           0,     kZeroRow.data()};
-            for (const KSchedule::Block& chunk : schedule_.blocks(sum)) {
-              gemm.segment_count = chunk.segment_count;
-              std::transform(schedule_.segments(chunk), schedule_.segments(chunk) + chunk.segment_count,
-                             runs.begin(), [](const KSegment& run) { return KSegment{0, run.b_row, run.count}; });
+            MicroGemm gemm{
+                &none, excess.data(),  packed + panels.offset(group, panel), sums, &row, 1, segments.data(),
+                0,     kZeroRow.data()};
+            for (const KSchedule::Block& block : whole.blocks(sum)) {
+              gemm.segment_count = block.segment_count;
+              std::transform(whole.segments(block), whole.segments(block) + block.segment_count, segments.begin(),
+                             [](const KSegment& segment) { return KSegment{0, segment.b_row, segment.count}; });
               products_.usual().kernel(panel)(gemm);
               gemm.c_init = nullptr;
             }
@@ -176,27 +285,21 @@ class GroupLanes final : public Direct {
  private:
   void multiply(const Task& task) const override {
     const Panels& panels = design_.panels;
-    const auto& [images, groups, channels, cells] = task.box;
-    for_each_gemm(task, [&](int64_t sum, MicroGemm gemm) {
-      const std::byte* const scalars = gemm.a;
-      std::byte* const sums = gemm.c;
-      gemm.c_init = kZeroRow.data();
+    const Range groups = task.box.groups;
+    const Range channels = task.box.channels;
+    for_each_block(task, [&](const Block& block) {
+      MicroGemm gemm{task.prefetches};
+      block.batches.front().put_in(gemm);  // Nothing is skipped, so there is one batch.
+      gemm.c_init = block.index == 0 ? kZeroRow.data() : nullptr;
       gemm.a_step = term_step_;
       gemm.b_step = panels.width * panels.lane_bytes;
-      int64_t index = 0;
-      for (const KSchedule::Block& chunk : schedule_.blocks(sum)) {
-        gemm.segments = schedule_.segments(chunk);
-        gemm.segment_count = chunk.segment_count;
-        for (int64_t lane = 0; lane < groups.count; lane += panels.width) {
-          for (int64_t channel = 0; channel < channels.count; ++channel) {
-            gemm.a = scalars + lane * panels.lane_bytes;
-            gemm.b = task.packed + panels.offset(channels.first + channel, (groups.first + lane) / panels.width);
-            gemm.c = sums + (channel * layout_.strides.channel + lane) * panels.lane_bytes;
-            multiply_(gemm);
-          }
+      for (int64_t lane = 0; lane < groups.count; lane += panels.width) {
+        for (int64_t channel = 0; channel < channels.count; ++channel) {
+          gemm.a = block.a + lane * panels.lane_bytes;
+          gemm.b = task.packed + panels.offset(channels.first + channel, (groups.first + lane) / panels.width);
+          gemm.c = block.c + (channel * layout_.strides.channel + lane) * panels.lane_bytes;
+          multiply_(gemm);
         }
-        gemm.c_init = nullptr;
-        long_sums_.after_block(index++, task.sums, task.scratch);
       }
     });
   }
@@ -204,10 +307,52 @@ class GroupLanes final : public Direct {
   MicroKernels::Gemm multiply_;
 };
 
+/// Whether the offset of every tap from the start of x fits an integer with room to spare, in the padding too.
+bool has_small_offsets(const ConvProblem& problem, const PhasedAxes& axes) {
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    const PhasedAxis& axis = axes[i];
+    const std::optional<int64_t> steps = bounded_product(ceil_div(axis.out_length, axis.out_step), axis.in_step);
+    if (!steps || !bounded_product(*steps + axis.reach + std::abs(axis.least_offset), problem.x.cell[i]))
+      return false;
+  }
+  return true;
+}
+
+Design channel_design(const ConvProblem& problem, bool reads_in_place, const Target& target) {
+  Design design(problem, Lanes::channels, target);
+  design.reads_in_place = reads_in_place;
+  // The starting sums of quads allow for every tap.
+  if (design.arithmetic.x_excess == std::byte{0}) {
+    design.skipping = reads_in_place ? full_skipping(problem, design.axes, design.words()).value_or(Skipping{})
+                                     : best_skipping(problem, design.axes, design.words());
+  }
+  return design;
+}
+
 }  // namespace
 
+Verdict consider_in_place(const ConvProblem& problem, const Target& target) {
+  if (problem.dtype != problem.sums() || problem.hf32) return Verdict::cannot("the numbers need converting");
+  if (problem.in_channels == 0) return Verdict::cannot("there are no channels");
+  if (problem.in_channels > 1 && problem.x.channel != size_of(problem.dtype))
+    return Verdict::cannot("the channels of x are not adjacent");
+  const Design staged = channel_design(problem, false, target);
+  if (!has_small_offsets(problem, staged.axes)) return Verdict::cannot("the steps are too long");
+  const std::optional<Skipping> skipping = full_skipping(problem, staged.axes, staged.words());
+  if (!skipping) return Verdict::cannot("not all the taps in the padding can be skipped");
+  // Staging costs at least this much, on Zen 5.
+  constexpr double kStagingShare = 1.05;
+  if (skipping->time_share > staged.skipping.time_share * kStagingShare)
+    return Verdict::passes("the padding cuts the results into regions that are too small");
+  return Verdict::takes();
+}
+
+std::unique_ptr<Kernel> build_in_place(const ConvProblem& problem, const Target& target) {
+  return std::make_unique<ChannelLanes>(problem, channel_design(problem, true, target), target);
+}
+
 std::unique_ptr<Kernel> build_channel_lanes(const ConvProblem& problem, const Target& target) {
-  return std::make_unique<ChannelLanes>(problem, target);
+  return std::make_unique<ChannelLanes>(problem, channel_design(problem, false, target), target);
 }
 
 std::unique_ptr<Kernel> build_group_lanes(const ConvProblem& problem, const Target& target) {

@@ -17,6 +17,10 @@ std::unique_ptr<Kernel> build_position_lanes(const ConvProblem& problem, const T
 int64_t adjacent_terms(const ConvProblem& problem);
 std::unique_ptr<Kernel> build_dot_products(const ConvProblem& problem, const Target& target);
 
+/// As channel_lanes, with the same bits, but x is not staged.
+Verdict consider_in_place(const ConvProblem& problem, const Target& target);
+std::unique_ptr<Kernel> build_in_place(const ConvProblem& problem, const Target& target);
+
 Verdict consider_pointwise(const ConvProblem& problem, const Target& target);
 std::unique_ptr<Kernel> build_pointwise(const ConvProblem& problem, const Target& target);
 

@@ -81,6 +81,21 @@ Stager::Stager(const DataStrides& source, PhasedAxes axes, const Extents& most, 
   converted_at_ = arithmetic.x ? arena.add(elements_ * arithmetic.element_bytes()) : stored_at_;
 }
 
+Stager::Stager(const DataStrides& source, PhasedAxes axes, const Arithmetic& arithmetic, const Target& target)
+    : source_(source),
+      axes_(std::move(axes)),
+      staged_{StagedAxis(axes_[0]), StagedAxis(axes_[1]), StagedAxis(axes_[2])},
+      in_place_(true),
+      arithmetic_(arithmetic),
+      mover_(arithmetic.stored_bytes, target) {
+  const int64_t bytes = arithmetic.stored_bytes;
+  strides_ = {source.image / bytes, source.group / bytes, 1};
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    strides_.cell[i] = source.cell[i] / bytes;
+    strand_starts_[i] = {0};
+  }
+}
+
 DataStrides Stager::strides() const {
   const int64_t bytes = arithmetic_.element_bytes();
   DataStrides strides{strides_.image * bytes, strides_.group * bytes, strides_.channel * bytes};
@@ -145,21 +160,34 @@ void Stager::move_strands(const std::byte* tensor, const Box& steps, const Spati
 void Stager::foresee(const std::byte* tensor, const Box& steps, const Memo& memo, Lookahead& lookahead) const {
   if (memo.origin == origin_of(steps)) return;
   Box cells = steps;
+  DataStrides strides = source_;
   for (std::size_t i = 0; i < kSpatialAxes; ++i) {
     const PhasedAxis& axis = axes_[i];
     const int64_t first = axis.least_offset + steps.cells[i].first * axis.in_step;
     const int64_t count = (steps.cells[i].count - 1) * axis.in_step + axis.reach + 1;
-    // Strands that leave most cells out would have them fetched in vain.
-    if (count > 2 * staged_[i].strands * staged_[i].slots(steps.cells[i].count)) return;
     const int64_t inside = std::clamp<int64_t>(first, 0, axis.in_length);
     cells.cells[i] = {inside, std::clamp(first + count, inside, axis.in_length) - inside};
+    if (axis.reach == 0 && count > 1 && cells.cells[i].count == count) {
+      // A single tap reads only the cells at its steps.
+      tensor += first * source_.cell[i];
+      cells.cells[i] = {0, steps.cells[i].count};
+      strides.cell[i] *= axis.in_step;
+    } else if (count > 2 * (in_place_ ? axis.taps * steps.cells[i].count
+                                      : staged_[i].strands * staged_[i].slots(steps.cells[i].count))) {
+      return;  // Most of these cells are never read.
+    }
   }
-  lookahead.add(tensor, source_, cells);
+  lookahead.add(tensor, strides, cells);
 }
 
 const std::byte* Stager::stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const {
   const std::array origin = origin_of(steps);
-  if (std::exchange(memo.origin, origin) == origin) return scratch + converted_at_;
+  const bool is_staged = std::exchange(memo.origin, origin) == origin;
+  if (in_place_) {
+    const auto& [d, h, w] = steps.cells;
+    return tensor + steps.offset(source_) + dot({d.first, h.first, w.first}, strides().cell);
+  }
+  if (is_staged) return scratch + converted_at_;
 
   // Tiles that overhang the tensor alike leave each other's padding as it is.
   bool overhangs = memo.padding[0].count < 0;

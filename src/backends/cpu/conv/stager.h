@@ -1,5 +1,6 @@
 // Copies what a tile reads of a tensor into a buffer: padded, converted, and in the order that a micro-kernel
-// wants. That is why the micro-kernels know nothing of borders, strides or stored types.
+// wants. That is why the micro-kernels know nothing of borders, strides or stored types. A tensor that is already
+// in that form can serve as its own buffer.
 #pragma once
 
 #include <vector>
@@ -16,6 +17,8 @@ namespace tilewright::cpu {
 /// strand has all the cells in their reach. But taps may get strands of their own, which leave out the cells
 /// between steps, or between widely dilated taps.
 struct StagedAxis {
+  /// One strand with all the cells.
+  explicit StagedAxis(const PhasedAxis& axis) : slots_per_step(axis.in_step), extra_slots(axis.reach) {}
   /// Takes the smallest form that suits. With positions in the lanes, each step is one slot after the last;
   /// with taps, there is always one strand.
   StagedAxis(const PhasedAxis& axis, int64_t steps, Lanes order, bool innermost);
@@ -43,6 +46,9 @@ class Stager {
   Stager(const DataStrides& source, PhasedAxes axes, const Extents& most, Lanes order, int64_t pitch,
          const Arithmetic& arithmetic, const Target& target, Arena& arena);
 
+  /// Copies nothing: the buffer is the tensor itself, so its reader must skip the taps in the padding.
+  Stager(const DataStrides& source, PhasedAxes axes, const Arithmetic& arithmetic, const Target& target);
+
   /// Returns the buffer.
   const std::byte* stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const;
 
@@ -53,10 +59,10 @@ class Stager {
   void foresee(const std::byte* tensor, const Box& steps, const Memo& memo, Lookahead& lookahead) const;
 
   const PhasedAxes& axes() const { return axes_; }
-  /// The buffer's, with a step for a cell.
+  /// The buffer's strides in bytes. Those of the cells lead from one step to the next.
   DataStrides strides() const;
   int64_t elements() const { return elements_; }
-  /// How many the buffer holds, if each has its channels side by side.
+  /// The number of cells that the buffer holds, if each has its channels side by side.
   int64_t cells() const { return elements_ / strides_.cell[2]; }
   /// Where a tap reads at the first step.
   int64_t offset(const Phases& phases, const Spatial& tap) const;
@@ -80,12 +86,13 @@ class Stager {
   // In elements.
   DataStrides strides_;
   Spatial strand_strides_{};
-  int64_t elements_;
+  int64_t elements_ = 0;
+  bool in_place_ = false;
 
   Arithmetic arithmetic_;
   BoxMover mover_;
-  int64_t stored_at_;
-  int64_t converted_at_;
+  int64_t stored_at_ = 0;
+  int64_t converted_at_ = 0;
 };
 
 }  // namespace tilewright::cpu

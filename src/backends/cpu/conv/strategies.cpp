@@ -63,6 +63,11 @@ Verdict unless_direct(const ConvProblem& problem, const Target& target) {
   return Verdict::cannot("precision is 'direct', and this filter's sums have another order");
 }
 
+Verdict consider_channels_in_place(const ConvProblem& problem, const Target& target) {
+  const Verdict order = unless_direct<Lanes::channels, takes_anything<ConvProblem>>(problem, target);
+  return order.applies ? consider_in_place(problem, target) : order;
+}
+
 Verdict consider_dot_products(const ConvProblem& problem, const Target& target) {
   if (problem.direct) return Verdict::cannot("precision is 'direct', and its sums follow the layout of x");
   return consider_filter_lanes<&LaneCosts::terms>(problem, target);
@@ -80,6 +85,7 @@ constexpr auto kStrategies = std::to_array<Strategy<ConvProblem>>({
     {"dot_products", consider_dot_products, build_dot_products},
     {"position_lanes", unless_direct<Lanes::positions, consider_position_lanes>, build_position_lanes},
     {"winograd", consider_winograd, build_winograd},
+    {"in_place", consider_channels_in_place, build_in_place},
     {"channel_lanes", unless_direct<Lanes::channels, takes_anything<ConvProblem>>, build_channel_lanes},
 });
 

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "backends/cpu/conv/panels.h"
+#include "backends/cpu/conv/regions.h"
 #include "backends/cpu/conv/stager.h"
 
 namespace tilewright::cpu {
@@ -20,8 +21,13 @@ struct Design {
   /// Tiles start at a multiple of this many steps, and are computed as if they ended at one.
   Spatial step_unit{1, 1, 1};
   int64_t longest_sum;  ///< In terms, which decide whether the tile's sums are compensated.
+  Skipping skipping;
+  bool reads_in_place = false;   ///< Whether the micro-kernels read x itself, and not a staged copy.
+  bool writes_in_place = false;  ///< Whether they write the result itself, and not a buffer of sums.
 
-  /// Of any one result.
+  /// The terms of k that one tap has.
+  int64_t words() const { return panels.rows / (axes[0].kernel * axes[1].kernel * axes[2].kernel); }
+  /// The most taps that any one result has.
   int64_t most_taps() const { return axes[0].most_taps * axes[1].most_taps * axes[2].most_taps; }
   bool has_patches() const { return step_unit != Spatial{1, 1, 1}; }
   /// The most steps that a tile with that many cells takes.

@@ -49,7 +49,20 @@ SumsLayout layout_of(const Design& design, const Extents& tile, const Spatial& s
   return layout;
 }
 
-/// As long as moving this many bytes in cache.
+Stager stager_of(const ConvProblem& problem, const Design& design, const Extents& tile, const Target& target,
+                 Arena& arena) {
+  if (design.reads_in_place) return {problem.x, design.axes, design.arithmetic, target};
+  return {problem.x,
+          design.axes,
+          {tile.images, tile.groups, problem.in_channels, design.steps_of(tile.cells)},
+          design.order,
+          design.staged_pitch(problem.in_channels, tile.groups),
+          design.arithmetic,
+          target,
+          arena};
+}
+
+/// The whole convolution takes about as long as moving this many bytes in cache.
 int64_t cost_bytes(const ConvProblem& problem, const Design& design) {
   const double results = static_cast<double>(problem.images * problem.groups * problem.out_channels *
                                              problem.out_length(0) * problem.out_length(1) * problem.out_length(2));
@@ -74,8 +87,7 @@ TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Ext
       tile_(tile),
       tile_steps_(design.steps_of(tile.cells)),
       memo_at_(arena_.add(sizeof(Stager::Memo))),
-      stager_(problem.x, design.axes, {tile.images, tile.groups, problem.in_channels, tile_steps_}, design.order,
-              design.staged_pitch(problem.in_channels, tile.groups), design.arithmetic, target, arena_),
+      stager_(stager_of(problem, design, tile, target, arena_)),
       layout_(layout_of(design, tile, tile_steps_, stager_.strides())),
       long_sums_(design.longest_sum, problem.sums(), layout_.elements * design.arithmetic.word_bytes, target,
                  arena_),
