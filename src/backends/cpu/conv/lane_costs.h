@@ -11,7 +11,7 @@ namespace tilewright::cpu {
 
 struct LaneCost {
   double cost;
-  std::string_view obstacle{};  ///< Why it is infinite.
+  std::string_view obstacle{};  ///< Why the cost is infinite, if it is.
 };
 
 class LaneCosts {
@@ -35,7 +35,7 @@ class LaneCosts {
   Arithmetic arithmetic_;
   PhasedAxes axes_;
   double phases_ = 1;
-  double terms_;  ///< Of one result.
+  double terms_;  ///< The terms in the sum of one result.
   double reads_;  ///< The elements of x that are staged for each result.
   bool is_planar_;
 };

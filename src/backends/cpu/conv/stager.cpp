@@ -14,7 +14,7 @@ std::array<int64_t, 6> origin_of(const Box& box) {
 }  // namespace
 
 StagedAxis::StagedAxis(const PhasedAxis& axis, int64_t steps, Lanes order, bool innermost) {
-  // Adjacent cells move in vectors, which is worth some that are never read.
+  // Adjacent cells are copied in whole vectors, so it pays to copy some that are never read.
   constexpr double kWorthOfAdjacency = 2.5;
   const auto cells = [&](int64_t count, int64_t per_step, int64_t extra) {
     return static_cast<double>(count) * static_cast<double>((steps - 1) * per_step + 1 + extra);
@@ -127,7 +127,7 @@ Range Stager::inside(std::size_t axis, int64_t strand, Range steps) const {
 int64_t Stager::strands_alike(int64_t first, Range steps) const {
   constexpr std::size_t kLast = kSpatialAxes - 1;
   const std::vector<int64_t>& starts = strand_starts_[kLast];
-  // Fewer than a square's side would be moved an element at a time, and two alone have a kernel of their own.
+  // A transposition in registers needs four strands. Fewer are faster one by one, with the kernel for stride 2.
   constexpr int64_t kLeast = 4;
   if (std::ssize(starts) - first < kLeast) return 1;
   const Range slots = inside(kLast, first, steps);
@@ -189,7 +189,7 @@ const std::byte* Stager::stage(const std::byte* tensor, const Box& steps, std::b
   }
   if (is_staged) return scratch + converted_at_;
 
-  // Tiles that overhang the tensor alike leave each other's padding as it is.
+  // If this tile overhangs the tensor as the last one did, the buffer's padding is still in place.
   bool overhangs = memo.padding[0].count < 0;
   std::array<Range, kSpatialAxes> padding{};
   for (std::size_t i = 0; i < kSpatialAxes; ++i) {

@@ -13,9 +13,9 @@
 
 namespace tilewright::cpu {
 
-/// How a buffer holds the cells that some steps of an axis read: as strands of evenly spaced cells. Usually one
-/// strand has all the cells in their reach. But taps may get strands of their own, which leave out the cells
-/// between steps, or between widely dilated taps.
+/// How a buffer holds the cells that some steps of one axis read. A strand is a sequence of evenly spaced cells of
+/// x, and each of them takes one slot of the buffer. Usually one strand has all the cells within reach. Taps may
+/// get strands of their own instead, which leave out the cells between long steps or widely dilated taps.
 struct StagedAxis {
   /// One strand with all the cells.
   explicit StagedAxis(const PhasedAxis& axis) : slots_per_step(axis.in_step), extra_slots(axis.reach) {}
@@ -26,7 +26,7 @@ struct StagedAxis {
   int64_t period = 0;  ///< A phase's taps share a strand if they are this many apart; 0 if all do.
   int64_t strands = 1;
   int64_t slots_per_step = 1;
-  int64_t extra_slots = 0;  ///< Beyond the last step's first.
+  int64_t extra_slots = 0;  ///< The slots that follow the last step's first one.
 
   int64_t slots(int64_t steps) const { return (steps - 1) * slots_per_step + 1 + extra_slots; }
 };
@@ -42,7 +42,8 @@ class Stager {
     std::array<Range, kSpatialAxes> padding{{{0, -1}}};
   };
 
-  /// `most` counts steps for cells. `pitch` is the room for what lies in the lanes, unless those are positions.
+  /// `most` is the largest tile, with its cells counted in steps. `pitch` is the number of elements that each cell
+  /// has for its channels or groups. It is not used if the lanes hold positions.
   Stager(const DataStrides& source, PhasedAxes axes, const Extents& most, Lanes order, int64_t pitch,
          const Arithmetic& arithmetic, const Target& target, Arena& arena);
 
@@ -55,7 +56,7 @@ class Stager {
   /// The same buffer before its elements were converted.
   const std::byte* as_stored(const std::byte* scratch) const { return scratch + stored_at_; }
 
-  /// Adds what staging those steps will read, unless the buffer holds them.
+  /// Lists for prefetching the part of the tensor that those steps read, unless the buffer holds them already.
   void foresee(const std::byte* tensor, const Box& steps, const Memo& memo, Lookahead& lookahead) const;
 
   const PhasedAxes& axes() const { return axes_; }
@@ -64,12 +65,12 @@ class Stager {
   int64_t elements() const { return elements_; }
   /// The number of cells that the buffer holds, if each has its channels side by side.
   int64_t cells() const { return elements_ / strides_.cell[2]; }
-  /// Where a tap reads at the first step.
+  /// The offset in bytes, within the buffer, of the cell that a tap reads at the first step.
   int64_t offset(const Phases& phases, const Spatial& tap) const;
 
  private:
   /// How many strands of the last axis, from that one on, start at adjacent cells and have the same slots inside
-  /// the tensor. Moved together they are a transposition, where each alone would be a gather.
+  /// the tensor. Moving them together is a transposition, whereas moving each alone would be a gather.
   int64_t strands_alike(int64_t first, Range steps) const;
   /// Moves `count` strands of the last axis, for one strand of each other axis.
   void move_strands(const std::byte* tensor, const Box& steps, const Spatial& strand, int64_t count,

@@ -15,7 +15,7 @@ Verdict consider_groups(const Convolution& problem, const Arithmetic& arithmetic
 }
 
 Verdict consider_group_lanes(const ConvProblem& problem, const Target& target) {
-  // Smaller planes are mostly halo.
+  // Once it is staged, a smaller plane would consist mostly of its halo.
   constexpr int64_t kLeastPlane = 100;
   const Verdict verdict = consider_groups(problem, {problem, 0, true, target});
   const bool planes_suit =
@@ -45,7 +45,7 @@ Verdict consider_position_lanes(const ConvProblem& problem, const Target& target
 /// Strategies add their terms in different orders. So with direct precision, the choice follows from the filter
 /// alone, and not from the lengths or the layout of x.
 Lanes lanes_for_direct(const ConvProblem& problem, const Target& target) {
-  // From this stride on, a frame's runs are long enough for vectors.
+  // From this stride on, overlap_add adds runs that are long enough to fill vectors.
   constexpr int64_t kLongStride = 8;
   const Arithmetic arithmetic(problem, 0, true, target);
   if (problem.groups > 1 && groups_fill_lanes_better(problem, arithmetic)) return Lanes::groups;

@@ -21,7 +21,8 @@ Sizes even_sizes(int64_t length, int64_t unit) {
   return sizes;
 }
 
-/// A huge stride makes even one step too large. Parts of it then serve too, if none straddles two steps.
+/// The lengths to try for one axis of a tile. With a huge stride even one step has too many results, so parts of
+/// a step are tried too, provided that no part straddles two steps.
 Sizes cell_sizes(const Design& design, std::size_t axis) {
   constexpr int64_t kLongStep = 8;
   const PhasedAxis& phased = design.axes[axis];
@@ -35,7 +36,7 @@ Sizes cell_sizes(const Design& design, std::size_t axis) {
   return sizes;
 }
 
-/// The elements of a box that lie in a row in a tensor's memory.
+/// The length of the contiguous runs that a box has in a tensor's memory, in elements.
 double run_length(const DataStrides& strides, const Extents& box, const Extents& all) {
   struct Side {
     int64_t stride;
@@ -107,7 +108,7 @@ class Costs {
                          results * real(arithmetic.word_bytes) + effort.bytes;
     const double crowding = bytes / real(target_.l2_bytes);
     const double excess = std::max(crowding - 0.4, 0.0);
-    // The last cache serves a tile that overflows the second quite well, so the limit is for the workspace's sake.
+    // A tile that overflows L2 still runs well from L3. This limit only keeps the workspace small.
     const double beyond_limit =
         std::max(bytes / std::max(3 * real(target_.l2_bytes), effort.weight_bytes) - 1, 0.0);
     return task * turns * (1 + 0.1 * std::min(excess, 1.0) + 0.004 * excess * excess + beyond_limit);

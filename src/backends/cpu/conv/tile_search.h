@@ -1,5 +1,5 @@
-// The tile of the results for which a rough count of cycles is lowest. No tile changes a sum's order, so unlike a
-// strategy it may depend on the number of cores.
+// Chooses the tile of results with the lowest estimate of cycles. The tile never changes the order of a sum, so it
+// may depend on the number of cores, which the choice of a strategy may not.
 #pragma once
 
 #include <functional>
@@ -10,7 +10,7 @@
 
 namespace tilewright::cpu {
 
-/// What a strategy settles before its tile.
+/// What a strategy decides before it chooses a tile.
 struct Design {
   Design(const ConvProblem& problem, Lanes lanes, const Target& target);
 
@@ -20,7 +20,7 @@ struct Design {
   Panels panels;
   /// Tiles start at a multiple of this many steps, and are computed as if they ended at one.
   Spatial step_unit{1, 1, 1};
-  int64_t longest_sum;  ///< In terms, which decide whether the tile's sums are compensated.
+  int64_t longest_sum;  ///< Its number of terms decides whether the sums are compensated.
   Skipping skipping;
   bool reads_in_place = false;   ///< Whether the micro-kernels read x itself, and not a staged copy.
   bool writes_in_place = false;  ///< Whether they write the result itself, and not a buffer of sums.
@@ -38,9 +38,9 @@ struct Design {
 
 /// A strategy's own part of a tile's cost.
 struct Effort {
-  double cycles = 0;        ///< At one vector multiply-add each.
-  double bytes = 0;         ///< Of scratch memory.
-  double weight_bytes = 0;  ///< What it reads of the packed weights.
+  double cycles = 0;        ///< Counted in vector multiply-adds.
+  double bytes = 0;         ///< The scratch memory that it needs.
+  double weight_bytes = 0;  ///< The packed weights that it reads.
 };
 
 using Estimate = std::function<Effort(const Extents& tile, const Spatial& steps, const StagedAxes& staged)>;

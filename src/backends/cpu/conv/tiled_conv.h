@@ -1,5 +1,5 @@
-// What every strategy does with a tile: stage its input, multiply, and write its sums back. They differ in the
-// middle.
+// The loop over tiles that most strategies share: stage a tile's input, multiply, and write its sums back. A
+// strategy supplies the multiplication.
 #pragma once
 
 #include "backends/cpu/conv/tile_search.h"
@@ -9,9 +9,9 @@
 
 namespace tilewright::cpu {
 
-/// Adds a phase's sum as the formula has it, over that many words of channels, which lie `step` apart. With
-/// `widening`, the sum reads the cells as they are stored, which is that many times narrower than as they are
-/// staged.
+/// Adds one phase's sum to the schedule, tap by tap. Each tap has `words` terms, which lie `step` bytes apart. A
+/// sum that reads the cells as they were stored, before they were widened, gives the ratio of the sizes as
+/// `widening`.
 void add_direct_sum(KSchedule& schedule, const Stager& stager, const Phases& phases, int64_t words, int64_t step,
                     int64_t widening = 1);
 
