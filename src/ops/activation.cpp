@@ -1,17 +1,55 @@
 #include "ops/activation.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
 
 namespace tilewright {
+namespace {
+
+using Kind = Activation::Kind;
+
+/// In the order of Activation::Kind. All but the first are also the names of Expr's functions.
+constexpr auto kNames =
+    std::to_array<std::string_view>({"none", "relu", "silu", "gelu", "gelu_tanh", "leaky_relu", "sigmoid", "tanh",
+                                     "hardswish", "hardsigmoid", "relu6", "elu", "mish", "softplus"});
+constexpr auto kLastKind = static_cast<Kind>(kNames.size() - 1);
+static_assert(kLastKind == Kind::softplus);
+
+bool has_slope(Kind kind) { return kind == Kind::silu || kind == Kind::leaky_relu || kind == Kind::elu; }
+
+}  // namespace
+
+std::span<const std::string_view> activation_names() { return kNames; }
+
+std::string_view name_of(Kind kind) {
+  return kind <= kLastKind ? kNames[static_cast<std::size_t>(kind)] : "unknown";
+}
+
+Activation parse_activation(std::string_view name) {
+  const auto kind = static_cast<Kind>(std::ranges::find(kNames, name) - kNames.begin());
+  if (kind > kLastKind)
+    fail("parse_activation", "activation is '", name, "', but must be one of ", join(kNames, std::identity()));
+  return kind == Kind::leaky_relu ? Activation::leaky_relu() : Activation{kind};
+}
+
+Expr Activation::operator()(const Expr& x) const {
+  if (kind == Kind::none) return x;
+  const std::array<Expr, 2> arguments{x, slope};
+  return Expr::call(name_of(kind), std::span(arguments).first(has_slope(kind) ? 2 : 1));
+}
 
 std::string to_string(const Activation& activation) {
-  switch (activation.kind) {
-    case Activation::Kind::relu: return "relu";
-    case Activation::Kind::silu: return concat("silu with slope ", activation.slope);
-    default: return "no activation";
-  }
+  if (activation.kind == Kind::none) return "no activation";
+  return concat(name_of(activation.kind),
+                has_slope(activation.kind) ? concat(" with slope ", activation.slope) : "");
+}
+
+void require_basic(std::string_view who, const Activation& activation) {
+  if (activation.kind > Kind::silu)
+    unsupported(who, "activation is ", name_of(activation.kind), ", but must be none, relu or silu here");
 }
 
 std::string to_string(const ActivateProblem& problem) {
@@ -19,9 +57,9 @@ std::string to_string(const ActivateProblem& problem) {
 }
 
 void ops::check_activation(std::string_view op, const Activation& activation) {
-  check_choice(op, "activation", activation.kind, Activation::Kind::silu);
-  if (activation.kind != Activation::Kind::silu && activation.slope != 1) {
-    fail(op, "slope is ", activation.slope, ", but must be 1 unless the activation is silu");
+  check_choice(op, "activation", activation.kind, kLastKind);
+  if (!has_slope(activation.kind) && activation.slope != 1) {
+    fail(op, "slope is ", activation.slope, ", but must be 1 unless the activation is silu, leaky_relu or elu");
   }
   if (!(std::abs(activation.slope) <= std::numeric_limits<float>::max())) {
     fail(op, "slope is ", activation.slope, ", but must be a finite float32");

@@ -18,6 +18,9 @@ struct ActivateProblem {
 std::string to_string(const Activation& activation);
 std::string to_string(const ActivateProblem& problem);
 
+/// For code that has only relu and silu: throws `unsupported`, in the name of `who`, for any other kind.
+void require_basic(std::string_view who, const Activation& activation);
+
 namespace ops {
 
 void check_activation(std::string_view op, const Activation& activation);

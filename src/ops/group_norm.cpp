@@ -101,6 +101,7 @@ Operation<GroupNormGradProblem> ops::group_norm_grad(OutputStrides strides, cons
   constexpr std::string_view kOp = "group_norm_grad";
   Signature signature(kOp, strides);
   const std::size_t channel_axis = check_groups(signature, x, options);
+  require_basic(kOp, options.activation);
   signature.add_input("grad", grad);
   check_like(kOp, "grad", grad, "x", x);
   for (const auto& [name, desc] : {std::pair{"mean", &mean}, {"rstd", &rstd}}) {

@@ -23,6 +23,7 @@ constexpr int64_t kMostMmads = 335;
 void check_supported(const ConvProblem& problem) {
   if (!problem.is_quantized()) float_number(problem.dtype);
   if (problem.hf32) throw Refusal{"the simulated cube has no hf32 mode"};
+  require_basic("ascend", problem.activation);
   if (problem.activation.kind == Activation::Kind::silu) throw Refusal{"the write-back unit has relu, but no silu"};
   if (!problem.is_quantized()) return;
   if (problem.dtype != DType::i8) throw Refusal{"the cube takes int8, but no uint8"};

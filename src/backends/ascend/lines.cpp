@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "ops/activation.h"
+
 namespace tilewright::ascend {
 namespace {
 
@@ -20,6 +22,7 @@ Axes with_line(Axes batch, const Axis& line) {
 }
 
 std::uint64_t key_of(const Activation& activation) {
+  require_basic("ascend", activation);
   return activation.kind == Activation::Kind::none   ? kNoActivation
          : activation.kind == Activation::Kind::relu ? kRelu
                                                      : kSilu;

@@ -130,6 +130,7 @@ class ProgramKernel final : public Kernel {
 template <class Problem, Planner<Problem> kPlan>
 constexpr Strategy<Problem> strategy(std::string_view name) {
   const auto consider = [](const Problem& problem, const Target& target) {
+    if constexpr (requires { problem.epilogue; }) require_basic("ascend", problem.epilogue);
     try {
       Program program(target);
       return kPlan(problem, program);

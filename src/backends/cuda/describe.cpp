@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/activation.h"
+
 namespace tilewright::cuda {
 namespace {
 
@@ -48,6 +50,7 @@ Number number_of(DType dtype) { return type_of(dtype).number; }
 std::string suffix_of(DType dtype) { return std::string(type_of(dtype).suffix); }
 
 Nonlinearity nonlinearity_of(const Activation& activation) {
+  require_basic("cuda", activation);
   if (activation.kind == Activation::Kind::none) return Nonlinearity::none;
   return activation.kind == Activation::Kind::relu ? Nonlinearity::relu : Nonlinearity::silu;
 }

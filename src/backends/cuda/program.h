@@ -100,6 +100,7 @@ template <class Problem, auto kPlan>
 constexpr Strategy<Problem> strategy(std::string_view name,
                                      Verdict (*consider)(const Problem&, const Target&) = takes_anything<Problem>) {
   return {name, consider, [](const Problem& problem, const Target& target) -> std::unique_ptr<Kernel> {
+            if constexpr (requires { problem.epilogue; }) require_basic("cuda", problem.epilogue);
             auto program = std::make_unique<Program>(target);
             kPlan(problem, *program);
             return program;

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "tilewright/activation.h"
+#include "backends/reference/expr.h"
 
 namespace tilewright::reference {
 
@@ -34,6 +34,7 @@ class Sum {
 inline long double activated(const Activation& activation, long double x) {
   if (activation.kind == Activation::Kind::relu) return x < 0 ? 0 : x;
   if (activation.kind == Activation::Kind::none) return x;
+  if (activation.kind != Activation::Kind::silu) return value_of(activation(Expr()), DType::f64, {&x, 1});
   const long double denominator = 1 + std::exp(-activation.slope * x);
   return std::isinf(denominator) ? 0 : x / denominator;
 }
@@ -42,6 +43,7 @@ inline long double activated(const Activation& activation, long double x) {
 inline long double through_activation(const Activation& activation, long double x, long double grad) {
   if (activation.kind == Activation::Kind::relu) return x <= 0 ? 0 : grad;
   if (activation.kind == Activation::Kind::none) return grad;
+  require_basic("reference", activation);
   const long double t = activation.slope * x;
   return grad / (1 + std::exp(-t)) * (1 + t / (1 + std::exp(t)));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/simd/math.h"
-#include "tilewright/activation.h"
+#include "ops/activation.h"
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
@@ -61,6 +61,7 @@ using ActivationTag = std::integral_constant<Activation::Kind, kind>;
 
 template <class Visit>
 TILEWRIGHT_INLINE auto with_activation(Activation::Kind kind, Visit visit) {
+  require_basic("cpu", {kind});
   switch (kind) {
     case Activation::Kind::relu: return visit(ActivationTag<Activation::Kind::relu>());
     case Activation::Kind::silu: return visit(ActivationTag<Activation::Kind::silu>());

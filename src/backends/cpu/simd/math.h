@@ -26,6 +26,16 @@ TILEWRIGHT_INLINE V max_or_second(V a, V b) {
   }
 }
 
+/// a < b ? a : b, so b if either is NaN.
+template <class V>
+TILEWRIGHT_INLINE V min_or_second(V a, V b) {
+  if constexpr (kIsa == InstructionSet::neon) {
+    return hn::IfThenElse(a < b, a, b);
+  } else {
+    return hn::Min(a, b);
+  }
+}
+
 /// One instruction, where the compiler would not find it.
 template <class V>
 TILEWRIGHT_INLINE auto either_is_nan(V a, V b) {

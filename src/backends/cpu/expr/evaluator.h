@@ -1,0 +1,68 @@
+// Evaluates an expression on rows of columns, a block at a time in the first cache.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/cpu/cast/kernels.h"
+#include "backends/cpu/copy/box_mover.h"
+#include "backends/cpu/expr/program.h"
+#include "backends/cpu/streaming.h"
+
+namespace tilewright::cpu {
+
+/// Steps read an operand of the working type where it lies if its columns are adjacent or repeated, and the last
+/// one writes such a result in place. Any other type or stride goes through a buffer, which is on the stack.
+class Evaluator {
+ public:
+  static constexpr std::size_t kMaxOperands = Expr::kMaxOperands;
+
+  /// No operand's type, nor the result's, is wider than the working type.
+  Evaluator(const Expr& expr, DType working_dtype, std::span<const DType> operands, DType result,
+            const Target& target);
+
+  /// On the calling thread. The result may be the very same view as an operand. With `stream`, the caller must call
+  /// finish_streaming afterwards.
+  void run(std::span<const BlockIn> operands, BlockOut result, BlockShape shape, bool stream = false) const;
+
+  int64_t steps() const { return std::ssize(program_.steps); }
+  int64_t block_elements() const { return block_; }
+  int64_t lanes() const { return lanes_; }
+  /// Per element, in the units of plan_workers.
+  int64_t cost() const { return program_.cost; }
+
+ private:
+  /// The way between a tensor's elements and the working type's.
+  struct Port {
+    int64_t element_bytes;
+    Conversion conversion;  ///< Without steps for the working type itself.
+    BoxMover mover;
+  };
+  struct RoundTrip {
+    Conversion there;
+    Conversion back;
+  };
+  struct Frame;
+
+  void run_short_rows(Frame& frame, BlockShape shape) const;
+  void run_rows(Frame& frame, BlockShape shape) const;
+  void run_long_row(Frame& frame, int64_t row, int64_t columns) const;
+  void run_block(Frame& frame, int64_t row, int64_t column, BlockShape shape) const;
+  void run_steps(Frame& frame, BlockShape shape) const;
+  void cast(Frame& frame, StepViews step, const RoundTrip& trip, BlockShape shape) const;
+  BlockIn load(const Port& port, BlockIn from, BlockShape shape, std::byte* buffer, std::byte* spare) const;
+  void store(BlockIn from, BlockOut to, BlockShape shape, std::byte* spare) const;
+
+  ExprProgram program_;
+  StepLoop copy_;
+  int64_t size_;  ///< Of the working type.
+  int64_t lanes_;
+  int64_t block_;  ///< The most elements in a block, which is two vectors or more.
+  std::vector<Port> operands_;
+  Port result_;
+  std::vector<RoundTrip> casts_;  ///< For the steps that are casts, in their order.
+  std::vector<std::byte> constants_;
+  void (*stream_run_)(const std::byte*, std::byte*, int64_t, Prefetch);
+};
+
+}  // namespace tilewright::cpu

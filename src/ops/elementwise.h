@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/axes.h"
+#include "ops/arguments.h"
+#include "plan/signature.h"
+#include "tilewright/elementwise.h"
+
+namespace tilewright {
+
+/// One tensor of a loop nest over more tensors than Axes can describe.
+struct NestOperand {
+  DType dtype = DType::f32;
+  Dims strides;  ///< In bytes, for each axis of the nest.
+};
+
+struct ElementwiseProblem {
+  Expr expr;
+  DType working_dtype = DType::f32;
+  Dims lengths;  ///< In the result's memory order, outermost first, and merged. There is at least one.
+  NestOperand result;
+  std::vector<NestOperand> operands;
+};
+
+std::string to_string(const ElementwiseProblem& problem);
+
+/// For the operators that are expressions. `dtypes` are those of the axes' operands: the result, then its inputs.
+ElementwiseProblem make_elementwise_problem(Expr expr, DType working_dtype, const Axes& axes,
+                                            std::initializer_list<DType> dtypes);
+
+namespace ops {
+
+/// "operand a", "operand b" and so on, as an expression's text names them.
+std::string_view operand_name(std::size_t index);
+
+/// Throws unless the expression can be evaluated on that many operands.
+void check_operand_count(std::string_view op, const Expr& expr, std::size_t count);
+
+/// Throws unless the type is bool, an integer or a float.
+void check_real(std::string_view op, std::string_view name, DType dtype);
+
+/// A view of a checked operand with that shape, by NumPy's rules.
+TensorDesc broadcast_operand(std::string_view op, std::string_view name, const TensorDesc& operand,
+                             const Dims& shape);
+
+Operation<ElementwiseProblem> elementwise(OutputStrides strides, std::span<const TensorDesc> operands,
+                                          const ElementwiseOptions& options);
+
+}  // namespace ops
+}  // namespace tilewright

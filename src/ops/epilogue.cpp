@@ -1,0 +1,48 @@
+#include "ops/epilogue.h"
+
+#include "ops/elementwise.h"
+
+namespace tilewright {
+
+std::string to_string(const CheckedEpilogue& epilogue) {
+  return epilogue.after_activation == Expr() ? to_string(epilogue.activation) : to_string(epilogue.expr);
+}
+
+void require_basic(std::string_view who, const CheckedEpilogue& epilogue) {
+  require_basic(who, epilogue.activation);
+  if (epilogue.after_activation != Expr())
+    unsupported(who, "epilogue is ", to_string(epilogue.after_activation),
+                ", but only relu and silu can follow here");
+}
+
+CheckedEpilogue ops::check_epilogue(Signature& signature, const Activation& activation, const Epilogue& epilogue,
+                                    const TensorDesc& result) {
+  const std::string_view op = signature.op();
+  check_activation(op, activation);
+  CheckedEpilogue checked{.expr = activation(Expr()),
+                          .operands = {},
+                          .dtype = result.dtype,
+                          .shape = result.shape,
+                          .activation = activation,
+                          .after_activation = epilogue.expr};
+  if (epilogue.empty()) return checked;
+  // The result is an operand too, and a back end may make one of the bias.
+  constexpr std::size_t kMostOperands = Expr::kMaxOperands - 2;
+  if (epilogue.operands.size() > kMostOperands)
+    fail(op, "epilogue has ", epilogue.operands.size(), " operands, but may have up to ", kMostOperands);
+  check_operand_count(op, epilogue.expr, epilogue.operands.size() + 1);
+  std::vector<Expr> replacements{checked.expr};
+  for (const TensorDesc& operand : epilogue.operands) {
+    const std::string_view name = operand_name(replacements.size());
+    signature.add_input(name, operand);
+    check_real(op, name, operand.dtype);
+    if (size_of(operand.dtype) > size_of(checked.working_dtype()))
+      fail(op, name, " has dtype ", operand.dtype, ", but must be no wider than ", checked.working_dtype());
+    checked.operands.push_back(broadcast_operand(op, name, operand, result.shape));
+    replacements.push_back(Expr::operand(replacements.size()));
+  }
+  checked.expr = epilogue.expr.substitute(replacements);
+  return checked;
+}
+
+}  // namespace tilewright
