@@ -38,6 +38,8 @@ void add_run_flags(CLI::App& app, const Operator& op) {
   for (const std::string_view input : op.inputs) {
     app.add_option(upper_case(input), CLI::callback_t{}, "A .npy or raw file; - is the standard input")
         ->type_name("FILE")
+        ->expected(1, op.variadic ? -1 : 1)
+        ->allow_extra_args(op.variadic)
         ->required();
   }
   add_repeatable(app, "-o,--output", "FILE", "One per result (" + join(op.outputs) + "); - is the standard output",
@@ -97,6 +99,10 @@ void add_operator(CLI::App& parent, Command command, const Operator& op) {
   CLI::App& app = *parent.add_subcommand(std::string(op.name), std::string(op.summary))->group("Operators");
   std::vector<std::string_view> inputs = op.inputs;
   std::string spellings;
+  if (op.variadic) {
+    inputs = {"x0", "x1", "..."};
+    if (command != Command::run) spellings = "Give --input-shape once for each input, in order.\n";
+  }
   for (const OptionInfo& option : op.options) {
     if (option.kind == OptionKind::flag) {
       app.add_flag(flag_of(option))
@@ -150,13 +156,18 @@ Request read_operator_flags(const CLI::App& app, Command command) {
   Request request;
   request.command = command;
   request.op = &find_operator(app.get_name());
-  request.input_names = request.op->inputs;
-  request.inputs.resize(request.input_names.size());
+  std::size_t required = request.op->inputs.size();
   if (command == Command::run) {
-    for (const std::string_view input : request.input_names) {
-      request.input_paths.push_back(app.get_option(upper_case(input))->results().front());
+    for (const std::string_view input : request.op->inputs) {
+      const std::vector<std::string>& paths = app.get_option(upper_case(input))->results();
+      request.input_paths.insert(request.input_paths.end(), paths.begin(), paths.end());
     }
+    required = request.input_paths.size();
+  } else if (request.op->variadic) {
+    required = app.get_option("--input-shape")->results().size();
   }
+  for (std::size_t i = 0; i < required; ++i) request.input_names.push_back(request.op->input_name(i));
+  request.inputs.resize(required);
   for (const OptionInfo& option : request.op->options) {
     if (option.kind == OptionKind::outputs) {
       request.options.emplace_back(parse_outputs(option, app.get_option(flag_of(option))->results()));

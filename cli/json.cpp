@@ -78,11 +78,8 @@ Json option_json(const OptionInfo& option) {
 }
 
 Json operator_json(const Operator& op) {
-  return {{"name", op.name},
-          {"summary", op.summary},
-          {"inputs", op.inputs},
-          {"outputs", op.outputs},
-          {"options", array_of(op.options, option_json)}};
+  return {{"name", op.name},         {"summary", op.summary}, {"inputs", op.inputs},
+          {"variadic", op.variadic}, {"outputs", op.outputs}, {"options", array_of(op.options, option_json)}};
 }
 
 }  // namespace

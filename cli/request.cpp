@@ -55,13 +55,9 @@ void parse_per_input(const std::string& flag, std::span<const std::string> value
 }  // namespace
 
 Plan make_plan(const Request& request, std::span<const TensorDesc> inputs, const PlanOptions& how) {
-  const std::size_t required = request.op->inputs.size();
   std::vector<OptionValue> options = request.options;
-  std::size_t next = required;
-  for (OptionValue& option : options) {
-    if (std::holds_alternative<TensorDesc>(option)) option = inputs[next++];
-  }
-  return request.op->plan(inputs.first(required), options, how);
+  const std::span<const TensorDesc> required = bind_inputs(inputs, options);
+  return request.op->plan(required, options, how);
 }
 
 std::string flag_of(const OptionInfo& option) {
@@ -84,6 +80,7 @@ std::string_view name_of(OptionKind kind) {
     case OptionKind::padding: return "padding";
     case OptionKind::tensor: return "tensor";
     case OptionKind::outputs: return "outputs";
+    case OptionKind::reals: return "reals";
   }
   __builtin_unreachable();
 }
@@ -101,6 +98,7 @@ OptionValue parse_option(const OptionInfo& option, const std::string& text) {
       case OptionKind::padding: return parse_padding(text);
       case OptionKind::tensor: return TensorDesc();
       case OptionKind::outputs: return std::vector<Output>{parse_output(text)};
+      case OptionKind::reals: return parse_reals(text);
     }
     __builtin_unreachable();
   });
@@ -122,6 +120,12 @@ Dims parse_shape(const std::string& text) {
 }
 
 void parse_input_shapes(std::span<const std::string> values, Request& request) {
+  if (request.op->variadic && request.command != Command::run) {
+    // With no files to count, each shape stands for one input of the list.
+    for (std::size_t i = 0; i < values.size(); ++i)
+      request.inputs[i].shape = about<UsageError>("--input-shape", [&] { return parse_shape(values[i]); });
+    return;
+  }
   parse_per_input("--input-shape", values, request, &InputFlags::shape, parse_shape);
 }
 

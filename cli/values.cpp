@@ -171,6 +171,17 @@ Dims parse_integers(const std::string& text) {
   return values;
 }
 
+std::vector<double> parse_reals(const std::string& text) {
+  std::vector<double> values;
+  for (const std::string_view entry : entries_of(text)) {
+    std::string rest(entry);
+    const std::optional<double> value = take_real(rest);
+    if (!value || !rest.empty()) throw UsageError("'" + text + "' is not a list of real numbers, such as 0.5,2");
+    values.push_back(*value);
+  }
+  return values;
+}
+
 Margins parse_margins(const std::string& text) {
   const auto wrong = [&text] {
     return UsageError("'" + text + "' is not a number, one pair for all axes (1:2) or a pair for each (0:0,1:2)");

@@ -20,6 +20,9 @@ std::int64_t parse_integer(const std::string& text);
 /// "2,3"; or as Python prints it, "(2, 3)", which also gives the empty list a visible form.
 Dims parse_integers(const std::string& text);
 
+/// "2" or "0.5,1.5", with brackets or without.
+std::vector<double> parse_reals(const std::string& text);
+
 // These two take what Python does. A pair within a list is "(1, 2)", or "1:2", which needs no quotes in a shell.
 Margins parse_margins(const std::string& text);
 Padding parse_padding(const std::string& text);

@@ -28,7 +28,14 @@ foreach(isa IN LISTS TILEWRIGHT_INSTRUCTION_SETS)
   endif()
 endforeach()
 
-add_library(tilewright ${sources})
+# The catalog has the operators of every file in api/operators.
+file(GLOB families CONFIGURE_DEPENDS api/operators/*.cpp)
+list(TRANSFORM families REPLACE ".*/(.*)\\.cpp$" "\\1()")
+list(JOIN families ", " family_calls)
+list(JOIN families ";\nstd::vector<Operator> " family_declarations)
+configure_file(api/families.cpp.in families.cpp @ONLY)
+
+add_library(tilewright ${sources} ${CMAKE_CURRENT_BINARY_DIR}/families.cpp)
 add_library(tilewright::tilewright ALIAS tilewright)
 
 set(kernel_optimisation -O3)

@@ -7,15 +7,34 @@
 namespace tilewright::python {
 namespace {
 
-bool has_weight(const Operator& op) { return op.inputs.size() > kWeight && op.inputs[kWeight] == "weight"; }
+/// The arrays among a call's arguments that are not options.
+class RequiredInputs {
+ public:
+  RequiredInputs(const Operator& op, std::span<PyObject* const> items) : arrays_(items.first(op.inputs.size())) {
+    if (!op.variadic) return;
+    const Argument argument{op.name, op.inputs.front()};
+    if (!PyList_Check(items[0]) && !PyTuple_Check(items[0]))
+      fail(PyExc_TypeError, argument, "is " + quote(items[0]) + "; it must be a list or a tuple of arrays");
+    // A tuple of its own, since borrowing an array may run Python code that changes a list.
+    list_ = checked(PySequence_Tuple(items[0]));
+    arrays_ = items_of(list_);
+    if (arrays_.empty()) fail(PyExc_ValueError, argument, "is empty; it must have an array");
+  }
+
+  std::span<PyObject* const> arrays() const { return arrays_; }
+
+ private:
+  nb::object list_;
+  std::span<PyObject* const> arrays_;
+};
 
 bool wants_constant_weight(const PlanRequest& request, const Operator& op) {
   const Argument argument{"plan", "constant_weight"};
   const bool wanted = read_flag(request.constant_weight, argument);
-  if (!wanted || has_weight(op)) return wanted;
+  if (!wanted || op.packs_weight) return wanted;
   std::vector<std::string_view> names;
   for (const Operator& other : operators()) {
-    if (has_weight(other)) names.push_back(other.name);
+    if (other.packs_weight) names.push_back(other.name);
   }
   fail(PyExc_TypeError, argument, "is given for " + std::string(op.name) + "; it is only for " + list_of(names));
 }
@@ -32,12 +51,12 @@ Backend read_backend(nb::handle value, Argument argument) {
 }
 
 BoundOperator::BoundOperator(std::string_view name, const nb::args& may_be_none, std::string_view element)
-    : op_(&find_operator(name)), most_inputs_(op_->inputs.size()) {
+    : op_(&find_operator(name)) {
   for (const OptionInfo& option : op_->options) {
     const bool is_input = option.kind == OptionKind::tensor;
     const bool named = PySequence_Contains(may_be_none.ptr(), to_str(option.name).ptr()) == 1;
     readings_.push_back({.may_be_none = is_input || named, .is_element = option.name == element});
-    if (is_input) ++most_inputs_;
+    if (is_input) ++optional_inputs_;
   }
 }
 
@@ -52,21 +71,22 @@ OptionValue BoundOperator::read_plain_option(std::size_t index, nb::handle value
   return read_option(value, kind, argument);
 }
 
-nb::object BoundOperator::add_node(const std::shared_ptr<Graph>& graph, std::span<PyObject* const> items) const {
+nb::object BoundOperator::add_node(const std::shared_ptr<Graph>& graph, std::span<PyObject* const> arrays,
+                                   std::span<PyObject* const> items) const {
   for (const nb::handle keyword : items.last(3)) {
     if (!keyword.is_none())
       fail(PyExc_TypeError, {op_->name, "a graph's node"}, "takes no out, strategy or backend");
   }
   std::vector<Graph::Value> inputs;
-  inputs.reserve(op_->inputs.size());
-  for (const std::string_view name : op_->inputs)
-    inputs.push_back(read_value(*graph, items[inputs.size()], {op_->name, name}));
+  inputs.reserve(arrays.size());
+  for (const nb::handle array : arrays)
+    inputs.push_back(read_value(*graph, array, {op_->name, op_->input_name(inputs.size())}));
   Operand first;
   first.desc = graph->desc(inputs.front());
   first.dtype = first.desc.dtype;
   std::vector<Graph::Option> options;
   for (std::size_t i = 0; i < op_->options.size(); ++i) {
-    const nb::handle value = items[inputs.size() + i];
+    const nb::handle value = items[op_->inputs.size() + i];
     const OptionInfo& option = op_->options[i];
     if (option.kind == OptionKind::tensor && !value.is_none()) {
       options.emplace_back(option.name, read_value(*graph, value, {op_->name, option.name}));
@@ -87,7 +107,10 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   if (items.size() != input_count + option_count + 3) {
     fail(PyExc_TypeError, {op_->name, "the extension"}, "takes the inputs, the options, out, strategy and backend");
   }
-  if (const GraphValue* const value = find_graph_value(items)) return add_node(value->graph, items);
+  const RequiredInputs required(*op_, items);
+  const std::span<PyObject* const> arrays = required.arrays();
+  if (const GraphValue* const value = find_graph_value(op_->variadic ? arrays : items))
+    return add_node(value->graph, arrays, items);
   const nb::handle out = items[items.size() - 3];
   const nb::handle strategy = items[items.size() - 2];
   nb::handle backend = items[items.size() - 1];
@@ -105,8 +128,8 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
     how.backend = read_backend(backend, {op_->name, "backend"});
   }
 
-  Call call(*op_, most_inputs_, team.has_value());
-  for (std::size_t i = 0; i < input_count; ++i) call.add_input(op_->inputs[i], items[i]);
+  Call call(*op_, arrays.size() + optional_inputs_, team.has_value());
+  for (std::size_t i = 0; i < arrays.size(); ++i) call.add_input(op_->input_name(i), arrays[i]);
   call.set_out(out);
   std::pmr::vector<OptionValue> options(call.memory());
   options.reserve(option_count);
@@ -119,15 +142,15 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
       options.push_back(read_plain_option(i, value, call.first_input()));
     }
   }
-  Plan plan = call.plan(options, how);
+  Plan plan = call.plan(arrays.size(), options, how);
   call.check_outs(plan.outputs());
   if (!only_plan) return call.run(plan, team ? team->context() : RunContext{});
   if (!progress.is_none()) plan = call.tuned(plan, progress);
-  if (!constant_weight) return nb::cast(BoundPlan(*op_, options, plan));
+  if (!constant_weight) return nb::cast(BoundPlan(*op_, arrays.size(), options, plan));
   const Plan packed = call.with_constant_weight(plan);
   BoundPlan::Constants constants{{call.weight(), call.stream()}, {}};
   if (plan.inputs().size() > kBias) constants.bias = nb::borrow(items[kBias]);
-  return nb::cast(BoundPlan(*op_, options, packed, std::move(constants)));
+  return nb::cast(BoundPlan(*op_, arrays.size(), options, packed, std::move(constants)));
 }
 
 }  // namespace tilewright::python

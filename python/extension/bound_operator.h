@@ -39,11 +39,12 @@ class BoundOperator {
   };
 
   OptionValue read_plain_option(std::size_t index, nb::handle value, const Operand& first_input) const;
-  nb::object add_node(const std::shared_ptr<Graph>& graph, std::span<PyObject* const> items) const;
+  nb::object add_node(const std::shared_ptr<Graph>& graph, std::span<PyObject* const> arrays,
+                      std::span<PyObject* const> items) const;
 
   const Operator* op_;
   std::vector<Reading> readings_;  ///< One per option.
-  std::size_t most_inputs_;
+  std::size_t optional_inputs_ = 0;
 };
 
 }  // namespace tilewright::python

@@ -20,15 +20,15 @@ std::span<std::byte> workspace_bytes_of(const Operand& workspace, const Plan& pl
 
 }  // namespace
 
-BoundPlan::BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan,
-                     std::optional<Constants> constants)
-    : op_(&op), input_names_(op, options), plan_(plan), constants_(std::move(constants)) {
+BoundPlan::BoundPlan(const Operator& op, std::size_t required_inputs, std::span<const OptionValue> options,
+                     const Plan& plan, std::optional<Constants> constants)
+    : op_(&op), input_names_(op, required_inputs, options), plan_(plan), constants_(std::move(constants)) {
   const auto found = std::ranges::find_if_not(plan_.outputs(), is_dense);
   if (found != plan_.outputs().end()) not_dense_ = &*found;
 }
 
 BoundPlan::BoundPlan(std::shared_ptr<const Operator> op, const Plan& plan, nb::object threads)
-    : BoundPlan(*op, {}, plan) {
+    : BoundPlan(*op, op->inputs.size(), {}, plan) {
   own_op_ = std::move(op);
   threads_ = std::move(threads);
 }

@@ -20,7 +20,7 @@ class BoundPlan {
     nb::object bias;  ///< Null if there was none.
   };
 
-  BoundPlan(const Operator& op, std::span<const OptionValue> options, const Plan& plan,
+  BoundPlan(const Operator& op, std::size_t required_inputs, std::span<const OptionValue> options, const Plan& plan,
             std::optional<Constants> constants = {});
 
   /// For a graph, whose operator is not the catalog's. `threads` is a TorchThreads, or null.

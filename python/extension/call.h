@@ -88,10 +88,10 @@ class Call {
   void* stream() const { return stream_.value_or(nullptr); }
 
   /// A plan for these arrays, which writes with the strides of `out` if there is one.
-  Plan plan(std::span<const OptionValue> options, PlanOptions& how) {
+  Plan plan(std::size_t required_inputs, std::span<const OptionValue> options, PlanOptions& how) {
     std::pmr::vector<TensorDesc> descs(&memory_);
-    descs.reserve(op_.inputs.size());
-    for (const Operand& input : std::span(inputs_).first(op_.inputs.size())) descs.push_back(input.desc);
+    descs.reserve(required_inputs);
+    for (const Operand& input : std::span(inputs_).first(required_inputs)) descs.push_back(input.desc);
     for (const Operand& out : outs_) how.output_strides.push_back(out.desc.strides);
     if (const Device device = first_input().device;
         device.kind == DeviceKind::cuda && how.backend.value_or(Backend::cuda) == Backend::cuda && !for_torch_)
@@ -257,13 +257,13 @@ class Call {
     std::vector<TensorDesc*> inputs;
     for (TensorDesc& desc : descs) inputs.push_back(&desc);
     for (OptionValue& option : options) {
-      if (auto* const desc = std::get_if<TensorDesc>(&option)) inputs.push_back(desc);
+      for (TensorDesc& desc : inputs_in(option)) inputs.push_back(&desc);
     }
     const auto plans_with = [&](const auto& dtype_of) {
       for (std::size_t i = 0; i < inputs.size(); ++i)
         *inputs[i] = TensorDesc(dtype_of(i), inputs[i]->shape, inputs[i]->strides);
       try {
-        op_.plan(descs, options);
+        op_.infer(descs, options);
         return true;
       } catch (const Error&) {
         return false;
@@ -290,7 +290,7 @@ class Call {
     }
     std::string message;
     try {
-      check_outs(op_.plan(descs, others).outputs());
+      check_outs(op_.infer(descs, others));
       return;
     } catch (const Error& error) {
       message = error.what();

@@ -13,8 +13,10 @@ std::string list_of(std::span<const std::string_view> names) {
   return "(" + text + ")";
 }
 
-InputNames::InputNames(const Operator& op, std::span<const OptionValue> options)
-    : op_(op.name), possible_(op.inputs), planned_(op.inputs) {
+InputNames::InputNames(const Operator& op, std::size_t required_inputs, std::span<const OptionValue> options)
+    : op_(op.name), is_variadic_(op.variadic) {
+  for (std::size_t i = 0; i < required_inputs; ++i) planned_.push_back(op.input_name(i));
+  possible_ = planned_;
   for (std::size_t i = 0; i < options.size(); ++i) {
     if (op.options[i].kind == OptionKind::tensor) possible_.push_back(op.options[i].name);
     if (std::holds_alternative<TensorDesc>(options[i])) planned_.push_back(op.options[i].name);
@@ -29,6 +31,16 @@ nb::object InputNames::lone_input(const nb::tuple& positional, const nb::dict& n
 }
 
 nb::tuple InputNames::arrange(const nb::tuple& positional, const nb::dict& named) const {
+  if (is_variadic_ && positional.size() == 1 &&
+      (PyList_Check(positional[0].ptr()) || PyTuple_Check(positional[0].ptr()))) {
+    auto arrays = nb::steal<nb::tuple>(checked(PySequence_Tuple(positional[0].ptr())).release());
+    if (arrays.size() != planned_.size() || nb::len(named) > 0) {
+      fail(
+          PyExc_TypeError, {op_, "the plan"},
+          "was given " + std::to_string(arrays.size() + nb::len(named)) + " inputs; it takes " + list_of(planned_));
+    }
+    return arrays;
+  }
   bool has_gaps = false;
   for (const nb::handle value : positional) has_gaps = has_gaps || value.is_none();
   if (!has_gaps && positional.size() == planned_.size() && nb::len(named) == 0) return positional;

@@ -17,7 +17,7 @@ std::string list_of(std::span<const std::string_view> names);
 class InputNames {
  public:
   /// `options` are the values that the plan was made with.
-  InputNames(const Operator& op, std::span<const OptionValue> options);
+  InputNames(const Operator& op, std::size_t required_inputs, std::span<const OptionValue> options);
 
   std::span<const std::string_view> planned() const { return planned_; }
 
@@ -25,11 +25,13 @@ class InputNames {
   nb::object lone_input(const nb::tuple& positional, const nb::dict& named) const;
 
   /// A call's arguments as one array per planned input. They may come by name, and with None in the places of the
-  /// optional inputs that the plan lacks, as they would for the operator's function.
+  /// optional inputs that the plan lacks, as they would for the operator's function. A variadic operator's
+  /// may also come as one list.
   nb::tuple arrange(const nb::tuple& positional, const nb::dict& named) const;
 
  private:
   std::string_view op_;
+  bool is_variadic_;
   std::vector<std::string_view> possible_;
   std::vector<std::string_view> planned_;
 };

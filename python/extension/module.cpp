@@ -77,6 +77,15 @@ void bind_operators(nb::module_& module) {
                                     const nb::args& arguments) { return op(arguments); });
       },
       nb::arg("name"), nb::arg("may_be_none"), nb::arg("element") = "");
+  module.def(
+      "options_of",
+      [](const nb::str& name) {
+        nb::dict defaults;
+        for (const OptionInfo& option : find_operator(name.c_str()).options)
+          defaults[to_str(option.name)] = to_str(option_text(option.default_value));
+        return defaults;
+      },
+      "The catalog's options for an operator, in order, each with its default as text.");
   module.def("operator_names", [] {
     nb::list names;
     for (const Operator& op : operators()) names.append(to_str(op.name));

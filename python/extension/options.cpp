@@ -84,6 +84,23 @@ Dims read_integers(nb::handle value, Argument argument) {
   return integers;
 }
 
+/// A lone number counts as a sequence of one.
+std::vector<double> read_reals(nb::handle value, Argument argument) {
+  const Nested nested{value, argument, "a number or a sequence of numbers"};
+  const auto real = [&](nb::handle part) {
+    const double number = PyFloat_AsDouble(part.ptr());
+    if (PyErr_Occurred() == nullptr) return number;
+    PyErr_Clear();
+    nested.refuse(PyExc_TypeError);
+  };
+  nb::object sequence = nb::borrow(value);
+  const std::optional<Py_ssize_t> count = nested.length(sequence);
+  std::vector<double> reals;
+  if (!count) reals.push_back(real(sequence));
+  for (Py_ssize_t i = 0; i < count.value_or(0); ++i) reals.push_back(real(Nested::entry(sequence, i)));
+  return reals;
+}
+
 /// As numpy.pad reads pad_width: whatever broadcasts to one (before, after) per axis.
 Margins read_margins(nb::handle value, Argument argument) {
   const Nested nested{value, argument,
@@ -186,6 +203,7 @@ OptionValue read_option(nb::handle value, OptionKind kind, Argument argument) {
     case OptionKind::margins: return read_margins(value, argument);
     case OptionKind::padding: return read_padding(value, argument);
     case OptionKind::outputs: return read_outputs(value, argument);
+    case OptionKind::reals: return read_reals(value, argument);
     case OptionKind::tensor: break;
   }
   fail(PyExc_NotImplementedError, argument, "is of a kind that the Python package cannot read");

@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "plan/bank_file.h"
+#include "plan/strategy.h"
 #include "tilewright/cast.h"
 
 namespace tilewright {

@@ -18,7 +18,10 @@ inline void append_text(std::string& text, const TensorDesc& part) { text += to_
 inline void append_text(std::string& text, double part) { text += to_string(Scalar(part)); }
 void append_text(std::string& text, std::integral auto part) { text += std::to_string(part); }
 
-template <class... Parts>
+template <class Part>
+concept Printable = requires(std::string text, const Part& part) { append_text(text, part); };
+
+template <Printable... Parts>
 std::string concat(const Parts&... parts) {
   std::string text;
   (append_text(text, parts), ...);

@@ -18,8 +18,12 @@ OptionValue as_kind(OptionValue value, OptionKind kind) {
     const int64_t number = *given;
     if (kind == OptionKind::integers) return Dims{number};
     if (kind == OptionKind::scalar) return Scalar(number);
+    if (kind == OptionKind::reals) return std::vector{static_cast<double>(number)};
     if (kind == OptionKind::padding) return Padding(number);
     if (kind == OptionKind::margins) return Margins{{number, number}};
+  }
+  if (const auto* const scalar = std::get_if<Scalar>(&value); scalar != nullptr && kind == OptionKind::reals) {
+    if (const auto* const real = std::get_if<double>(&scalar->value())) return std::vector{*real};
   }
   return value;
 }
@@ -83,7 +87,7 @@ std::vector<Graph::Value> Graph::add_all(std::string_view op, const std::vector<
                                          const std::vector<Option>& options) {
   Node node = blank_node(op);
   const std::vector<OptionInfo>& known = node.op->options;
-  if (inputs.size() != node.op->inputs.size()) {
+  if (!node.op->variadic && inputs.size() != node.op->inputs.size()) {
     fail(op, "got ", inputs.size(), " inputs, but takes ", join(node.op->inputs, std::identity{}),
          "; any others are options");
   }
@@ -109,12 +113,8 @@ std::vector<Graph::Value> Graph::add_all(std::string_view op, const std::vector<
     }
   }
 
-  std::vector<TensorDesc> descs;
-  descs.reserve(node.inputs.size());
-  for (const graph::Id input : node.inputs) descs.push_back(state_->tensors[input].desc);
-  const Plan inferred = graph::plan_node(node, std::move(descs), graph::only_checking());
   std::vector<Value> results;
-  for (const TensorDesc& result : inferred.outputs()) {
+  for (const TensorDesc& result : state_->infer(node)) {
     node.results.push_back(state_->add_tensor(result));
     results.push_back(value_at(node.results.back()));
   }

@@ -3,24 +3,6 @@
 #include "tilewright/graph.h"
 
 namespace tilewright {
-namespace {
-
-struct OptionText {
-  std::string operator()(std::monostate) const { return {}; }
-  std::string operator()(const TensorDesc&) const { return {}; }
-  std::string operator()(bool flag) const { return flag ? "true" : "false"; }
-  std::string operator()(const Scalar& scalar) const { return to_string(scalar); }
-  std::string operator()(const Margins& margins) const { return to_string(margins); }
-  std::string operator()(const Padding& padding) const {
-    return padding.is_same() ? "same" : to_string(padding.margins());
-  }
-  std::string operator()(const std::vector<Output>& outputs) const {
-    return concat("[", join(outputs, [](const Output& output) { return to_string(output); }), "]");
-  }
-  std::string operator()(const auto& other) const { return concat(other); }
-};
-
-}  // namespace
 
 std::string to_string(const Graph& graph) {
   const graph::State& state = graph.state();
@@ -35,11 +17,13 @@ std::string to_string(const Graph& graph) {
       text += concat(name(id), tensor.constant ? " = constant -> " : " = input -> ", tensor.desc, "\n");
   }
   for (const graph::Node& node : state.nodes) {
-    std::size_t next = node.op->inputs.size();
+    std::size_t next = node.inputs.size();
+    for (const OptionValue& option : node.options) next -= inputs_in(option).size();
     std::string arguments = join(std::span(node.inputs).first(next), name);
     for (std::size_t i = 0; i < node.options.size(); ++i) {
-      const bool is_input = std::holds_alternative<TensorDesc>(node.options[i]);
-      const std::string value = is_input ? name(node.inputs[next++]) : std::visit(OptionText{}, node.options[i]);
+      std::string value = std::holds_alternative<TensorDesc>(node.options[i]) ? "" : option_text(node.options[i]);
+      for (std::size_t left = inputs_in(node.options[i]).size(); left > 0; --left)
+        value += concat(value.empty() ? "" : " with ", name(node.inputs[next++]));
       if (!value.empty()) arguments += concat(", ", node.op->options[i].name, "=", value);
     }
     text += concat(join(node.results, name), " = ", node.op->name, "(", arguments, ")",

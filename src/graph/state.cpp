@@ -2,8 +2,9 @@
 
 #include <atomic>
 
-#include "api/option_values.h"
+#include "api/op_def.h"
 #include "core/lazy.h"
+#include "ops/copy.h"
 
 namespace tilewright::graph {
 namespace {
@@ -11,6 +12,28 @@ namespace {
 std::size_t option_index(const Operator& op, std::string_view name) {
   return static_cast<std::size_t>(std::ranges::find(op.options, name, &OptionInfo::name) - op.options.begin());
 }
+
+struct PermuteOptions {
+  std::optional<Dims> perm{};
+  Dims order{0};
+};
+
+Operation<CopyProblem> describe_permute(ops::OutputStrides strides, const TensorDesc& x,
+                                        const PermuteOptions& options) {
+  const Dims perm = options.perm.value_or(options.order);
+  if (perm.empty() && x.rank() > 0) fail("transpose", "perm is (), but must have ", x.rank(), " entries");
+  return ops::transpose(strides, x, {perm});
+}
+
+constexpr OpDef<PermuteOptions> kPermute{
+    .name = "permute",
+    .summary = "Permute the axes",
+    .describe = described_by<describe_permute>,
+    .inputs = {"x"},
+    .outputs = {"out"},
+    .options = {option<&PermuteOptions::perm>("perm", "The input axis of each output axis"),
+                option<&PermuteOptions::order>("order", "The same, if there is no perm")},
+};
 
 }  // namespace
 
@@ -44,47 +67,37 @@ void State::replace_uses(Id tensor, Id by) {
   for (Node& node : nodes) std::ranges::replace(node.inputs, tensor, by);
 }
 
-bool State::is_sound(const Node& node) const try {
-  PlanOptions how = only_checking();
+std::vector<TensorDesc> State::infer(const Node& node, std::span<const Dims> output_strides) const {
   std::vector<TensorDesc> read;
-  std::vector<TensorDesc> written;
   read.reserve(node.inputs.size());
   for (const Id input : node.inputs) read.push_back(tensors[input].desc);
+  std::vector<OptionValue> options = node.options;
+  const Descs required = bind_inputs(read, options);
+  return node.op->infer(required, options, output_strides);
+}
+
+bool State::is_sound(const Node& node) const try {
+  std::vector<TensorDesc> written;
+  std::vector<Dims> strides;
   for (const Id result : node.results) {
     written.push_back(tensors[result].desc);
-    how.output_strides.push_back(written.back().strides);
+    strides.push_back(written.back().strides);
   }
-  return std::ranges::equal(plan_node(node, std::move(read), how).outputs(), written);
+  return infer(node, strides) == written;
 } catch (const Error& error) {
   if (error.code() == ErrorCode::out_of_memory) throw;
   return false;
 }
 
-Plan plan_node(const Node& node, std::vector<TensorDesc> inputs, const PlanOptions& how) {
+Plan plan_node(const Node& node, const std::vector<TensorDesc>& inputs, const PlanOptions& how) {
   std::vector<OptionValue> options = node.options;
-  const std::size_t required = std::min(node.op->inputs.size(), inputs.size());
-  std::size_t next = required;
-  for (OptionValue& option : options) {
-    if (std::holds_alternative<TensorDesc>(option)) option = inputs[next++];
-  }
-  inputs.resize(required);
-  return node.op->plan(inputs, options, how);
+  const Descs required = bind_inputs(inputs, options);
+  return node.op->plan(required, options, how);
 }
 
 const Operator& permute_operator() {
   static constinit Lazy<Operator> op;
-  return op.get([] {
-    return Operator{"permute",
-                    "Permute the axes",
-                    {"x"},
-                    {"out"},
-                    {{"perm", OptionKind::integers, "The input axis of each output axis"},
-                     {"order", OptionKind::integers, "The same, if there is no perm (default: 0)"}},
-                    [](Descs in, Values v, const PlanOptions& how) {
-                      const Dims perm = given<Dims>(v, 0).value_or(given<Dims>(v, 1).value_or(Dims{0}));
-                      return plan_transpose(in[0], {perm_option(in[0], perm)}, how);
-                    }};
-  });
+  return op.get(catalog_entry<kPermute>);
 }
 
 Node copy_node(const Dims& shape) { return {.op = &find_operator("broadcast_to"), .options = {shape}}; }

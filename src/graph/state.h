@@ -57,15 +57,14 @@ struct State {
   std::size_t uses(Id tensor) const;
   void replace_uses(Id tensor, Id by);
 
+  /// Checks the node's arguments, and describes the results that it would have.
+  std::vector<TensorDesc> infer(const Node& node, std::span<const Dims> output_strides = {}) const;
   /// Whether the operator takes the node's arguments, and gives its results.
   bool is_sound(const Node& node) const;
 };
 
 /// From the descriptions of all its inputs.
-Plan plan_node(const Node& node, std::vector<TensorDesc> inputs, const PlanOptions& how);
-
-/// The reference back end checks the same, and has nothing to work out.
-inline PlanOptions only_checking() { return {.backend = Backend::reference, .start_threads = false}; }
+Plan plan_node(const Node& node, const std::vector<TensorDesc>& inputs, const PlanOptions& how);
 
 /// The node that only graphs have.
 const Operator& permute_operator();

@@ -10,7 +10,8 @@ std::string to_string(const CastProblem& problem) {
   return concat("convert ", lengths_text(problem.axes), " elements from ", problem.from, " to ", problem.to);
 }
 
-Operation<CastProblem> ops::cast(OutputStrides strides, const TensorDesc& x, DType dtype) {
+Operation<CastProblem> ops::cast(OutputStrides strides, const TensorDesc& x, const CastOptions& options) {
+  const auto& [dtype] = options;
   Signature signature("cast", strides);
   signature.add_input("x", x);
   if (x.dtype == DType::opaque) fail("cast", "x is ", x, ", but must have a numeric dtype");

@@ -5,6 +5,7 @@
 #include "core/axes.h"
 #include "ops/arguments.h"
 #include "plan/signature.h"
+#include "tilewright/cast.h"
 
 namespace tilewright {
 
@@ -18,7 +19,7 @@ std::string to_string(const CastProblem& problem);
 
 namespace ops {
 
-Operation<CastProblem> cast(OutputStrides strides, const TensorDesc& x, DType dtype);
+Operation<CastProblem> cast(OutputStrides strides, const TensorDesc& x, const CastOptions& options);
 
 }  // namespace ops
 }  // namespace tilewright

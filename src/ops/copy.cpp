@@ -80,7 +80,8 @@ Operation<CopyProblem> copy(OutputStrides strides, const TensorDesc& x) {
   return read_as(std::move(signature), x, x.shape, byte_strides(x));
 }
 
-Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const Dims& perm) {
+Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const TransposeOptions& options) {
+  const auto& [perm] = options;
   Signature signature("transpose", strides);
   signature.add_input("x", x);
   const auto rank = static_cast<int64_t>(x.rank());
@@ -108,11 +109,13 @@ Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, con
   return read_as(std::move(signature), x, shape, read_strides);
 }
 
-Operation<CopyProblem> broadcast_to(OutputStrides strides, const TensorDesc& x, const Dims& shape) {
+Operation<CopyProblem> broadcast_to(OutputStrides strides, const TensorDesc& x, const BroadcastOptions& options) {
+  const auto& [shape] = options;
   return broadcast("broadcast_to", BroadcastRule::numpy, strides, x, shape);
 }
 
-Operation<CopyProblem> expand(OutputStrides strides, const TensorDesc& x, const Dims& shape) {
+Operation<CopyProblem> expand(OutputStrides strides, const TensorDesc& x, const BroadcastOptions& options) {
+  const auto& [shape] = options;
   return broadcast("expand", BroadcastRule::onnx, strides, x, shape);
 }
 

@@ -6,6 +6,8 @@
 #include "core/axes.h"
 #include "ops/arguments.h"
 #include "plan/signature.h"
+#include "tilewright/broadcast.h"
+#include "tilewright/transpose.h"
 
 namespace tilewright {
 
@@ -24,9 +26,9 @@ std::string to_string(const CopyProblem& problem);
 namespace ops {
 
 Operation<CopyProblem> copy(OutputStrides strides, const TensorDesc& x);
-Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const Dims& perm);
-Operation<CopyProblem> broadcast_to(OutputStrides strides, const TensorDesc& x, const Dims& shape);
-Operation<CopyProblem> expand(OutputStrides strides, const TensorDesc& x, const Dims& shape);
+Operation<CopyProblem> transpose(OutputStrides strides, const TensorDesc& x, const TransposeOptions& options);
+Operation<CopyProblem> broadcast_to(OutputStrides strides, const TensorDesc& x, const BroadcastOptions& options);
+Operation<CopyProblem> expand(OutputStrides strides, const TensorDesc& x, const BroadcastOptions& options);
 
 }  // namespace ops
 }  // namespace tilewright

@@ -236,8 +236,8 @@ std::string to_string(const PackedProblem& problem) {
 
 namespace ops {
 
-Operation<PackedProblem> to_packed(OutputStrides strides, const TensorDesc& x, PackedFormat format,
-                                   std::optional<int64_t> c0, int64_t groups) {
+Operation<PackedProblem> to_packed(OutputStrides strides, const TensorDesc& x, const ToPackedOptions& options) {
+  const auto& [format, c0, groups] = options;
   Operation<PackedProblem> operation{Signature("to_packed", strides)};
   auto& [signature, problem] = operation;
   signature.add_input("x", x);
@@ -258,8 +258,8 @@ Operation<PackedProblem> to_packed(OutputStrides strides, const TensorDesc& x, P
   return operation;
 }
 
-Operation<PackedProblem> from_packed(OutputStrides strides, const TensorDesc& x, PackedFormat format,
-                                     const Dims& shape, int64_t groups) {
+Operation<PackedProblem> from_packed(OutputStrides strides, const TensorDesc& x, const FromPackedOptions& options) {
+  const auto& [format, shape, groups] = options;
   Operation<PackedProblem> operation{Signature("from_packed", strides)};
   auto& [signature, problem] = operation;
   signature.add_input("x", x);

@@ -21,10 +21,8 @@ std::string to_string(const PackedProblem& problem);
 
 namespace ops {
 
-Operation<PackedProblem> to_packed(OutputStrides strides, const TensorDesc& x, PackedFormat format,
-                                   std::optional<int64_t> c0, int64_t groups);
-Operation<PackedProblem> from_packed(OutputStrides strides, const TensorDesc& x, PackedFormat format,
-                                     const Dims& shape, int64_t groups);
+Operation<PackedProblem> to_packed(OutputStrides strides, const TensorDesc& x, const ToPackedOptions& options);
+Operation<PackedProblem> from_packed(OutputStrides strides, const TensorDesc& x, const FromPackedOptions& options);
 
 }  // namespace ops
 }  // namespace tilewright

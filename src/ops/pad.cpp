@@ -106,8 +106,8 @@ std::string to_string(const PadGradProblem& problem) {
   return concat("the gradient of ", describe(problem), " ", problem.dtype);
 }
 
-Operation<PadProblem> ops::pad(OutputStrides strides, const TensorDesc& x, const Margins& pads, PadMode mode,
-                               const Scalar& value) {
+Operation<PadProblem> ops::pad(OutputStrides strides, const TensorDesc& x, const PadOptions& options) {
+  const auto& [pads, mode, value] = options;
   Signature signature("pad", strides);
   signature.add_input("x", x);
   PadShape shape = checked_shape(signature, pads, mode, kOut);
@@ -115,8 +115,9 @@ Operation<PadProblem> ops::pad(OutputStrides strides, const TensorDesc& x, const
   return {std::move(signature), make_pad_problem(std::move(shape), x.element_bytes(), std::move(fill))};
 }
 
-Operation<PadGradProblem> ops::pad_grad(OutputStrides strides, const TensorDesc& grad, const Margins& pads,
-                                        PadMode mode) {
+Operation<PadGradProblem> ops::pad_grad(OutputStrides strides, const TensorDesc& grad,
+                                        const PadGradOptions& options) {
+  const auto& [pads, mode] = options;
   Signature signature("pad_grad", strides);
   signature.add_input("grad", grad);
   const DType real = grad.dtype == DType::c64 ? DType::f32 : grad.dtype == DType::c128 ? DType::f64 : grad.dtype;

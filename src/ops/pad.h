@@ -45,10 +45,8 @@ std::string to_string(const PadGradProblem& problem);
 
 namespace ops {
 
-Operation<PadProblem> pad(OutputStrides strides, const TensorDesc& x, const Margins& pads, PadMode mode,
-                          const Scalar& value);
-Operation<PadGradProblem> pad_grad(OutputStrides strides, const TensorDesc& grad, const Margins& pads,
-                                   PadMode mode);
+Operation<PadProblem> pad(OutputStrides strides, const TensorDesc& x, const PadOptions& options);
+Operation<PadGradProblem> pad_grad(OutputStrides strides, const TensorDesc& grad, const PadGradOptions& options);
 
 }  // namespace ops
 }  // namespace tilewright

@@ -59,7 +59,8 @@ struct PanelAxes {
 
 }  // namespace
 
-Operation<PackedProblem> to_panels(OutputStrides strides, const TensorDesc& x, int64_t width) {
+Operation<PackedProblem> to_panels(OutputStrides strides, const TensorDesc& x, const ToPanelsOptions& options) {
+  const auto& [width] = options;
   constexpr std::string_view kOp = "to_panels";
   Operation<PackedProblem> operation{Signature(kOp, strides)};
   auto& [signature, problem] = operation;
@@ -86,7 +87,8 @@ Operation<PackedProblem> to_panels(OutputStrides strides, const TensorDesc& x, i
   return operation;
 }
 
-Operation<PackedProblem> from_panels(OutputStrides strides, const TensorDesc& x, int64_t n) {
+Operation<PackedProblem> from_panels(OutputStrides strides, const TensorDesc& x, const FromPanelsOptions& options) {
+  const auto& [n] = options;
   constexpr std::string_view kOp = "from_panels";
   Operation<PackedProblem> operation{Signature(kOp, strides)};
   auto& [signature, problem] = operation;

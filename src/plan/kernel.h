@@ -38,7 +38,7 @@ using Tiling = std::vector<Explanation::Figure>;
 class Kernel {
  public:
   virtual ~Kernel() = default;
-  /// Neither allocates nor throws, unless it runs on a simulator.
+  /// Neither allocates nor throws, unless it runs on a simulator or finds an index out of range.
   virtual void run(const Launch& launch) const = 0;
   virtual int64_t workspace_bytes() const { return 0; }
 

@@ -104,6 +104,11 @@ void PlanKey::add(const Margins& margins) {
   for (const auto [before, after] : margins) add_all(before, after);
 }
 
+void PlanKey::add(const std::vector<double>& reals) {
+  add(reals.size());
+  for (const double real : reals) add(real);
+}
+
 void PlanKey::add(const Padding& padding) { add_all(padding.is_same(), padding.margins()); }
 
 void PlanKey::add(const Scalar& scalar) {

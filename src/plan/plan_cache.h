@@ -46,16 +46,10 @@ class PlanKey {
   void add(const PlanOptions& options);
   void add(const Margins& margins);
   void add(const Padding& padding);
+  void add(const std::vector<double>& reals);
   void add(const Scalar& scalar);
   void add(const Output& output);
   void add(const Activation& activation) { add_all(activation.kind, activation.slope); }
-
-  /// An operator's struct of options. Its file in src/api defines add_options.
-  template <class Options>
-    requires std::is_aggregate_v<Options>
-  void add(const Options& options) {
-    add_options(options);
-  }
 
   void add_all(const auto&... values) { (add(values), ...); }
 
@@ -64,9 +58,6 @@ class PlanKey {
   }
 
  private:
-  template <class Options>
-  void add_options(const Options& options);
-
   static constexpr std::size_t kUsualWords = 64;
   For use_;
   std::vector<int64_t> words_;

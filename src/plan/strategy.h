@@ -29,7 +29,7 @@ struct Strategy {
   std::unique_ptr<Kernel> (*build)(const Problem&, const Target&);
 };
 
-/// In order of preference. The last takes anything that the others leave.
+/// In order of preference. Between them they must take every Problem that the back end can solve.
 template <class Problem>
 using Strategies = std::span<const Strategy<Problem>>;
 
@@ -42,18 +42,6 @@ Verdict takes_anything(const Problem& /*problem*/, const Target& /*target*/) {
 template <class KernelType, class Problem>
 std::unique_ptr<Kernel> build_as(const Problem& problem, const Target& target) {
   return std::make_unique<KernelType>(problem, target);
-}
-
-template <class Problem>
-std::vector<Explanation::Candidate> consider_all(Strategies<Problem> strategies, const Problem& problem,
-                                                 const Target& target) {
-  std::vector<Explanation::Candidate> candidates;
-  candidates.reserve(strategies.size());
-  for (const Strategy<Problem>& strategy : strategies) {
-    const Verdict verdict = strategy.consider(problem, target);
-    candidates.push_back({std::string(strategy.name), verdict.applies, std::string(verdict.reason)});
-  }
-  return candidates;
 }
 
 /// The index of the forced candidate, or else of the first that wants the problem.

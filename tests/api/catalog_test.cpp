@@ -1,6 +1,6 @@
 #include <array>
 
-#include "support/plans.h"
+#include "support/samples.h"
 
 namespace tilewright::testing {
 namespace {
@@ -66,6 +66,40 @@ TEST(Catalog, PlansForEveryNamedTargetWhetherOrNotItRunsHere) {
       explains("rfftn", {x}, {Dims{1009}});
       explains("conv_weight_grad", {x, x}, {Dims{64, 64, 1}});
     }
+  }
+}
+
+TEST(Catalog, CallsThatMeanTheSameShareAPlan) {
+  const auto same = [](const Plan& a, const Plan& b) { return &a.explanation() == &b.explanation(); };
+  const TensorDesc x(DType::f32, {2, 4, 9, 9});
+  const TensorDesc weight(DType::f32, {4, 4, 3, 3});
+  const Plan conv = plan_conv(x, weight, {}, {.stride = {2}, .padding = 1});
+  EXPECT_TRUE(same(conv, plan_conv(x, weight, {}, {.stride = {2, 2}, .padding = {1, 1}, .dilation = {1, 1}})));
+  EXPECT_FALSE(same(conv, plan_conv(x, weight, {}, {.stride = {2}, .padding = {1, 0}})));
+  EXPECT_TRUE(same(plan_max_pool(x, {.kernel = {2}}), plan_max_pool(x, {.kernel = {2, 2}, .stride = {2, 2}})));
+  EXPECT_TRUE(same(plan_softmax(x), plan_softmax(x, {3, DType::f32})));
+  EXPECT_TRUE(same(plan_sum(x, {{1, 3}}), plan_sum(x, {{-1, 1}})));
+  EXPECT_TRUE(same(plan_sum(x), plan_sum(x, {{0, 1, 2, 3}})));
+  EXPECT_FALSE(same(plan_transpose(x, {{0, 1, 3, 2}}), plan_transpose(x, {{0, 1, 2, 3}})));
+  // A wrong spelling does not become a right one.
+  EXPECT_TRUE(fails_with([&] { plan_conv(x, weight, {}, {.stride = {2, 2, 2}, .padding = 1}); }, {"stride"}));
+}
+
+TEST(Catalog, InfersWhatAPlanWouldGive) {
+  for (const Operator& op : operators()) {
+    const SampleCall call = sample_call(op, 2);
+    EXPECT_TRUE(std::ranges::equal(op.infer(call.inputs, call.options), sample_plan(op, 2).outputs())) << op.name;
+  }
+}
+
+TEST(Catalog, AStatedDefaultIsWhatLeavingAnOptionOutGives) {
+  for (const Operator& op : operators()) {
+    SampleCall call = sample_call(op, 2);
+    const Plan plain = op.plan(call.inputs, call.options);
+    for (std::size_t i = 0; i < op.options.size(); ++i) {
+      if (call.options[i].index() == 0) call.options[i] = op.options[i].default_value;
+    }
+    EXPECT_EQ(&op.plan(call.inputs, call.options).explanation(), &plain.explanation()) << op.name;
   }
 }
 

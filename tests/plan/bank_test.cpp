@@ -229,13 +229,36 @@ TEST_F(TunedBank, OnlyPlainPlansAreTunedAndAStoppedTuningKeepsNothing) {
 }
 
 // Version 1 banks are in users' hands: never rewrite this file. It has one entry for each operator of its time.
+TEST_F(TunedBank, AnEntryIsFoundByEverySpellingAndAnOlderOneByItsOwn) {
+  const TensorDesc x(DType::f32, {1, 8, 12, 12});
+  const TensorDesc weight(DType::f32, {8, 8, 3, 3});
+  const auto padded = [&](const Padding& padding) { return plan_conv(x, weight, {}, {.padding = padding}); };
+  const Choice choice = Choice::of("position_lanes", host_target());
+  bank(padded({1, 1}), choice);
+  EXPECT_TRUE(is_tuned(padded(1)) && is_tuned(padded({1, 1})));
+
+  // The release made the digest of a call from its arguments as they were spelt. This one is for padding (2, 2).
+  BankKey older = key_of(padded(2));
+  older.arguments = "f8914882b1a65279";
+  add_to_bank_file(path_, older, {choice});
+  use_bank(path_);
+  EXPECT_FALSE(is_tuned(padded(2)));
+  EXPECT_TRUE(is_tuned(padded({2, 2})));
+}
+
 TEST_F(TunedBank, EveryEntryOfAVersion1FileIsStillFound) {
   use_bank(TILEWRIGHT_BANK_FIXTURE);
   const Target target{"fixture", InstructionSet::sse4, 2, 32 << 10, 512 << 10, 8 << 20};
-  if (std::ranges::count(instruction_sets(), target.isa) == 0) GTEST_SKIP() << "it is for x86-64-v2";
+  // A build without those kernels can still compare the digests, with a plan for this machine.
+  const bool has_kernels = std::ranges::count(instruction_sets(), target.isa) > 0;
   EXPECT_EQ(current_bank()->entries.size(), 36);
   for (const auto& [key, entry] : current_bank()->entries) {
     const Operator& op = find_operator(key.op);
+    const Plan here = sample_plan(op, 2);
+    EXPECT_EQ(key_of(here).arguments, key.arguments) << key.op;
+    const auto& candidates = here.explanation().candidates;
+    EXPECT_EQ(std::ranges::count(candidates, entry.choice.strategy, &Explanation::Candidate::name), 1) << key.op;
+    if (!has_kernels) continue;
     const Plan plan = sample_plan(op, 2, {.target = target});
     EXPECT_TRUE(is_tuned(plan) && plan.strategy() == entry.choice.strategy) << plan.explain();
     expect_right(op, plan);

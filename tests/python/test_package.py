@@ -1,3 +1,4 @@
+import ast
 import importlib.metadata
 import inspect
 import pickle
@@ -35,3 +36,16 @@ def test_operator_documents_its_arguments_and_takes_the_common_keywords(name: st
     assert parameters["strategy" if name in np.fft.__all__ else "out"].kind is inspect.Parameter.KEYWORD_ONLY
     assert all(f"{parameter}:" in op.__doc__ for parameter in list(parameters)[:-3])
     assert pickle.loads(pickle.dumps(op)) is op
+
+
+@pytest.mark.parametrize("name", tw._native.operator_names())
+def test_a_functions_defaults_are_its_definitions(name: str) -> None:
+    parameters = inspect.signature(getattr(tw.fft if name in tw.fft.__all__ else tw, name)).parameters
+    for option, default in tw._native.options_of(name).items():
+        ours = parameters[option].default if option in parameters else None
+        if ours is None or not default:
+            continue
+        if isinstance(ours, str | bool):
+            assert str(ours).lower() == default, option
+        else:
+            assert set(np.ravel(ast.literal_eval(default))) == {ours}, option

@@ -1,3 +1,6 @@
+import importlib
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,6 +55,10 @@ CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.fft.to_panels, (X * 1j,), {"width": 16}),
     (tw.fft.from_panels, (X.reshape(3, 2, 5, 8),), {"n": 20}),
 ]
+# A family's own test file may have more, in its PLAN_CALLS.
+for path in sorted(Path(__file__).parent.glob("test_*.py")):
+    if re.search("^PLAN_CALLS", path.read_text(encoding="utf-8"), re.MULTILINE):
+        CALLS += importlib.import_module(path.stem).PLAN_CALLS
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
@@ -69,6 +76,7 @@ def test_plan_gives_what_the_call_gives(
 ) -> None:
     plan = tw.plan(op, *inputs, **options, backend=backend)
     expected = op(*inputs, **options, backend=backend)
+    inputs = inputs[op is getattr(tw, "elementwise", None) :]
     inputs += tuple(value for value in options.values() if isinstance(value, np.ndarray))
     out = tuple(map(np.empty_like, expected)) if isinstance(expected, tuple) else np.empty_like(expected)
     assert plan(*inputs, out=out, workspace=np.empty(plan.workspace_bytes, np.uint8), stream=0) is out

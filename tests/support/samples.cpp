@@ -10,12 +10,13 @@ namespace {
 
 using std::int64_t;
 
-struct Sample {
-  std::vector<TensorDesc> inputs;
-  std::map<std::string_view, OptionValue> options{};
-};
+std::map<std::string_view, SampleMaker>& added_samples() {
+  static std::map<std::string_view, SampleMaker> samples;
+  return samples;
+}
 
 Sample sample_of(std::string_view op, int64_t images) {
+  if (const auto found = added_samples().find(op); found != added_samples().end()) return found->second(images);
   const auto floats = [](const Dims& shape) { return TensorDesc(DType::f32, shape); };
   const TensorDesc x = floats({images, 8, 20, 24});
   const TensorDesc half = floats({images, 8, 10, 12});
@@ -50,6 +51,8 @@ Sample sample_of(std::string_view op, int64_t images) {
 }
 
 }  // namespace
+
+SampleOf::SampleOf(std::string_view op, SampleMaker make) { added_samples()[op] = make; }
 
 SampleCall sample_call(const Operator& op, int64_t images) {
   Sample sample = sample_of(op.name, images);

@@ -2,10 +2,24 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "support/plans.h"
 
 namespace tilewright::testing {
+
+struct Sample {
+  std::vector<TensorDesc> inputs;
+  std::map<std::string_view, OptionValue> options{};
+};
+
+using SampleMaker = Sample (*)(std::int64_t images);
+
+/// An operator's sample is by default a float32 tensor of (images, 8, 20, 24) for each input, and no options. One
+/// that needs another has a constant of this type in its own test file.
+struct SampleOf {
+  SampleOf(std::string_view op, SampleMaker make);
+};
 
 struct SampleCall {
   std::vector<TensorDesc> inputs;
