@@ -25,7 +25,8 @@ def our_call(task: Task, **options: object) -> partial[Any]:
     function: Any = operator_named(task.case.op)
     unnamed = len(task.inputs) - len(task.keywords)
     named = dict(zip(task.keywords, task.inputs[unnamed:], strict=True))
-    return partial(function, *task.inputs[:unnamed], **named, **{**task.case.args, **task.options, **options})
+    inputs = [task.inputs] if task.variadic else task.inputs[:unnamed]
+    return partial(function, *inputs, **named, **{**task.case.args, **task.options, **options})
 
 
 def our_baseline(task: Task, strategy: str | None = None) -> Callable[[], object] | None:

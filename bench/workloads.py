@@ -30,6 +30,7 @@ class Case:
     constant_weight: bool = False  # Whether every entrant may pack the weight before it is timed.
     offset: float = 0  # The input's mean.
     row_gap: int = 0  # Unused elements after each run of the input's last axis, which make it a strided view.
+    operands: dict[str, Any] = field(default_factory=dict)  # Describes further inputs, in its family's own terms.
 
     def random_input(self, seed: int = 0) -> Array:
         shape = [*self.shape[:-1], self.shape[-1] + self.row_gap] if self.row_gap else self.shape

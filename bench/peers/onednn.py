@@ -67,7 +67,7 @@ class PostOp:
     alpha: float
 
 
-Argument = Tensor | Step | PostOp | tuple[int, ...] | ctypes.c_int64 | float | None
+Argument = Tensor | list[Array] | Step | PostOp | tuple[int, ...] | ctypes.c_int64 | float | None
 
 
 class _Argument(ctypes.Structure):
@@ -170,6 +170,8 @@ class OneDnn:
         def translate(value: Argument | Handle) -> object:
             if isinstance(value, np.ndarray | Blocked | Chosen):
                 return describe(value)
+            if isinstance(value, list):
+                return (Handle * len(value))(*map(describe, value))
             if isinstance(value, PostOp):
                 return attributes_for(value)
             if isinstance(value, float):

@@ -31,6 +31,7 @@ class OnnxRuntime:
         *,
         own_layouts: bool = True,
         constants: Sequence[int] = (),
+        opset: int = 19,
     ) -> Iterator[Form]:
         """Runs `nodes`, in ONNX's text syntax, from x0, x1, ... to y0, y1, ...
 
@@ -43,8 +44,8 @@ class OnnxRuntime:
         sources = {f"x{index}": array for index, array in enumerate(inputs) if index not in constants}
         results = {f"y{index}": array for index, array in enumerate(outputs)}
         model = self._onnx.parser.parse_model(
-            f'<ir_version: 9, opset_import: ["": 19]> task ({self._declare(sources)}) => ({self._declare(results)})'
-            f"{{ {nodes} }}"
+            f'<ir_version: 9, opset_import: ["": {opset}, "com.microsoft": 1]>'
+            f"task ({self._declare(sources)}) => ({self._declare(results)}) {{ {nodes} }}"
         )
         model.graph.initializer.extend(self._onnx.numpy_helper.from_array(inputs[i], f"x{i}") for i in constants)
         options, levels = self._runtime.SessionOptions(), self._runtime.GraphOptimizationLevel
@@ -65,19 +66,30 @@ class OnnxRuntime:
         yield Form(name, partial(session.run_with_iobinding, binding))
 
     def arithmetic_forms(
-        self, name: str, nodes: str, inputs: Sequence[Array], output: Array, constants: Sequence[int] = ()
+        self,
+        name: str,
+        nodes: str,
+        inputs: Sequence[Array],
+        output: Array,
+        constants: Sequence[int] = (),
+        opset: int = 19,
     ) -> Iterator[Form]:
         """Runs `nodes` from a0, a1, ... to b: as they are, and for 16-bit inputs between casts to float32."""
         dtype = inputs[0].dtype
         if dtype == output.dtype:
             direct = re.sub(r"\bb\b", "y0", re.sub(r"\ba(\d)\b", r"x\1", nodes))
-            yield from self.forms(name, direct, inputs, [output], constants=constants)
+            yield from self.forms(name, direct, inputs, [output], constants=constants, opset=opset)
         if is_narrow_float(dtype):
             wide = self.type_code(np.dtype(np.float32))
             widen = " ".join(f"a{index} = Cast<to={wide}>(x{index})" for index in range(len(inputs)))
             narrow = f"y0 = Cast<to={self.type_code(output.dtype)}>(b)"
             yield from self.forms(
-                f"{name} via float32", f"{widen} {nodes} {narrow}", inputs, [output], constants=constants
+                f"{name} via float32",
+                f"{widen} {nodes} {narrow}",
+                inputs,
+                [output],
+                constants=constants,
+                opset=opset,
             )
 
     def _declare(self, arrays: dict[str, Array]) -> str:
