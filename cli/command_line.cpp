@@ -72,6 +72,7 @@ void add_explain_flags(CLI::App& app, Command command) {
 std::string type_of(const OptionInfo& option, Command command) {
   if (option.kind == OptionKind::tensor) return command == Command::run ? "FILE" : "SHAPE";
   if (option.kind == OptionKind::outputs) return "FORMAT";
+  if (option.kind == OptionKind::epilogue) return "EXPR";
   // Only a fill value is an element, of any type.
   if (option.kind == OptionKind::scalar && option.name != "value") return "NUMBER";
   return upper_case(name_of(option.kind));
@@ -88,6 +89,7 @@ std::string spelling_of(std::string_view type) {
   if (type == "SCALAR") {
     return "SCALAR: as in 7, -0.5, nan, -inf, 1+2j or true; or an element's memory in hex: bytes:00ff.\n";
   }
+  if (type == "EXPR") return "EXPR: as in 'tanh(a * b + 1)' or 'where(a > 0, a, 0.1 * b)'.\n";
   if (type == "FORMAT") {
     return "FORMAT: once per result, a type and any of these: int8,scale=0.5,zero_point=3,relu. Per channel:\n"
            "scale=0.5:0.25. CANN's packed scales: int8,words=0x603f000000.\n";
@@ -116,6 +118,11 @@ void add_operator(CLI::App& parent, Command command, const Operator& op) {
     add(app, flag_of(option), type, std::string(option.help), "Operator options")->required(option.required);
     spellings += spelling_of(type);
     if (option.kind == OptionKind::tensor) inputs.push_back(option.name);
+    if (option.kind == OptionKind::epilogue) {
+      add_repeatable(app, "--operand", command == Command::run ? "FILE" : "SHAPE",
+                     "Once for each further operand of the epilogue, in order; they are named x1, x2...",
+                     "Operator options");
+    }
   }
   if (command == Command::run) {
     add_run_flags(app, op);
@@ -142,13 +149,13 @@ int parse_threads(const std::string& text) {
 }
 
 // `text` is the input's file, or else its shape.
-void add_optional_input(const OptionInfo& option, const std::string& text, Request& request) {
-  request.input_names.push_back(option.name);
+void add_optional_input(std::string_view name, const std::string& flag, const std::string& text, Request& request) {
+  request.input_names.push_back(name);
   InputFlags& flags = request.inputs.emplace_back();
   if (request.command == Command::run) {
     request.input_paths.push_back(text);
   } else {
-    flags.shape = about<UsageError>(flag_of(option), [&] { return parse_shape(text); });
+    flags.shape = about<UsageError>(flag, [&] { return parse_shape(text); });
   }
 }
 
@@ -175,7 +182,14 @@ Request read_operator_flags(const CLI::App& app, Command command) {
     }
     const auto text = value_of(app, flag_of(option));
     request.options.push_back(text ? parse_option(option, *text) : OptionValue{});
-    if (text && option.kind == OptionKind::tensor) add_optional_input(option, *text, request);
+    if (text && option.kind == OptionKind::tensor) add_optional_input(option.name, flag_of(option), *text, request);
+    if (option.kind != OptionKind::epilogue) continue;
+    for (const std::string& operand : app.get_option("--operand")->results()) {
+      if (!text) throw UsageError("--operand: it needs --epilogue");
+      std::vector<TensorDesc>& operands = std::get<Epilogue>(request.options.back()).operands;
+      operands.emplace_back();
+      add_optional_input(listed_input_name(operands.size()), "--operand", operand, request);
+    }
   }
   parse_input_shapes(app.get_option("--input-shape")->results(), request);
   parse_input_dtypes(app.get_option("--input-dtype")->results(), request);

@@ -81,6 +81,8 @@ std::string_view name_of(OptionKind kind) {
     case OptionKind::tensor: return "tensor";
     case OptionKind::outputs: return "outputs";
     case OptionKind::reals: return "reals";
+    case OptionKind::expr: return "expr";
+    case OptionKind::epilogue: return "epilogue";
   }
   __builtin_unreachable();
 }
@@ -99,6 +101,8 @@ OptionValue parse_option(const OptionInfo& option, const std::string& text) {
       case OptionKind::tensor: return TensorDesc();
       case OptionKind::outputs: return std::vector<Output>{parse_output(text)};
       case OptionKind::reals: return parse_reals(text);
+      case OptionKind::expr: return parse_expr(text);
+      case OptionKind::epilogue: return Epilogue{parse_expr(text)};
     }
     __builtin_unreachable();
   });

@@ -30,6 +30,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/constant_weight.cpp
   extension/dlpack.cpp
   extension/errors.cpp
+  extension/expr.cpp
   extension/gpu_memory.cpp
   extension/graph.cpp
   extension/input_names.cpp

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "tilewright/epilogue.h"
 #include "tilewright/plan.h"
 #include "tilewright/quantize.h"
 #include "tilewright/scalar.h"
@@ -29,16 +30,21 @@ enum class OptionKind : std::uint8_t {
   padding,
   tensor,
   outputs,
-  reals
+  reals,
+  expr,
+  epilogue
 };
 
 /// std::monostate leaves an option out. An optional input is an option whose value is its description: the plan
 /// then takes it after the required inputs, in the order of the options.
 using OptionValue = std::variant<std::monostate, std::int64_t, Dims, std::string, DType, bool, Scalar, Margins,
-                                 Padding, TensorDesc, std::vector<Output>, std::vector<double>>;
+                                 Padding, TensorDesc, std::vector<Output>, std::vector<double>, Expr, Epilogue>;
 
 /// As text for people. It is empty for an option that is left out.
 std::string option_text(const OptionValue& value);
+
+/// "x0", "x1" and so on: for a variadic operator's inputs, and from 1 for an epilogue's further operands.
+std::string_view listed_input_name(std::size_t index);
 
 /// The descriptions of the inputs that a value adds to a plan.
 std::span<const TensorDesc> inputs_in(const OptionValue& value);

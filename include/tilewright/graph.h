@@ -46,15 +46,21 @@ class Graph {
     std::uint64_t serial_;
   };
 
-  /// One of an operator's options, as the catalog names it. An integer also does for a list, a Padding or a Scalar.
+  /// One of an operator's options, as the catalog names it. An integer also does for a list, a Padding or a Scalar,
+  /// and text for an Expr.
   struct Option {
     Option(std::string_view key, OptionValue given) : name(key), value(std::move(given)) {}
     Option(std::string_view key, std::floating_point auto number) : Option(key, Scalar(double{number})) {}
     /// For an optional input, such as a bias.
     Option(std::string_view key, Value tensor) : name(key), value(tensor) {}
 
+    /// For an epilogue with further operands.
+    Option(std::string_view key, Expr expr, std::vector<Value> further)
+        : name(key), value(OptionValue(std::move(expr))), operands(std::move(further)) {}
+
     std::string name;
     std::variant<OptionValue, Value> value;
+    std::vector<Value> operands{};
   };
 
   Graph();

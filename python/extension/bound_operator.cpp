@@ -2,6 +2,7 @@
 
 #include "bound_plan.h"
 #include "call.h"
+#include "expr.h"
 #include "torch_threads.h"
 
 namespace tilewright::python {
@@ -53,19 +54,20 @@ Backend read_backend(nb::handle value, Argument argument) {
 BoundOperator::BoundOperator(std::string_view name, const nb::args& may_be_none, std::string_view element)
     : op_(&find_operator(name)) {
   for (const OptionInfo& option : op_->options) {
-    const bool is_input = option.kind == OptionKind::tensor;
+    const bool is_input = option.kind == OptionKind::tensor || option.kind == OptionKind::epilogue;
     const bool named = PySequence_Contains(may_be_none.ptr(), to_str(option.name).ptr()) == 1;
     readings_.push_back({.may_be_none = is_input || named, .is_element = option.name == element});
     if (is_input) ++optional_inputs_;
   }
 }
 
-OptionValue BoundOperator::read_plain_option(std::size_t index, nb::handle value,
-                                             const Operand& first_input) const {
+OptionValue BoundOperator::read_plain_option(std::size_t index, nb::handle value, const Operand& first_input,
+                                             std::size_t inputs) const {
   const Argument argument{op_->name, op_->options[index].name};
   if (value.is_none() && readings_[index].may_be_none) return {};
   if (readings_[index].is_element) return read_element(value, argument, first_input);
   const OptionKind kind = op_->options[index].kind;
+  if (kind == OptionKind::expr) return read_expr(value, inputs, argument);
   if (kind == OptionKind::margins && PyDict_Check(value.ptr()))
     return read_margins_by_axis(value, first_input.desc.rank(), argument);
   return read_option(value, kind, argument);
@@ -90,8 +92,15 @@ nb::object BoundOperator::add_node(const std::shared_ptr<Graph>& graph, std::spa
     const OptionInfo& option = op_->options[i];
     if (option.kind == OptionKind::tensor && !value.is_none()) {
       options.emplace_back(option.name, read_value(*graph, value, {op_->name, option.name}));
+    } else if (option.kind == OptionKind::epilogue && !value.is_none()) {
+      const EpilogueArgument epilogue = read_epilogue(value, {op_->name, option.name});
+      std::vector<Graph::Value> operands;
+      operands.reserve(epilogue.operands.size());
+      for (const nb::handle operand : epilogue.operands)
+        operands.push_back(read_value(*graph, operand, {op_->name, listed_input_name(operands.size() + 1)}));
+      options.emplace_back(option.name, epilogue.expr, std::move(operands));
     } else {
-      options.emplace_back(option.name, read_plain_option(i, value, first));
+      options.emplace_back(option.name, read_plain_option(i, value, first, arrays.size()));
     }
   }
   nb::list results;
@@ -109,8 +118,12 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   }
   const RequiredInputs required(*op_, items);
   const std::span<PyObject* const> arrays = required.arrays();
-  if (const GraphValue* const value = find_graph_value(op_->variadic ? arrays : items))
-    return add_node(value->graph, arrays, items);
+  const GraphValue* of_graph = find_graph_value(op_->variadic ? arrays : items);
+  if (const nb::handle last = items[input_count + option_count - 1];
+      of_graph == nullptr && option_count > 0 && op_->options.back().kind == OptionKind::epilogue &&
+      PyTuple_Check(last.ptr()))
+    of_graph = find_graph_value(items_of(last));
+  if (of_graph != nullptr) return add_node(of_graph->graph, arrays, items);
   const nb::handle out = items[items.size() - 3];
   const nb::handle strategy = items[items.size() - 2];
   nb::handle backend = items[items.size() - 1];
@@ -138,8 +151,14 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
     const OptionInfo& option = op_->options[i];
     if (option.kind == OptionKind::tensor && !value.is_none()) {
       options.emplace_back(call.add_input(option.name, value));
+    } else if (option.kind == OptionKind::epilogue && !value.is_none()) {
+      const EpilogueArgument given = read_epilogue(value, {op_->name, option.name});
+      Epilogue epilogue{given.expr};
+      for (const nb::handle operand : given.operands)
+        epilogue.operands.push_back(call.add_input(listed_input_name(epilogue.operands.size() + 1), operand));
+      options.emplace_back(std::move(epilogue));
     } else {
-      options.push_back(read_plain_option(i, value, call.first_input()));
+      options.push_back(read_plain_option(i, value, call.first_input(), arrays.size()));
     }
   }
   Plan plan = call.plan(arrays.size(), options, how);
@@ -149,7 +168,7 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   if (!constant_weight) return nb::cast(BoundPlan(*op_, arrays.size(), options, plan));
   const Plan packed = call.with_constant_weight(plan);
   BoundPlan::Constants constants{{call.weight(), call.stream()}, {}};
-  if (plan.inputs().size() > kBias) constants.bias = nb::borrow(items[kBias]);
+  if (std::holds_alternative<TensorDesc>(options.front())) constants.bias = nb::borrow(items[kBias]);
   return nb::cast(BoundPlan(*op_, arrays.size(), options, packed, std::move(constants)));
 }
 

@@ -38,7 +38,8 @@ class BoundOperator {
     bool is_element;
   };
 
-  OptionValue read_plain_option(std::size_t index, nb::handle value, const Operand& first_input) const;
+  OptionValue read_plain_option(std::size_t index, nb::handle value, const Operand& first_input,
+                                std::size_t inputs) const;
   nb::object add_node(const std::shared_ptr<Graph>& graph, std::span<PyObject* const> arrays,
                       std::span<PyObject* const> items) const;
 

@@ -35,7 +35,7 @@ BoundPlan::BoundPlan(std::shared_ptr<const Operator> op, const Plan& plan, nb::o
 
 nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
                                  const nb::kwargs& named_inputs) const {
-  const nb::object alone = constants_ ? input_names_.lone_input(inputs, named_inputs) : nb::object();
+  const nb::object alone = constants_ ? input_names_.varying_inputs(inputs, named_inputs) : nb::object();
   const nb::tuple arranged = alone ? nb::tuple() : input_names_.arrange(inputs, named_inputs);
   if (out.is_none() && not_dense_ != nullptr) {
     fail(PyExc_ValueError, {op_->name, "out"},
@@ -48,8 +48,10 @@ nb::object BoundPlan::operator()(const nb::args& inputs, nb::handle out, nb::han
   if (!stream.is_none()) given_stream = reinterpret_cast<void*>(read_integer(stream, {op_->name, "stream"}));
   Call call(*op_, names.size(), team.has_value(), given_stream);
   if (constants_ && alone) {
-    call.add_input(names.front(), alone);
+    const std::span<PyObject* const> varying = items_of(alone);
+    call.add_input(names.front(), varying.front());
     if (constants_->bias) call.add_input(names[kBias], constants_->bias);
+    for (std::size_t i = 1; i < varying.size(); ++i) call.add_input(listed_input_name(i), varying[i]);
   } else {
     for (std::size_t i = 0; i < arrays.size(); ++i) {
       if (constants_ && i == kWeight) {

@@ -15,6 +15,7 @@
 #include "errors.h"
 #include "gil.h"
 #include "gpu_memory.h"
+#include "input_names.h"
 #include "operand.h"
 #include "options.h"
 #include "scalars.h"

@@ -20,14 +20,25 @@ InputNames::InputNames(const Operator& op, std::size_t required_inputs, std::spa
   for (std::size_t i = 0; i < options.size(); ++i) {
     if (op.options[i].kind == OptionKind::tensor) possible_.push_back(op.options[i].name);
     if (std::holds_alternative<TensorDesc>(options[i])) planned_.push_back(op.options[i].name);
+    if (op.options[i].kind != OptionKind::epilogue) continue;
+    operands_ = inputs_in(options[i]).size();
+    for (std::size_t operand = 1; operand <= operands_; ++operand) {
+      possible_.push_back(listed_input_name(operand));
+      planned_.push_back(possible_.back());
+    }
   }
 }
 
-nb::object InputNames::lone_input(const nb::tuple& positional, const nb::dict& named) const {
-  if (positional.size() + nb::len(named) != 1) return {};
-  if (positional.size() == 1) return positional[0];
-  const nb::str name = to_str(planned_.front());
-  return named.contains(name) ? nb::object(named[name]) : nb::object();
+nb::object InputNames::varying_inputs(const nb::tuple& positional, const nb::dict& named) const {
+  if (positional.size() + nb::len(named) != 1 + operands_) return {};
+  if (nb::len(named) == 0) return positional;
+  nb::list arrays;
+  for (std::size_t i = 0; i <= operands_; ++i) {
+    const nb::str name = to_str(i == 0 ? planned_.front() : listed_input_name(i));
+    if (i >= positional.size() && !named.contains(name)) return {};
+    arrays.append(i < positional.size() ? nb::object(positional[i]) : nb::object(named[name]));
+  }
+  return nb::tuple(arrays);
 }
 
 nb::tuple InputNames::arrange(const nb::tuple& positional, const nb::dict& named) const {

@@ -21,8 +21,8 @@ class InputNames {
 
   std::span<const std::string_view> planned() const { return planned_; }
 
-  /// The first input, if the call has no other arguments; else null.
-  nb::object lone_input(const nb::tuple& positional, const nb::dict& named) const;
+  /// A tuple of the first input and an epilogue's operands, if the call has no other arguments; else null.
+  nb::object varying_inputs(const nb::tuple& positional, const nb::dict& named) const;
 
   /// A call's arguments as one array per planned input. They may come by name, and with None in the places of the
   /// optional inputs that the plan lacks, as they would for the operator's function. A variadic operator's
@@ -32,6 +32,7 @@ class InputNames {
  private:
   std::string_view op_;
   bool is_variadic_;
+  std::size_t operands_ = 0;  ///< Of an epilogue.
   std::vector<std::string_view> possible_;
   std::vector<std::string_view> planned_;
 };

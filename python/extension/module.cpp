@@ -8,6 +8,7 @@
 #include "bound_operator.h"
 #include "bound_plan.h"
 #include "errors.h"
+#include "expr.h"
 #include "gpu_memory.h"
 #include "graph.h"
 #include "numpy_arrays.h"
@@ -45,7 +46,7 @@ void bind_plan(nb::module_& module) {
            nb::arg("workspace") = nb::none(), nb::arg("stream") = nb::none(), nb::arg("named_inputs"),
            "Runs on arrays laid out like those it was made from, and returns `out` or a new array.\n\n"
            "It takes the operator's arrays in order or by name, the optional ones only if plan() had them.\n"
-           "With a constant weight, the first array alone will do.\n"
+           "With a constant weight, the first array will do, and any operands of an epilogue.\n"
            "`workspace` is a contiguous, writable array of at least `workspace_bytes`; without one, the thread's\n"
            "own scratch memory is used. `stream` is a device stream's handle, which the CPU ignores.")
       .def_prop_ro(
@@ -129,6 +130,7 @@ NB_MODULE(_native, module) {
   bind_output(module);
   bind_plan(module);
   bind_graph(module);
+  bind_expr(module);
   bind_operators(module);
   bind_torch_threads(module);
   bind_runtime(module);

@@ -204,7 +204,9 @@ OptionValue read_option(nb::handle value, OptionKind kind, Argument argument) {
     case OptionKind::padding: return read_padding(value, argument);
     case OptionKind::outputs: return read_outputs(value, argument);
     case OptionKind::reals: return read_reals(value, argument);
-    case OptionKind::tensor: break;
+    case OptionKind::tensor:
+    case OptionKind::expr:
+    case OptionKind::epilogue: break;
   }
   fail(PyExc_NotImplementedError, argument, "is of a kind that the Python package cannot read");
 }

@@ -21,7 +21,7 @@ std::string_view read_word(nb::handle value, Argument argument);
 /// Takes a name, or NumPy's or PyTorch's dtype.
 DType read_dtype(nb::handle value, Argument argument);
 
-/// For any kind but a tensor. A scalar is read as a real number.
+/// For the kinds that involve no arrays. A scalar is read as a real number.
 OptionValue read_option(nb::handle value, OptionKind kind, Argument argument);
 
 /// numpy.pad's dictionary from axes to a number or a (before, after). The axes that it leaves out get none.

@@ -1,11 +1,11 @@
 """The types in the package's signatures. They match PyTorch's by structure, so that it need not be installed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from tilewright._native import Value
+from tilewright._native import Expr, Value
 
 
 class SupportsDLPack(Protocol):
@@ -30,6 +30,9 @@ Padding: TypeAlias = Literal["same", "valid"] | SupportsIndex | Sequence[Integer
 Layout: TypeAlias = Literal["channels_first", "channels_last"]
 Real: TypeAlias = SupportsFloat
 Activation: TypeAlias = Literal["relu", "silu"] | tuple[Literal["silu"], Real] | None
+Formula: TypeAlias = Callable[..., Expr | Real] | str | Expr
+# A formula of the result, or a tuple of a formula and its further operands.
+Epilogue: TypeAlias = Formula | tuple[Any, ...] | None
 
 # A NumPy array, a PyTorch tensor or an Array, a graph's Value, or a tuple of them.
 # Which depends on the input's library and on the

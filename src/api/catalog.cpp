@@ -24,6 +24,8 @@ std::string_view describe(OptionKind kind) {
     case OptionKind::tensor: return "a TensorDesc";
     case OptionKind::outputs: return "a list of Outputs";
     case OptionKind::reals: return "a list of real numbers";
+    case OptionKind::expr: return "an Expr";
+    case OptionKind::epilogue: return "an Epilogue";
   }
   return "left out";
 }
@@ -40,6 +42,7 @@ struct OptionText {
   std::string operator()(const std::vector<double>& reals) const {
     return concat("(", join(reals, std::identity{}), ")");
   }
+  std::string operator()(const Epilogue& epilogue) const { return to_string(epilogue.expr); }
   std::string operator()(const auto& other) const {
     if constexpr (requires { to_string(other); }) {
       return to_string(other);
@@ -94,6 +97,8 @@ OptionInfo detail::option_info(const OptionSpec& spec, OptionValue default_value
   return {spec.name, spec.kind, std::move(help), spec.required, std::move(default_value), spec.choices};
 }
 
+std::string_view listed_input_name(std::size_t index) { return numbered_name(index); }
+
 std::string_view Operator::input_name(std::size_t index) const {
   return variadic ? numbered_name(index) : inputs.at(index);
 }
@@ -116,6 +121,7 @@ std::vector<TensorDesc> Operator::infer(Descs descs, std::span<const OptionValue
 }
 
 std::span<TensorDesc> inputs_in(OptionValue& value) {
+  if (auto* const epilogue = std::get_if<Epilogue>(&value)) return epilogue->operands;
   auto* const desc = std::get_if<TensorDesc>(&value);
   return {desc, desc != nullptr ? 1U : 0U};
 }

@@ -48,6 +48,24 @@ inline constexpr Option<O> kPoolStride = [] {
 template <class O>
 inline constexpr Option<O> kCeilMode = option<&O::ceil_mode>("ceil_mode", "Keep a last window that overhangs");
 
+/// It must be the last option, since a plan takes its operands last.
+template <class O>
+inline constexpr Option<O> kEpilogue = [] {
+  Option<O> made(
+      {"epilogue", OptionKind::epilogue,
+       "A formula that follows the activation, in which the result is a, and further operands are b, c..."});
+  made.is_member = true;
+  made.read = [](O& options, const OptionValue& value, const OptionSpec& /*spec*/, const OptionPlace& /*place*/) {
+    options.epilogue = std::get<Epilogue>(value);
+  };
+  made.end_key = [](const O& options, PlanKey& key) {
+    if (options.epilogue.empty()) return;
+    key.add_all(options.epilogue.expr, options.epilogue.operands.size());
+    for (const TensorDesc& operand : options.epilogue.operands) key.add(operand);
+  };
+  return made;
+}();
+
 /// An Activation is two options in the catalog: this one, and then kSlope.
 template <class O>
 inline constexpr Option<O> kActivation = [] {

@@ -25,6 +25,10 @@ OptionValue as_kind(OptionValue value, OptionKind kind) {
   if (const auto* const scalar = std::get_if<Scalar>(&value); scalar != nullptr && kind == OptionKind::reals) {
     if (const auto* const real = std::get_if<double>(&scalar->value())) return std::vector{*real};
   }
+  const auto* const text = std::get_if<std::string>(&value);
+  if (text != nullptr && (kind == OptionKind::expr || kind == OptionKind::epilogue)) value = parse_expr(*text);
+  if (const auto* const expr = std::get_if<Expr>(&value); expr != nullptr && kind == OptionKind::epilogue)
+    return Epilogue{*expr};
   return value;
 }
 
@@ -108,8 +112,15 @@ std::vector<Graph::Value> Graph::add_all(std::string_view op, const std::vector<
         continue;
       }
       const auto& value = std::get<OptionValue>(option.value);
-      if (std::holds_alternative<TensorDesc>(value)) fail(op, info.name, " is a TensorDesc, but must be a Value");
-      node.option(info.name) = as_kind(value, info.kind);
+      if (!inputs_in(value).empty()) fail(op, info.name, " is a TensorDesc, but must be a Value");
+      OptionValue& kept = node.option(info.name) = as_kind(value, info.kind);
+      if (option.operands.empty()) continue;
+      auto* const epilogue = std::get_if<Epilogue>(&kept);
+      if (epilogue == nullptr) fail(op, info.name, " has operands, but only an epilogue may");
+      for (const Value operand : option.operands) {
+        node.inputs.push_back(index_of(op, operand));
+        epilogue->operands.push_back(desc(operand));
+      }
     }
   }
 

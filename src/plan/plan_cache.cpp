@@ -109,6 +109,13 @@ void PlanKey::add(const std::vector<double>& reals) {
   for (const double real : reals) add(real);
 }
 
+void PlanKey::add(const Expr& expr) {
+  add(expr.instructions().size());
+  for (const auto& [op, dtype, arguments, operand, constant] : expr.instructions()) {
+    add_all(op, dtype, operand << 24 | arguments[0] << 16 | arguments[1] << 8 | arguments[2], constant);
+  }
+}
+
 void PlanKey::add(const Padding& padding) { add_all(padding.is_same(), padding.margins()); }
 
 void PlanKey::add(const Scalar& scalar) {

@@ -47,6 +47,7 @@ class PlanKey {
   void add(const Margins& margins);
   void add(const Padding& padding);
   void add(const std::vector<double>& reals);
+  void add(const Expr& expr);
   void add(const Scalar& scalar);
   void add(const Output& output);
   void add(const Activation& activation) { add_all(activation.kind, activation.slope); }

@@ -16,7 +16,9 @@ DECLARED = re.compile(r"^(?:(?:struct|class|enum class|using) (\w+) [{:=]|\w[^(=
 
 def test_it_lists_what_the_headers_declare():
     text = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "include" / "tilewright").glob("*.h"))
-    public = re.sub(r"namespace detail \{.*?// namespace detail", "", text, flags=re.DOTALL)
+    public = re.sub(
+        r"^namespace detail \{.*?^\}(  // namespace detail)?$", "", text, flags=re.DOTALL | re.MULTILINE
+    )
     names = {kind or function for kind, function in DECLARED.findall(public)}
     assert {"Plan", "plan_softmax", "Margins", "DType"} <= names
     assert not names - LISTED - {f"plan_{name}" for name in LISTED}
