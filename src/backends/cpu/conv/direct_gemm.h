@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "backends/cpu/conv/kernels.h"
+#include "backends/cpu/gemm/pack_kernels.h"
 #include "backends/cpu/gemm/panel_gemm.h"
 #include "backends/cpu/parallel.h"
 
@@ -16,7 +16,7 @@ class DirectGemm {
       : bytes_(panels.bytes()),
         usual_(panels, type, target),
         careful_(panels, GemmType::bf16_pairs_widened, target),
-        has_tiny_(type == GemmType::bf16_pairs ? kernels_for<ConvKernels>(target).has_tiny_bf16 : nullptr) {}
+        has_tiny_(type == GemmType::bf16_pairs ? kernels_for<PackKernels>(target).has_tiny_bf16 : nullptr) {}
 
   /// For bf16 pairs, notes in the byte after the packed panels whether any weight is tiny.
   void inspect(std::byte* packed, const Launch& launch, int workers) const {

@@ -55,18 +55,6 @@ void interleave(const std::byte* in, std::byte* out, int64_t word_rows, int64_t 
   }
 }
 
-bool any_tiny_bf16(const std::byte* in, int64_t count) {
-  // 2^-50. Products of larger numbers are multiples of 2^-114, and so are their sums.
-  constexpr std::uint16_t kSmallest = (127 - 50) << 7;
-  std::uint16_t least = 0xFFFF;
-  for (int64_t i = 0; i < count; ++i) {
-    // Zero wraps around.
-    const auto below = static_cast<std::uint16_t>((reinterpret_cast<const std::uint16_t*>(in)[i] & 0x7FFF) - 1);
-    least = below < least ? below : least;
-  }
-  return least < kSmallest - 1;
-}
-
 /// Adds fewer than 2 * unit bytes. Masked stores would stall the next run's loads.
 template <class T, int64_t unit>
 TILEWRIGHT_INLINE void add_few(const std::byte* terms, std::byte* sums, int64_t bytes) {
@@ -135,7 +123,6 @@ const ConvKernels& ConvKernels::compiled() {
                                       interleave<std::int8_t, 2>,
                                       interleave<std::uint8_t, 4>,
                                       interleave<std::uint16_t, 2>,
-                                      any_tiny_bf16,
                                       find_add_runs,
                                       find_finisher};
   return kTable;

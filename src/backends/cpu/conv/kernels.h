@@ -34,8 +34,6 @@ struct ConvKernels {
   Interleave i8_to_pairs;
   Interleave i8_to_quads;
   Interleave bf16_to_pairs;
-  /// Whether any is so small that a sum of products could be subnormal.
-  bool (*has_tiny_bf16)(const std::byte* in, int64_t count);
 
   AddRuns (*add_runs)(DType sums);
 

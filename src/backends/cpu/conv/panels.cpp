@@ -15,9 +15,7 @@ Panels panels_of(const Convolution& problem, Lanes order, const Arithmetic& arit
   const int64_t unit = by_planes ? 1 : arithmetic.lanes;
   const int64_t widest =
       by_planes ? MicroKernels::max_planes(target.isa) : MicroKernels::max_nr_vectors(target.isa);
-  const int64_t units = ceil_div(lanes, unit);
-  return {problem.groups, lanes, ceil_div(units, ceil_div(units, widest)) * unit,
-          unit,           rows,  arithmetic.word_bytes};
+  return Panels::balanced(problem.groups, rows, lanes, unit, widest, arithmetic.word_bytes);
 }
 
 WeightPacker::WeightPacker(const Convolution& problem, Lanes order, const Arithmetic& arithmetic,

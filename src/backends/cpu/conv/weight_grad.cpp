@@ -215,8 +215,8 @@ class WeightGrad final : public Kernel {
       MicroGemm gemm{.prefetches = &prefetches,
                      .rows = rows_.data(),
                      .m = box.channels.count * problem_.taps(),
-                     .a_step = x_.strides().cell[2],
-                     .b_step = grad_.strides().cell[2]};
+                     .a_step = by_group_ ? x_.strides().cell[2] : MicroGemm::kDense,
+                     .b_step = by_group_ ? grad_.strides().cell[2] : MicroGemm::kDense};
       const int64_t first_chunk = chunks;
       const int64_t at_once = by_group_ ? out_channels.count : panels_.width;
       for (int64_t first = 0; first < out_channels.count; first += at_once) {

@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/gemm/vectors.h"
+#include "backends/cpu/simd/activations.h"
 #include "backends/cpu/simd/dot.h"
 #include "backends/cpu/simd/math.h"
 
@@ -36,27 +37,113 @@ TILEWRIGHT_INLINE V add_product(V acc, V a, V b) {
   }
 }
 
-/// Holds the compiler to the order of the source. Otherwise it puts off some multiply-adds until it has no
-/// registers left for the accumulators.
-template <class V>
-TILEWRIGHT_INLINE V pinned(V vector) {
-#if HWY_ARCH_X86
-  asm volatile("" : "+v"(vector.raw));
-#endif
-  return vector;
-}
-
 /// Keeps a PrefetchList's position in a register for the length of one loop over k.
 class ListPrefetcher {
  public:
-  TILEWRIGHT_INLINE explicit ListPrefetcher(const PrefetchList& prefetches) : next_(prefetches.next) {}
-  TILEWRIGHT_INLINE void step() { prefetch(nullptr, static_cast<int64_t>(*next_++)); }
-  TILEWRIGHT_INLINE void stop(PrefetchList& prefetches) const {
-    prefetches.next = next_ < prefetches.end ? next_ : prefetches.end;
+  TILEWRIGHT_INLINE explicit ListPrefetcher(const PrefetchList* list)
+      : next_(list != nullptr ? list->next : PrefetchList::kNothing.data()) {}
+
+  TILEWRIGHT_INLINE void step() {
+    prefetch(next_, static_cast<int64_t>(*next_));
+    ++next_;
+  }
+  TILEWRIGHT_INLINE void stop(PrefetchList* list) const {
+    if (list != nullptr) list->next = next_ < list->end ? next_ : list->end;
   }
 
  private:
   const std::uintptr_t* next_;
+};
+
+/// The accumulators of mr rows, and their way out to C.
+template <class T, int mr, int nr_vectors>
+class MicroTile {
+ public:
+  std::array<std::array<Vec<T>, nr_vectors>, mr> acc;
+
+  /// Calls body(accumulator, row, vector) for each.
+  template <class Body>
+  TILEWRIGHT_INLINE void each(Body body) {
+#pragma GCC unroll 8
+    for (int r = 0; r < mr; ++r) {
+#pragma GCC unroll 4
+      for (int v = 0; v < nr_vectors; ++v) body(acc[r][v], r, v);
+    }
+  }
+
+  /// row_of(r) is a row's number in the whole call, and offsets[r] its offset in C.
+  template <bool has_epilogue>
+  TILEWRIGHT_INLINE void finish(const MicroGemm& gemm, auto row_of, const std::array<int64_t, mr>& offsets) {
+    const Last last(gemm.n == 0 ? kLanes<T> : gemm.n - (nr_vectors - 1) * kLanes<T>);
+    std::byte* const c = gemm.c;
+    const int64_t c_prefetch = gemm.c_prefetch;
+    if (const std::byte* const c_init = gemm.c_init) {
+      add_to_all_rows(c_init, Unragged<Lane>());
+    } else {
+      each([&](Vec<T>& x, int r, int v) TILEWRIGHT_INLINE_LAMBDA { x += load(c + offsets[r], v, last); });
+    }
+    if constexpr (has_epilogue) {
+      if (gemm.epilogue != nullptr)
+        apply(*gemm.epilogue, row_of, gemm.rows != nullptr, offsets, c_prefetch != 0, last);
+    }
+    if (c_prefetch != 0)
+      unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { prefetch_row(c, offsets[r] + c_prefetch); });
+    each([&](Vec<T>& x, int r, int v) TILEWRIGHT_INLINE_LAMBDA {
+      std::byte* const to = c + offsets[r] + v * kVectorBytes;
+      v + 1 < nr_vectors ? store_bytes(x, to) : last.store(bits_as<Lane>(x), to);
+    });
+  }
+
+ private:
+  /// Integers are moved as floats.
+  using Lane = Wide<T>;
+  using Last = Ragged<Lane>;
+
+  static TILEWRIGHT_INLINE Vec<T> load(const std::byte* row, int v, const auto& last) {
+    const std::byte* const from = row + v * kVectorBytes;
+    return v + 1 < nr_vectors ? bits_as<T>(load_bytes(from)) : bits_as<T>(last.load(from));
+  }
+
+  static TILEWRIGHT_INLINE void prefetch_row(const std::byte* base, int64_t offset) {
+    for (int64_t line = 0; line < nr_vectors * kVectorBytes; line += kLineBytes) prefetch(base, offset + line);
+  }
+
+  TILEWRIGHT_INLINE void add_to_all_rows(const std::byte* row, const auto& last) {
+    each([&](Vec<T>& x, int, int v) TILEWRIGHT_INLINE_LAMBDA { x += load(row, v, last); });
+  }
+
+  template <class Function>
+  TILEWRIGHT_INLINE void map(Function function) {
+    each([&](Vec<T>& x, int, int) TILEWRIGHT_INLINE_LAMBDA { x = pinned(function(x)); });
+  }
+
+  TILEWRIGHT_INLINE void apply(const MicroEpilogue& epilogue, auto row_of, bool is_indirect,
+                               const std::array<int64_t, mr>& offsets, bool prefetches, const Last& last) {
+    if (epilogue.column_bias != nullptr) add_to_all_rows(epilogue.column_bias, last);
+    if (const std::byte* const bias = epilogue.row_bias) {
+      each([&](Vec<T>& x, int r, int)
+               TILEWRIGHT_INLINE_LAMBDA { x += splat_from<T>(bias + row_of(r) * kSize<T>); });
+    }
+    if (epilogue.residual != nullptr) {
+      each([&](Vec<T>& x, int r, int v) TILEWRIGHT_INLINE_LAMBDA {
+        const std::byte* const row =
+            epilogue.residual + (is_indirect ? offsets[r] : row_of(r) * epilogue.residual_stride);
+        if (v == 0 && prefetches) prefetch_row(row, mr * epilogue.residual_stride);
+        x += load(row, v, last);
+      });
+    }
+    const SimpleEpilogue& activation = epilogue.activation;
+    if (activation.function == SimpleEpilogue::Function::relu) {
+      map([](Vec<T> x) TILEWRIGHT_INLINE_LAMBDA { return math::relu(x); });
+    } else if (activation.function == SimpleEpilogue::Function::leaky_relu) {
+      const Vec<T> slope = splat(static_cast<T>(activation.slope));
+      map([&](Vec<T> x) TILEWRIGHT_INLINE_LAMBDA { return math::leaky_relu(x, slope); });
+    } else if (activation.function == SimpleEpilogue::Function::clamp) {
+      const Vec<T> low = splat(static_cast<T>(activation.low));
+      const Vec<T> high = splat(static_cast<T>(activation.high));
+      map([&](Vec<T> x) TILEWRIGHT_INLINE_LAMBDA { return math::clamp(x, low, high); });
+    }
+  }
 };
 
 /// Walks down the rows of C, a micro-tile at a time. Its accumulators stay in registers for all the segments.
@@ -68,85 +155,104 @@ class BroadcastKernel {
     int64_t line = 0;
     for (int64_t row = 0; row < gemm.m; line += kLineBytes) {
       const int64_t left = gemm.m - row;
-      const int64_t b_prefetch = line < kUnroll * kRowBytes ? gemm.b_prefetch + line : 0;
+      const int64_t b_prefetch = line < kUnroll * kRowBytes && gemm.b_prefetch != 0 ? gemm.b_prefetch + line : 0;
       // Two rows alone would wait for their own accumulators, so the last rows are shared out more evenly.
-      if (left > kMr + 2 || left == kMr || left == kMr - 1) {
-        row += micro_tile<kMr>(gemm, row, b_prefetch);
-      } else if (left > 4) {
-        row += micro_tile<kMr - 2>(gemm, row, b_prefetch);
-      } else {
-        row += left > 2 ? micro_tile<4>(gemm, row, b_prefetch) : micro_tile<2>(gemm, row, b_prefetch);
-      }
+      row += left > kMr + 2 ? micro_tile<kMr>(gemm, row, b_prefetch)
+                            : up_to<kMr>(left > kMr ? kMr - 2 : left, gemm, row, b_prefetch);
     }
   }
 
  private:
   using T = Accumulator<type>;
-  static constexpr int kMr = nr_vectors == kMaxNrVectors ? 6 : 8;
+  static constexpr int kMr = MicroKernels::mr(kIsa, nr_vectors);
   static constexpr int64_t kRowBytes = nr_vectors * kVectorBytes;
   /// With few accumulators, the loop's own instructions would compete with the multiply-adds.
   static constexpr int kUnroll = lane_wise || (kHas32Registers && nr_vectors > 2) ? 1 : kHas32Registers ? 2 : 4;
+  static constexpr bool kHasEpilogue = !lane_wise && (type == GemmType::f32 || type == GemmType::f64);
+  /// To save code, the other types have micro-tiles of even heights only, and may compute a last row twice.
+  static constexpr bool kHasEveryHeight = !lane_wise && type == GemmType::f32;
 
-  /// If only mr - 1 rows are left, the last row is computed twice.
+  template <int mr>
+  static TILEWRIGHT_INLINE int64_t up_to(int64_t rows, const MicroGemm& gemm, int64_t first, int64_t b_prefetch) {
+    constexpr int kFewer = mr - (kHasEveryHeight ? 1 : 2);
+    if constexpr (kFewer > 0) {
+      if (rows <= kFewer) return up_to<kFewer>(rows, gemm, first, b_prefetch);
+    }
+    return micro_tile<mr>(gemm, first, b_prefetch);
+  }
+
   template <int mr>
   [[gnu::noinline]] static int64_t micro_tile(const MicroGemm& gemm, int64_t first, int64_t b_prefetch) {
-    const IndirectRow* const offsets = gemm.rows + first;
-    const bool all = first + mr <= gemm.m;
+    const auto row_of = [&](int r) TILEWRIGHT_INLINE_LAMBDA {
+      return first + (kHasEveryHeight || r < mr - 1 || first + mr <= gemm.m ? r : r - 1);
+    };
     std::array<const std::byte*, mr> a;
-    std::array<std::array<Vec<T>, nr_vectors>, mr> acc;
-    unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
-      a[r] = unoptimised(gemm.a + offsets[r < mr - 1 || all ? r : r - 1].a);
-      unrolled<nr_vectors>([&](auto v) TILEWRIGHT_INLINE_LAMBDA { acc[r][v] = splat(T{0}); });
-    });
-    const int64_t a_step = lane_wise ? gemm.a_step : kSize<T>;
-    const int64_t b_step = lane_wise ? gemm.b_step : kRowBytes;
+    if (gemm.rows != nullptr) {
+      unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { a[r] = gemm.a + gemm.rows[row_of(r)].a; });
+    } else {
+      unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { a[r] = gemm.a + row_of(r) * gemm.a_stride; });
+    }
+    unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { a[r] = unoptimised(a[r]); });
+    MicroTile<T, mr, nr_vectors> tile;
+    tile.each([](Vec<T>& x, int, int) TILEWRIGHT_INLINE_LAMBDA { x = splat(T{0}); });
 
     const auto add_term = [&](int64_t at, const std::byte* b) TILEWRIGHT_INLINE_LAMBDA {
       std::array<Vec<T>, nr_vectors> b_row;
-      unrolled<nr_vectors>([&](auto v)
-                               TILEWRIGHT_INLINE_LAMBDA { b_row[v] = pinned(load_once<T>(b + v * kVectorBytes)); });
-      unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
+#pragma GCC unroll 4
+      for (int v = 0; v < nr_vectors; ++v) b_row[v] = pinned(load_once<T>(b + v * kVectorBytes));
+#pragma GCC unroll 8
+      for (int r = 0; r < mr; ++r) {
         const Vec<T> a_value = lane_wise ? bits_as<T>(load_bytes(a[r] + at)) : splat_from<T>(a[r] + at);
-        unrolled<nr_vectors>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
-          acc[r][v] = pinned(add_product<type>(acc[r][v], a_value, b_row[v]));
-        });
-      });
-    };
-    ListPrefetcher prefetcher(*gemm.prefetches);
-    for (const KSegment* segment = gemm.segments; segment != gemm.segments + gemm.segment_count; ++segment) {
-      const std::byte* b = gemm.b + segment->b_row * b_step;
-      int64_t at = segment->a;
-      const int64_t end = at + segment->count * a_step;
-      for (; at + (kUnroll - 1) * a_step < end; at += kUnroll * a_step, b += kUnroll * b_step) {
-        asm("" : "+r"(at));  // One index for all the rows.
-        if constexpr (!lane_wise) prefetch(b, b_prefetch);
-        prefetcher.step();
-        unrolled<kUnroll>([&](auto k) TILEWRIGHT_INLINE_LAMBDA { add_term(at + k * a_step, b + k * b_step); });
+#pragma GCC unroll 4
+        for (int v = 0; v < nr_vectors; ++v)
+          tile.acc[r][v] = pinned(add_product<type>(tile.acc[r][v], a_value, b_row[v]));
       }
-      if constexpr (kUnroll > 1) {
-        for (; at < end; at += a_step, b += b_step) {
+    };
+    const KSegment whole{0, 0, gemm.k};
+    const KSegment* segment = gemm.segments != nullptr ? gemm.segments : &whole;
+    const KSegment* const end = segment + (gemm.segments != nullptr ? gemm.segment_count : 1);
+    ListPrefetcher prefetcher(gemm.prefetches);
+    if (!lane_wise && gemm.a_step == MicroGemm::kDense && gemm.b_step == MicroGemm::kDense) {
+      for (; segment != end; ++segment) {
+        const std::byte* b = gemm.b + segment->b_row * kRowBytes;
+        int64_t at = segment->a;
+        const int64_t last = at + (segment->count - kUnroll) * kSize<T>;
+        for (; at <= last; at += kUnroll * kSize<T>, b += kUnroll * kRowBytes) {
+          asm("" : "+r"(at));  // One index for all the rows.
+          prefetch(b, b_prefetch);
+          prefetcher.step();
+          unrolled<kUnroll>([&](auto k)
+                                TILEWRIGHT_INLINE_LAMBDA { add_term(at + k * kSize<T>, b + k * kRowBytes); });
+        }
+        if constexpr (kUnroll > 1) {
+          for (; at < last + kUnroll * kSize<T>; at += kSize<T>, b += kRowBytes) {
+            asm("" : "+r"(at));
+            add_term(at, b);
+          }
+        }
+      }
+    } else {
+      const int64_t a_step = gemm.a_step == MicroGemm::kDense ? kSize<T> : gemm.a_step;
+      const int64_t b_step = gemm.b_step == MicroGemm::kDense ? kRowBytes : gemm.b_step;
+      for (; segment != end; ++segment) {
+        const std::byte* b = gemm.b + segment->b_row * b_step;
+        for (int64_t at = segment->a, left = segment->count; left > 0; --left, at += a_step, b += b_step) {
           asm("" : "+r"(at));
+          if constexpr (lane_wise) prefetcher.step();
           add_term(at, b);
         }
       }
     }
+    prefetcher.stop(gemm.prefetches);
 
-    prefetcher.stop(*gemm.prefetches);
-
-    std::byte* const c = gemm.c;
-    const std::byte* const c_init = gemm.c_init;
-    const int64_t c_prefetch = gemm.c_prefetch;
-    unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
-      if (r == mr - 1 && !all) return;
-      std::byte* const out = c + offsets[r].c;
-      const std::byte* const before = c_init != nullptr ? c_init : out;
-      if (nr_vectors == kMaxNrVectors && c_prefetch != 0) {
-        for (int64_t line = 0; line < kRowBytes; line += kLineBytes) prefetch(out, c_prefetch + line);
-      }
-      unrolled<nr_vectors>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
-        store_bytes(acc[r][v] + bits_as<T>(load_bytes(before + v * kVectorBytes)), out + v * kVectorBytes);
-      });
-    });
+    // Every row is loaded before any is stored, so a row that was computed twice is stored twice, alike.
+    std::array<int64_t, mr> offsets;
+    if (gemm.rows != nullptr) {
+      unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { offsets[r] = gemm.rows[row_of(r)].c; });
+    } else {
+      unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { offsets[r] = row_of(r) * gemm.c_stride; });
+    }
+    tile.template finish<kHasEpilogue>(gemm, row_of, offsets);
     return mr;
   }
 };
@@ -172,7 +278,7 @@ class PlaneKernel {
     std::array<std::array<Vec<T>, nr_vectors>, mr> acc;
     unrolled<mr * nr_vectors>([&](auto i)
                                   TILEWRIGHT_INLINE_LAMBDA { acc[i / nr_vectors][i % nr_vectors] = splat(T{0}); });
-    ListPrefetcher prefetcher(*gemm.prefetches);
+    ListPrefetcher prefetcher(gemm.prefetches);
     for (const PlaneTerm* term = gemm.terms; term != gemm.terms + gemm.k; ++term) {
       const std::byte* const b = unoptimised(gemm.b + offset + term->b);
       // With one row, memory is the limit, so it prefetches twice as fast.
@@ -188,7 +294,7 @@ class PlaneKernel {
         });
       });
     }
-    prefetcher.stop(*gemm.prefetches);
+    prefetcher.stop(gemm.prefetches);
     const bool overwrites = gemm.overwrites;
     unrolled<mr>([&](auto p) TILEWRIGHT_INLINE_LAMBDA {
       std::byte* const out = gemm.c + p * gemm.c_stride + offset;

@@ -5,7 +5,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
+#include "backends/cpu/expr/simple_epilogue.h"
 #include "core/integers.h"
 #include "tilewright/dtype.h"
 #include "tilewright/target.h"
@@ -41,39 +43,59 @@ struct KSegment {
   int64_t count;
 };
 
-/// Addresses that a micro-kernel prefetches on the side, one in each pass of its loop. A PrefetchLister lists them.
+/// Cache lines that a micro-kernel prefetches on the side, one in each pass of its loop. A PrefetchLister lists
+/// them. Each entry is the distance from itself to its line, so that an entry of zero is harmless. Prefetching a
+/// null address would instead walk the page tables every time.
 struct PrefetchList {
-  /// The loop does not look for the end of the list, so this many harmless addresses must follow it.
+  /// The loop does not look for the end of the list, so this many zeros must follow it.
   static constexpr int64_t kSpare = 2 * kMaxKc;
+  static constexpr std::array<std::uintptr_t, kSpare> kNothing{};
 
   static PrefetchList empty() { return {kNothing.data(), kNothing.data()}; }
 
   const std::uintptr_t* next;
   const std::uintptr_t* end;
-
- private:
-  static constexpr std::array<std::uintptr_t, kSpare> kNothing{};
 };
 
 /// A MicroGemm's `c_init` for overwriting C. It is as long as the widest row of a panel.
 alignas(64) inline constexpr std::array<std::byte, 256> kZeroRow{};
 
-/// C += A B, for any number of rows and one packed panel of B. All nr columns of C are read and written.
+/// What a micro-kernel does to a tile of f32 or f64 while that is in registers, in the order of the members. NaN
+/// stays NaN. Each pointer is to the entry for C's first element, has C's type, and may be null.
+struct MicroEpilogue {
+  const std::byte* column_bias = nullptr;  ///< Contiguous, with an entry for each column.
+  const std::byte* row_bias = nullptr;     ///< Contiguous, with an entry for each row.
+  const std::byte* residual = nullptr;     ///< With an indirection table, its rows have the offsets of C's.
+  int64_t residual_stride = 0;             ///< Otherwise they lie this many bytes apart.
+  SimpleEpilogue activation{};             ///< Only its function counts here.
+};
+
+/// C += A B, for any number of rows and one panel of B. Offsets and strides are in bytes.
 struct MicroGemm {
-  PrefetchList* prefetches = nullptr;
+  /// The step between terms that follow each other without a gap, for which the loop is fastest.
+  static constexpr int64_t kDense = std::numeric_limits<int64_t>::min();
+
+  PrefetchList* prefetches = nullptr;  ///< Optional.
   const std::byte* a = nullptr;
-  const std::byte* b = nullptr;  ///< The panel: rows of nr lanes, one after the other.
+  const std::byte* b = nullptr;  ///< The panel, whose rows have nr lanes. They are read whole, whatever `n` is.
   std::byte* c = nullptr;
-  const IndirectRow* rows = nullptr;
+  const IndirectRow* rows = nullptr;  ///< Without this table, the rows are `a_stride` and `c_stride` apart.
   int64_t m = 0;
-  const KSegment* segments = nullptr;  ///< Together they have at most kMaxKc terms.
+  const KSegment* segments = nullptr;  ///< Without these, there is one of `k` terms. The most is kMaxKc in all.
   int64_t segment_count = 0;
-  const std::byte* c_init = nullptr;  ///< If given, this row is read in place of each row of C.
+  const std::byte* c_init = nullptr;  ///< If given, this row of nr lanes is read in place of each row of C.
   int64_t b_prefetch = 0;             ///< The offset from these rows of B to the rows that the next call will read.
-  // The lane-wise micro-kernel takes these steps in bytes from one term to the next.
-  int64_t a_step = 0;
-  int64_t b_step = 0;
+  // From one term to the next. With other steps than the dense ones, only the lane-wise micro-kernel prefetches.
+  int64_t a_step = kDense;
+  int64_t b_step = kDense;
   int64_t c_prefetch = 0;  ///< If not 0, the offset from each row of C to a row that is to be prefetched.
+  int64_t k = 0;
+  int64_t a_stride = 0;
+  int64_t c_stride = 0;
+  /// The columns of C, which must reach into the panel's last vector; 0 stands for nr. Nothing beyond them is
+  /// touched, in C or in the epilogue's operands.
+  int64_t n = 0;
+  const MicroEpilogue* epilogue = nullptr;  ///< Only for the usual micro-kernel on f32 and f64.
 };
 
 /// One step of k in a PlaneGemm.
@@ -106,6 +128,10 @@ struct MicroKernels {
     return isa == InstructionSet::avx512 || isa == InstructionSet::neon;
   }
   static constexpr int max_nr_vectors(InstructionSet isa) { return has_32_registers(isa) ? 4 : 2; }
+  /// The rows of a micro-tile. Fewer are left over only at the end of a call.
+  static constexpr int mr(InstructionSet isa, int64_t nr_vectors) {
+    return nr_vectors == max_nr_vectors(isa) ? 6 : 8;
+  }
   static constexpr int max_planes(InstructionSet isa) { return has_32_registers(isa) ? 4 : 3; }
 
   /// The usual micro-kernel, which broadcasts each element of A.

@@ -16,6 +16,13 @@ struct Panels {
   int64_t rows;   ///< The steps of k.
   int64_t lane_bytes;
 
+  /// The fewest panels of at most `max_units` units, all about as wide.
+  static Panels balanced(int64_t sets, int64_t rows, int64_t lanes, int64_t unit, int64_t max_units,
+                         int64_t lane_bytes) {
+    const int64_t units = std::max<int64_t>(ceil_div(lanes, unit), 1);
+    return {sets, lanes, ceil_div(units, ceil_div(units, max_units)) * unit, unit, rows, lane_bytes};
+  }
+
   int64_t per_set() const { return ceil_div(lanes, width); }
   int64_t width_of(int64_t panel) const { return std::min(width, round_up(lanes - panel * width, unit)); }
   int64_t set_bytes() const { return memory_product(rows, round_up(lanes, unit) * lane_bytes); }

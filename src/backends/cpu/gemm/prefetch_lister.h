@@ -34,11 +34,12 @@ class PrefetchLister {
     const int64_t beyond_first = static_cast<int64_t>(first % kLineBytes) + span;
     const int64_t lines = std::min(beyond_first / kLineBytes + 1, limit_ - end_);
     std::uintptr_t* const entries = std::exchange(end_, end_ + lines);
-    for (int64_t line = 0; line < lines; ++line) entries[line] = first + line * kLineBytes;
+    const std::uintptr_t distance = first - reinterpret_cast<std::uintptr_t>(entries);
+    for (int64_t line = 0; line < lines; ++line) entries[line] = distance + line * (kLineBytes - sizeof(*entries));
   }
 
   PrefetchList finish() const {
-    std::fill_n(end_, PrefetchList::kSpare, reinterpret_cast<std::uintptr_t>(end_));
+    std::fill_n(end_, PrefetchList::kSpare, 0);
     return {first_, end_};
   }
 
