@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "tilewright/expr.h"
@@ -54,8 +54,11 @@ struct Activation {
   friend bool operator==(const Activation&, const Activation&) = default;
 };
 
-/// The enumerators' names, in their order.
-std::span<const std::string_view> activation_names();
+/// The names of the kinds, in their order. All but the first are also functions of an Expr.
+inline constexpr auto kActivationNames =
+    std::to_array<std::string_view>({"none", "relu", "silu", "gelu", "gelu_tanh", "leaky_relu", "sigmoid", "tanh",
+                                     "hardswish", "hardsigmoid", "relu6", "elu", "mish", "softplus"});
+
 std::string_view name_of(Activation::Kind kind);
 /// The kind of that name, with its default slope.
 Activation parse_activation(std::string_view name);

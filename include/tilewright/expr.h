@@ -26,6 +26,17 @@ namespace tilewright {
 /// chooses. Each step rounds to that type, except that a product which only feeds a sum may be fused with it. A
 /// comparison gives 0 or 1, and a condition holds if it is not 0. NaN, infinities and signed zeros behave as in C
 /// and PyTorch.
+///
+/// On the CPU, each function is within these ulps of its exact result, for any arguments and in both working types.
+/// The other operations are correctly rounded.
+///
+///     2   exp, log, log1p, rsqrt, pow, hardsigmoid
+///     3   expm1, sin, cos, hardswish, elu
+///     4   tanh, erf, softplus, sigmoid, silu
+///     5   mish
+///     3   gelu and gelu_tanh; for a negative argument these are ulps of the argument, as the formula cancels
+///
+/// silu with a slope rounds slope * x first.
 class Expr {
  public:
   static constexpr std::size_t kMaxOperands = 16;

@@ -29,10 +29,16 @@ Margins: TypeAlias = Integers | Sequence[Sequence[SupportsIndex]] | Mapping[int,
 Padding: TypeAlias = Literal["same", "valid"] | SupportsIndex | Sequence[Integers]
 Layout: TypeAlias = Literal["channels_first", "channels_last"]
 Real: TypeAlias = SupportsFloat
-Activation: TypeAlias = Literal["relu", "silu"] | tuple[Literal["silu"], Real] | None
 Formula: TypeAlias = Callable[..., Expr | Real] | str | Expr
 # A formula of the result, or a tuple of a formula and its further operands.
 Epilogue: TypeAlias = Formula | tuple[Any, ...] | None
+_Sloped: TypeAlias = Literal["silu", "leaky_relu", "elu"]
+Activation: TypeAlias = (
+    Literal["relu", "relu6", "gelu", "gelu_tanh", "sigmoid", "tanh", "hardswish", "hardsigmoid", "mish", "softplus"]
+    | _Sloped
+    | tuple[_Sloped, Real]
+    | None
+)
 
 # A NumPy array, a PyTorch tensor or an Array, a graph's Value, or a tuple of them.
 # Which depends on the input's library and on the

@@ -4,12 +4,12 @@
 #include <array>
 
 #include "api/option.h"
+#include "tilewright/activation.h"
 
 namespace tilewright {
 
 namespace detail {
 inline constexpr std::array<std::string_view, 2> kLayouts{"channels_first", "channels_last"};
-inline constexpr std::array<std::string_view, 3> kActivations{"none", "relu", "silu"};
 void check_stride_is_given(const OptionValue& value, const OptionPlace& place);
 }  // namespace detail
 
@@ -69,10 +69,11 @@ inline constexpr Option<O> kEpilogue = [] {
 /// An Activation is two options in the catalog: this one, and then kSlope.
 template <class O>
 inline constexpr Option<O> kActivation = [] {
-  Option<O> kind({"activation", OptionKind::word, "What is applied to each result", false, detail::kActivations});
+  Option<O> kind({"activation", OptionKind::word, "What is applied to each result", false, kActivationNames});
   kind.is_member = true;
   kind.read = [](O& options, const OptionValue& value, const OptionSpec& spec, const OptionPlace& place) {
     detail::read_member(options.activation.kind, value, spec, place);
+    options.activation = parse_activation(name_of(options.activation.kind));  // With its default slope.
   };
   kind.get = [](const O& options, const OptionSpec& spec) {
     return detail::value_of(options.activation.kind, spec);
@@ -82,7 +83,7 @@ inline constexpr Option<O> kActivation = [] {
 }();
 template <class O>
 inline constexpr Option<O> kSlope = [] {
-  Option<O> slope({"slope", OptionKind::scalar, "silu is x * sigmoid(slope * x) (default: 1)"});
+  Option<O> slope({"slope", OptionKind::scalar, "Of silu, elu (default: 1) or leaky_relu (default: 0.01)"});
   slope.read = [](O& options, const OptionValue& value, const OptionSpec& /*spec*/, const OptionPlace& place) {
     options.activation.slope = detail::read_real(value, place);
   };

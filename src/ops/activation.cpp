@@ -11,27 +11,22 @@ namespace {
 
 using Kind = Activation::Kind;
 
-/// In the order of Activation::Kind. All but the first are also the names of Expr's functions.
-constexpr auto kNames =
-    std::to_array<std::string_view>({"none", "relu", "silu", "gelu", "gelu_tanh", "leaky_relu", "sigmoid", "tanh",
-                                     "hardswish", "hardsigmoid", "relu6", "elu", "mish", "softplus"});
-constexpr auto kLastKind = static_cast<Kind>(kNames.size() - 1);
+constexpr auto kLastKind = static_cast<Kind>(kActivationNames.size() - 1);
 static_assert(kLastKind == Kind::softplus);
 
 bool has_slope(Kind kind) { return kind == Kind::silu || kind == Kind::leaky_relu || kind == Kind::elu; }
 
 }  // namespace
 
-std::span<const std::string_view> activation_names() { return kNames; }
-
 std::string_view name_of(Kind kind) {
-  return kind <= kLastKind ? kNames[static_cast<std::size_t>(kind)] : "unknown";
+  return kind <= kLastKind ? kActivationNames[static_cast<std::size_t>(kind)] : "unknown";
 }
 
 Activation parse_activation(std::string_view name) {
-  const auto kind = static_cast<Kind>(std::ranges::find(kNames, name) - kNames.begin());
+  const auto kind = static_cast<Kind>(std::ranges::find(kActivationNames, name) - kActivationNames.begin());
   if (kind > kLastKind)
-    fail("parse_activation", "activation is '", name, "', but must be one of ", join(kNames, std::identity()));
+    fail("parse_activation", "activation is '", name, "', but must be one of ",
+         join(kActivationNames, std::identity()));
   return kind == Kind::leaky_relu ? Activation::leaky_relu() : Activation{kind};
 }
 
@@ -74,7 +69,10 @@ Operation<ActivateProblem> ops::activate(OutputStrides strides, const TensorDesc
   check_activation(kOp, activation);
   const TensorDesc y = signature.add_output("out", dense_in_order_of(x, x.dtype));
   signature.allow_in_place(1);
-  return {std::move(signature), {x.dtype, activation, simplified(axes_of({y, x}))}};
+  const Axes axes = simplified(axes_of({y, x}));
+  return {
+      std::move(signature),
+      {x.dtype, activation, axes, elementwise_problem(activation(Expr()), sum_dtype(x.dtype), std::array{y, x})}};
 }
 
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 
 #include "core/axes.h"
 #include "ops/arguments.h"
+#include "ops/elementwise.h"
 #include "plan/signature.h"
 #include "tilewright/activation.h"
 
@@ -12,7 +13,8 @@ namespace tilewright {
 struct ActivateProblem {
   DType dtype = DType::f32;
   Activation activation;
-  Axes axes;  ///< Simplified.
+  Axes axes;                          ///< Simplified.
+  ElementwiseProblem as_elementwise;  ///< The same, for a back end that has expressions.
 };
 
 std::string to_string(const Activation& activation);

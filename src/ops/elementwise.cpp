@@ -65,8 +65,9 @@ const TensorDesc& leading(std::span<const TensorDesc> views) {
   });
 }
 
-/// Fills in the loop nest over tensors of one shape, of which the first is the result.
-void describe_nest(ElementwiseProblem& problem, std::span<const TensorDesc> tensors) {
+}  // namespace
+
+ElementwiseProblem elementwise_problem(Expr expr, DType working_dtype, std::span<const TensorDesc> tensors) {
   const Dims& shape = tensors[0].shape;
   std::vector<Dims> given;
   std::vector<NestOperand> nest;
@@ -78,7 +79,7 @@ void describe_nest(ElementwiseProblem& problem, std::span<const TensorDesc> tens
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](std::size_t axis) { return std::abs(given[0][axis]); });
 
-  Dims& lengths = problem.lengths;
+  Dims lengths;
   for (const std::size_t axis : order) {
     if (shape[axis] <= 1) continue;
     bool continues = !lengths.empty();
@@ -95,30 +96,13 @@ void describe_nest(ElementwiseProblem& problem, std::span<const TensorDesc> tens
     lengths = {1};
     for (NestOperand& operand : nest) operand.strides = {size_of(operand.dtype)};
   }
-  problem.result = nest[0];
-  problem.operands.assign(nest.begin() + 1, nest.end());
+  return {std::move(expr), working_dtype, lengths, nest[0], {nest.begin() + 1, nest.end()}};
 }
-
-}  // namespace
 
 std::string to_string(const ElementwiseProblem& problem) {
   std::string lengths;
   for (const int64_t length : problem.lengths) lengths += concat(lengths.empty() ? "" : " x ", length);
   return concat(to_string(problem.expr), " in ", problem.working_dtype, " on ", lengths, " elements");
-}
-
-ElementwiseProblem make_elementwise_problem(Expr expr, DType working_dtype, const Axes& axes,
-                                            std::initializer_list<DType> dtypes) {
-  ElementwiseProblem problem{std::move(expr), working_dtype, {}, {}, {}};
-  const Axes nest = axes.empty() ? Axes(1) : axes;
-  for (const Axis& axis : nest) problem.lengths.push_back(axis.length);
-  for (std::size_t place = 0; place < dtypes.size(); ++place) {
-    NestOperand& operand = place == kOut ? problem.result : problem.operands.emplace_back();
-    operand.dtype = dtypes.begin()[place];
-    for (const Axis& axis : nest)
-      operand.strides.push_back(axes.empty() ? size_of(operand.dtype) : axis.stride[place]);
-  }
-  return problem;
 }
 
 std::string_view ops::operand_name(std::size_t index) {
@@ -172,10 +156,8 @@ Operation<ElementwiseProblem> ops::elementwise(OutputStrides strides, std::span<
     tensors.push_back(broadcast_operand(kOp, operand_name(i), operands[i], shape));
   tensors.insert(tensors.begin(), signature.add_output("out", dense_in_order_of(leading(tensors), dtype)));
   signature.allow_in_place(operands.size());
-
-  ElementwiseProblem problem{options.expr, working_dtype_of(options.expr, operands, dtype), {}, {}, {}};
-  describe_nest(problem, tensors);
-  return {std::move(signature), std::move(problem)};
+  return {std::move(signature),
+          elementwise_problem(options.expr, working_dtype_of(options.expr, operands, dtype), tensors)};
 }
 
 }  // namespace tilewright

@@ -26,9 +26,8 @@ struct ElementwiseProblem {
 
 std::string to_string(const ElementwiseProblem& problem);
 
-/// For the operators that are expressions. `dtypes` are those of the axes' operands: the result, then its inputs.
-ElementwiseProblem make_elementwise_problem(Expr expr, DType working_dtype, const Axes& axes,
-                                            std::initializer_list<DType> dtypes);
+/// For checked tensors of one shape: the result, and then the operands.
+ElementwiseProblem elementwise_problem(Expr expr, DType working_dtype, std::span<const TensorDesc> tensors);
 
 namespace ops {
 

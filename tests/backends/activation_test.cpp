@@ -10,8 +10,10 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 OperatorCall random_call(Random& random) {
-  const Activation activation = random.pick(
+  Activation activation = random.pick(
       {Activation{}, Activation::relu(), Activation::silu(), Activation::silu(1.702), Activation::silu(-0.5)});
+  if (sweeps_are_on(Hardware::cpu) && random.one_in(2))
+    activation = parse_activation(kActivationNames[random.between(0, std::ssize(kActivationNames) - 1)]);
   const Dims shape = random.shape(random.between(0, 4), 6000);
   const TensorDesc x(random.pick({DType::f32, DType::f16, DType::bf16, DType::f64}), shape,
                      random_strides(random, shape, Role::input));

@@ -62,8 +62,8 @@ def test_empty() -> None:
 @pytest.mark.parametrize(
     ("activation", "error", "complaint"),
     [
-        ("gelu", ValueError, "activation is 'gelu'.*silu"),
-        (torch.relu, TypeError, r"activation is .*\('silu', slope\)"),
+        ("swash", ValueError, "activation is 'swash'.*silu"),
+        (torch.relu, TypeError, r"activation is .*\(name, slope\)"),
         (("silu",), TypeError, r"activation is \('silu',\)"),
         ((2, "silu"), TypeError, r"activation is \(2, 'silu'\)"),
         (("relu", 0.1), ValueError, "slope is 0.1"),

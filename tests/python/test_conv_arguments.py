@@ -66,7 +66,7 @@ def test_wrong_geometry(op: Operator, changes: dict[str, Any], error: type[Excep
         (tw.conv, {"weight": WEIGHT[:, :3]}, ValueError, "weight has shape (4, 3, 3, 3)"),
         (tw.conv, {"bias": BIAS[:3]}, ValueError, "bias has shape (3)"),
         (tw.conv, {"precision": "tf32"}, ValueError, "precision is 'tf32'"),
-        (tw.conv, {"activation": "gelu"}, ValueError, "activation is 'gelu'"),
+        (tw.conv, {"activation": "swash"}, ValueError, "activation is 'swash'"),
         (tw.conv, {"padding": 1, "out": X}, ValueError, "out overlaps x"),
         (tw.conv_transpose, {"output_padding": 1}, ValueError, "output_padding is (1)"),
         (tw.conv_transpose, {"padding": 4}, ValueError, "padding is ((4, 4))"),

@@ -163,5 +163,7 @@ def group_norm(
     `activation` is None, "relu", "silu" or ("silu", slope). `weight` and `bias` may be float32 for any `x`.
     """
     name, slope = name_and_slope("group_norm", activation)
+    if name not in ("none", "relu", "silu"):
+        raise ValueError(f"group_norm: activation is {name!r}, but must be relu or silu, which have gradients")
     result: Tensor = _GroupNorm.apply(x, groups, weight, bias, eps, name, float(slope))[0]
     return result

@@ -13,14 +13,6 @@ namespace {
 using Op = Expr::Op;
 using Real = long double;
 
-Real rounded(Real x, DType dtype) {
-  if (dtype == DType::f32) return static_cast<float>(x);
-  if (dtype == DType::f64) return static_cast<double>(x);
-  alignas(8) std::array<std::byte, 8> element{};
-  write_element(dtype, element.data(), {x});
-  return read_element(dtype, element.data()).real;
-}
-
 Real minimum(Real a, Real b) { return b < a || std::isnan(b) ? b : a; }
 Real maximum(Real a, Real b) { return b > a || std::isnan(b) ? b : a; }
 Real sigmoid(Real x) { return 1 / (1 + std::exp(-x)); }
@@ -92,6 +84,14 @@ Real apply(const Expr::Instruction& instruction, Real a, Real b, Real c) {
 }
 
 }  // namespace
+
+Real rounded(Real x, DType dtype) {
+  if (dtype == DType::f32) return static_cast<float>(x);
+  if (dtype == DType::f64) return static_cast<double>(x);
+  alignas(8) std::array<std::byte, 8> element{};
+  write_element(dtype, element.data(), {x});
+  return read_element(dtype, element.data()).real;
+}
 
 Real value_of(const Expr& expr, DType working_dtype, std::span<const Real> operands) {
   std::array<Real, Expr::kMaxInstructions> values;

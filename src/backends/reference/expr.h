@@ -8,6 +8,9 @@
 
 namespace tilewright::reference {
 
+/// The value that an element of that type holds after x has been written to it.
+long double rounded(long double x, DType dtype);
+
 /// Each step is computed as a long double and rounded to the working type, except the last, which the caller rounds
 /// as it stores the result.
 long double value_of(const Expr& expr, DType working_dtype, std::span<const long double> operands);

@@ -111,10 +111,10 @@ Evaluator::Evaluator(const Expr& expr, DType working_dtype, std::span<const DTyp
   }
 }
 
-void Evaluator::run(std::span<const BlockIn> operands, BlockOut result, BlockShape shape, bool stream) const {
+void Evaluator::run(std::span<const BlockIn> operands, BlockOut result, BlockShape shape, Traffic traffic) const {
   Frame frame;
   frame.buffer_bytes = block_ * size_;
-  frame.stream = stream;
+  frame.stream = traffic == Traffic::memory;
   frame.result = result;
   std::ranges::copy(operands, frame.operands.begin());
   BlockIn* const constants = &frame.views[ExprProgram::kFirstOperand + operands.size()];

@@ -11,6 +11,13 @@
 
 namespace tilewright::cpu {
 
+/// Where a run expects its tensors to be.
+enum class Traffic : std::uint8_t {
+  near_cache,
+  far_cache,  ///< Each block's steps prefetch the next block.
+  memory,     ///< Likewise, and the result is streamed. The caller must call finish_streaming afterwards.
+};
+
 /// Steps read an operand of the working type where it lies if its columns are adjacent or repeated, and the last
 /// one writes such a result in place. Any other type or stride goes through a buffer, which is on the stack.
 class Evaluator {
@@ -21,9 +28,9 @@ class Evaluator {
   Evaluator(const Expr& expr, DType working_dtype, std::span<const DType> operands, DType result,
             const Target& target);
 
-  /// On the calling thread. The result may be the very same view as an operand. With `stream`, the caller must call
-  /// finish_streaming afterwards.
-  void run(std::span<const BlockIn> operands, BlockOut result, BlockShape shape, bool stream = false) const;
+  /// On the calling thread. The result may be the very same view as an operand.
+  void run(std::span<const BlockIn> operands, BlockOut result, BlockShape shape,
+           Traffic traffic = Traffic::near_cache) const;
 
   int64_t steps() const { return std::ssize(program_.steps); }
   int64_t block_elements() const { return block_; }

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/expr/step_loop.h"
 #include "backends/cpu/simd/activations.h"
+#include "backends/cpu/simd/trigonometry.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
