@@ -19,9 +19,10 @@ from tilewright._activation import activate
 from tilewright._broadcast import broadcast_to, expand
 from tilewright._cast import cast, view_as
 from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
+from tilewright._elementwise import elementwise, where
 from tilewright._group_norm import group_norm, group_norm_grad
 from tilewright._max_pool import max_pool, max_pool_grad, max_pool_grad_with_argmax
-from tilewright._native import Array, Graph, Output, Plan, Value
+from tilewright._native import Array, Expr, Graph, Output, Plan, Value
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
 from tilewright._plan import plan
@@ -35,6 +36,7 @@ __version__: str = _native.version
 
 __all__ = [
     "Array",
+    "Expr",
     "Graph",
     "Output",
     "Plan",
@@ -48,6 +50,7 @@ __all__ = [
     "conv_input_grad",
     "conv_transpose",
     "conv_weight_grad",
+    "elementwise",
     "expand",
     "fft",
     "from_packed",
@@ -74,6 +77,7 @@ __all__ = [
     "transpose",
     "use_bank",
     "view_as",
+    "where",
 ]
 
 if _typing.TYPE_CHECKING:

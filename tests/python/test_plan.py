@@ -38,6 +38,7 @@ CALLS: list[tuple[Operator, tuple[Any, ...], dict[str, Any]]] = [
     (tw.lp_norm, (X,), {"p": 1.5, "axes": 0, "keepdims": True}),
     (tw.lp_norm_grad, (X, NORMS, X[:, 0]), {"p": 3, "axes": 1}),
     (tw.sum, (X,), {}),
+    (tw.elementwise, (lambda a, b: (a * b + 1).tanh(), X, X[0]), {}),
     (tw.activate, (X,), {"activation": "silu"}),
     (tw.conv, (IMAGES, FILTERS), {"bias": X[:3, 0], "padding": "same"}),
     (tw.conv_transpose, (IMAGES, FILTERS), {"stride": 2, "activation": "relu"}),
@@ -76,7 +77,7 @@ def test_plan_gives_what_the_call_gives(
 ) -> None:
     plan = tw.plan(op, *inputs, **options, backend=backend)
     expected = op(*inputs, **options, backend=backend)
-    inputs = inputs[op is getattr(tw, "elementwise", None) :]
+    inputs = inputs[op is tw.elementwise :]
     inputs += tuple(value for value in options.values() if isinstance(value, np.ndarray))
     out = tuple(map(np.empty_like, expected)) if isinstance(expected, tuple) else np.empty_like(expected)
     assert plan(*inputs, out=out, workspace=np.empty(plan.workspace_bytes, np.uint8), stream=0) is out
