@@ -5,7 +5,7 @@
 
 #include "backends/ascend/staging.h"
 #include "backends/ascend/tiling/max_pool.h"
-#include "ops/max_pool.h"
+#include "ops/pool.h"
 
 namespace tilewright::ascend {
 

@@ -1,4 +1,4 @@
-#include "ops/max_pool.h"
+#include "ops/pool.h"
 
 #include <utility>
 
