@@ -65,7 +65,7 @@ def torch_planes(torch: Torch, arrays: Sequence[Array]) -> list[Any]:
 
 
 def torch_poolings(torch: Torch, task: Task) -> Iterator[TorchPooling]:
-    lib, window, dtype = torch.lib, Window.of(task.case), task.outputs[0].dtype
+    lib, window = torch.lib, Window.of(task.case)
     if window.rank == 1:
         window = window.with_axis(0, 1)
     geometry = (window.kernel, window.stride, window.padding, window.dilation, window.ceil_mode)
@@ -78,13 +78,19 @@ def torch_poolings(torch: Torch, task: Task) -> Iterator[TorchPooling]:
     def backward(grad: Any, x: Any, indices: Any) -> Any:
         return backward_kernel(grad, x, *geometry, indices)
 
-    channels_last = lib.channels_last if window.rank == 2 else lib.channels_last_3d
+    return torch_detours(torch, task, forward, backward)
+
+
+def torch_detours(torch: Torch, task: Task, forward: Any, backward: Any = None) -> Iterator[TorchPooling]:
+    """The kernels in the task's own type and memory order, and in those that may be quicker."""
+    lib, dtype, lengths = torch.lib, task.outputs[0].dtype, task.case.shape[2:]
+    channels_last = lib.channels_last if len(lengths) < 3 else lib.channels_last_3d
     # Only the kernels for channels-last are vectorised.
     layouts = {"": lib.contiguous_format, "channels-last": channels_last}
     for layout, memory_format in ({"": channels_last} if task.case.channels_last else layouts).items():
         for widened in (False, True) if dtype.itemsize < 4 else (False,):
             counts_in_own_type = memory_format == channels_last and dtype.kind in "iu" and not widened
-            if counts_in_own_type and math.prod(window.lengths) > np.iinfo(f"i{dtype.itemsize}").max:
+            if counts_in_own_type and math.prod(lengths) > np.iinfo(f"i{dtype.itemsize}").max:
                 continue  # It refuses a plane whose indices overflow an integer as wide as the elements.
             working = lib.float32 if widened else getattr(lib, dtype.name)
             yield TorchPooling(_detour_name(layout, widened), working, memory_format, forward, backward)
@@ -136,10 +142,12 @@ class OneDnnPooling:
         route = self._route(array)[::-1]
         return route[0], list(map(self._move, route, route[1:]))
 
-    def forward(self, window: Window, x: Tensor, y: Tensor, *, training: bool = False) -> Step | None:
+    def forward(
+        self, window: Window, x: Tensor, y: Tensor, *, training: bool = False, algorithm: int = POOLING_MAX
+    ) -> Step | None:
         """For training it also notes the winners in a workspace, in terms of its own."""
         kind = FORWARD_TRAINING if training else FORWARD_INFERENCE
-        arguments = (kind, POOLING_MAX, x, y, *self._geometry(window), None)
+        arguments = (kind, algorithm, x, y, *self._geometry(window), None)
         return self._onednn.primitive("pooling_forward", arguments, {SRC: x, DST: y})
 
     def gradient(self, task: Task, x: Array, grad: Array) -> tuple[list[Step | None], list[Step | None]]:
@@ -183,7 +191,7 @@ def onnx_max_pool(window: Window) -> str:
     )
 
 
-def onnx_forms(runtime: OnnxRuntime, name: str, nodes: str, task: Task) -> Iterator[Form]:
+def onnx_forms(runtime: OnnxRuntime, name: str, nodes: str, task: Task, opset: int = 19) -> Iterator[Form]:
     """`nodes` lead from {x} to {y} and perhaps {indices}, all planar. The optimiser may fold transpositions."""
     arrays, dtype, axes = [task.inputs[0], *task.outputs], task.inputs[0].dtype, range(task.inputs[0].ndim)
     before, after, after_indices = [], [], []
@@ -206,8 +214,8 @@ def onnx_forms(runtime: OnnxRuntime, name: str, nodes: str, task: Task) -> Itera
             for step, node in enumerate(chain):
                 value = output + "_" * (len(chain) - 1 - step)
                 graph.append(f"{value} = {node}({value}_)")
-        yield from runtime.forms(title, " ".join(graph), arrays[:1], arrays[1:])
+        yield from runtime.forms(title, " ".join(graph), arrays[:1], arrays[1:], opset=opset)
         if len(task.outputs) == 1:
             yield from runtime.forms(
-                f"{title}, not reordered", " ".join(graph), arrays[:1], arrays[1:], own_layouts=False
+                f"{title}, not reordered", " ".join(graph), arrays[:1], arrays[1:], own_layouts=False, opset=opset
             )

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tilewright/activation.h"
+#include "tilewright/avg_pool.h"
 #include "tilewright/broadcast.h"
 #include "tilewright/cast.h"
 #include "tilewright/catalog.h"
@@ -21,6 +22,7 @@
 #include "tilewright/plan.h"
 #include "tilewright/quantize.h"
 #include "tilewright/reduce.h"
+#include "tilewright/resize.h"
 #include "tilewright/simulation.h"
 #include "tilewright/softmax.h"
 #include "tilewright/transpose.h"

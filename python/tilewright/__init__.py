@@ -21,13 +21,14 @@ from tilewright._cast import cast, view_as
 from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
 from tilewright._elementwise import elementwise, where
 from tilewright._group_norm import group_norm, group_norm_grad
-from tilewright._max_pool import max_pool, max_pool_grad, max_pool_grad_with_argmax
 from tilewright._native import Array, Expr, Graph, Output, Plan, Value
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
 from tilewright._plan import plan
+from tilewright._pool import adaptive_avg_pool, avg_pool, max_pool, max_pool_grad, max_pool_grad_with_argmax
 from tilewright._quantize import quantize
 from tilewright._reduce import lp_norm, lp_norm_grad, sum
+from tilewright._resize import resize
 from tilewright._runtime import backends, get_num_threads, set_num_threads, use_bank
 from tilewright._softmax import log_softmax, log_softmax_grad, softmax, softmax_grad
 from tilewright._transpose import transpose
@@ -43,6 +44,8 @@ __all__ = [
     "Value",
     "__version__",
     "activate",
+    "adaptive_avg_pool",
+    "avg_pool",
     "backends",
     "broadcast_to",
     "cast",
@@ -69,6 +72,7 @@ __all__ = [
     "plan",
     "quantize",
     "quantized_conv_transpose",
+    "resize",
     "set_num_threads",
     "softmax",
     "softmax_grad",

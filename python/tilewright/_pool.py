@@ -1,4 +1,4 @@
-from typing import Literal, TypeAlias
+from typing import Literal, SupportsIndex, TypeAlias
 
 from tilewright._native import bind_operator
 from tilewright._types import ArrayLike, DTypeLike, Integers, Layout, Padding, Result
@@ -8,6 +8,8 @@ _IndexBase: TypeAlias = Literal["plane", "image", "batch"]
 _max_pool = bind_operator("max_pool", "stride")
 _max_pool_grad = bind_operator("max_pool_grad", "stride")
 _max_pool_grad_with_argmax = bind_operator("max_pool_grad_with_argmax", "stride")
+_avg_pool = bind_operator("avg_pool", "stride", "divisor_override")
+_adaptive_avg_pool = bind_operator("adaptive_avg_pool")
 
 
 def max_pool(
@@ -144,3 +146,59 @@ def max_pool_grad_with_argmax(
         strategy,
         backend,
     )
+
+
+def avg_pool(
+    x: ArrayLike,
+    kernel: Integers,
+    stride: Integers | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: SupportsIndex | None = None,
+    *,
+    layout: Layout = "channels_first",
+    out: ArrayLike | None = None,
+    strategy: str | None = None,
+    backend: str | None = None,
+) -> Result:
+    """Average each window over one to three spatial axes, keeping the memory order of `x`.
+
+    Sums neither stall nor overflow where the mean would not. A window that misses the input gives 0.
+
+    Args:
+        x: An array of floats, with a batch axis, a channel axis and the spatial axes.
+        kernel: The window's length: a number, or one per spatial axis.
+        stride: The step between windows, likewise. By default, `kernel`.
+        padding: How far windows may reach beyond the input, as for `max_pool`.
+        ceil_mode: Keeps a last window that overhangs the padding, unless it starts beyond the input.
+        count_include_pad: Whether padding counts in the divisor. What `ceil_mode` adds beyond it never does.
+        divisor_override: Divides every window's sum, in place of its count.
+        layout: As for `max_pool`.
+        out, strategy, backend: As for every operator; see `help(tilewright)`.
+    """
+    return _avg_pool(
+        x, kernel, stride, padding, ceil_mode, count_include_pad, divisor_override, layout, out, strategy, backend
+    )
+
+
+def adaptive_avg_pool(
+    x: ArrayLike,
+    size: Integers,
+    *,
+    layout: Layout = "channels_first",
+    out: ArrayLike | None = None,
+    strategy: str | None = None,
+    backend: str | None = None,
+) -> Result:
+    """Average windows that give the spatial axes the lengths in `size`, keeping the memory order of `x`.
+
+    Window `o` of an axis runs from floor(o * length / size) up to ceil((o + 1) * length / size).
+
+    Args:
+        x: An array of floats, with a batch axis, a channel axis and one to three spatial axes.
+        size: A number, or one per spatial axis. 1 is global average pooling.
+        layout: As for `max_pool`.
+        out, strategy, backend: As for every operator; see `help(tilewright)`.
+    """
+    return _adaptive_avg_pool(x, size, layout, out, strategy, backend)

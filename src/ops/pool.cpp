@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "core/dtype_kinds.h"
@@ -13,26 +14,43 @@ namespace {
 /// Checks a call's windows and indices, and translates between its axes and the five of a Pooling.
 class Geometry {
  public:
+  /// Every window is one cell, until add_windows or add_adaptive_windows.
+  Geometry(std::string_view op, std::string_view input, const Dims& shape, DType dtype, Layout layout)
+      : op_(op), layout_(layout), shape_(op, input, shape, layout) {
+    for (std::size_t axis = 0; axis < kPoolAxes; ++axis)
+      pooling_.axes[axis] = {shape_.lengths()[axis], shape_.lengths()[axis]};
+    pooling_.dtype = dtype;
+  }
+
+  /// For the options of max pooling.
   template <class Options>
   Geometry(std::string_view op, std::string_view input, const Dims& shape, DType dtype, const Options& options)
-      : op_(op), shape_(shape), layout_(options.layout) {
-    ops::check_choice(op, "layout", layout_, Layout::channels_last);
-    const bool first = layout_ == Layout::channels_first;
-    ops::check_spatial_rank(op, input, shape, layout_);
-    const std::size_t spatial = shape.size() - 2;
+      : Geometry(op, input, shape, dtype, options.layout) {
+    add_windows(options, options.dilation);
+  }
+
+  template <class Options>
+  void add_windows(const Options& options, const Dims& dilation) {
     const Dims& stride = options.stride.empty() ? options.kernel : options.stride;
-    std::ranges::copy(
-        ops::checked_windows(op, {shape.data() + (first ? 2 : 1), spatial},
-                             {options.kernel, stride, options.padding, options.dilation, options.ceil_mode}),
-        pooling_.axes.end() - spatial);
-    places_.push_back(kImage);
-    if (first) places_.push_back(kChannel);
-    for (std::size_t axis = kPoolAxes - spatial; axis < kPoolAxes; ++axis) places_.push_back(axis);
-    if (!first) places_.push_back(kChannel);
-    pooling_.axes[kImage] = {shape[0], shape[0]};
-    const int64_t channels = shape[first ? 1 : shape.size() - 1];
-    pooling_.axes[kChannel] = {channels, channels};
-    pooling_.dtype = dtype;
+    std::ranges::copy(ops::checked_windows(op_, shape_.spatial_lengths(),
+                                           {options.kernel, stride, options.padding, dilation, options.ceil_mode}),
+                      pooling_.axes.begin() + first_spatial());
+  }
+
+  /// Returns the axes whose windows are uneven.
+  std::array<bool, kPoolAxes> add_adaptive_windows(const Dims& size) {
+    const Dims sizes = ops::checked_sizes(op_, shape_.spatial_lengths(), size);
+    std::array<bool, kPoolAxes> is_uneven{};
+    for (std::size_t place = first_spatial(); place < kPoolAxes; ++place) {
+      WindowAxis& axis = pooling_.axes[place];
+      axis.windows = sizes[place - first_spatial()];
+      axis.stride = axis.windows > 1 ? ceil_div(axis.length, axis.windows) : 1;
+      // A window starts at most this many `windows`-ths of a cell into its first cell.
+      const int64_t latest_start = axis.windows - std::gcd(axis.length, axis.windows);
+      axis.kernel = ceil_div(latest_start + axis.length, axis.windows);
+      is_uneven[place] = latest_start > 0;
+    }
+    return is_uneven;
   }
 
   void add_indices(std::string_view name, DType dtype, IndexBase base) {
@@ -55,31 +73,35 @@ class Geometry {
 
   const Pooling& pooling() const { return pooling_; }
 
+  std::size_t first_spatial() const { return shape_.first_spatial(); }
+
   Dims pooled_shape() const {
-    Dims shape;
-    for (const std::size_t place : places_) shape.push_back(pooling_.axes[place].windows);
-    return shape;
+    PoolIndex windows{};
+    std::ranges::transform(pooling_.axes, windows.begin(), &WindowAxis::windows);
+    return shape_.shape_with(windows);
+  }
+
+  /// `cause` names the option that can make a result larger than its input: "size is (7, 7)".
+  void check_result_fits(int64_t element_bytes, std::string_view cause) const {
+    if (!dense_size(pooled_shape(), element_bytes)) {
+      fail(op_, "x has shape ", shape_.shape_with(shape_.lengths()), " and ", cause, ", but a result of shape ",
+           pooled_shape(), " would exceed 2^60 bytes");
+    }
   }
 
   void check_pooled(std::string_view name, const TensorDesc& tensor) const {
     if (tensor.shape != pooled_shape()) {
       fail(op_, name, " has shape ", tensor.shape, ", but must have ", pooled_shape(),
-           ", which these windows make of ", shape_);
+           ", which these windows make of ", shape_.shape_with(shape_.lengths()));
     }
   }
 
-  PoolIndex strides_of(const TensorDesc& tensor) const {
-    const Dims bytes = byte_strides(tensor);
-    PoolIndex strides{};
-    for (std::size_t axis = 0; axis < places_.size(); ++axis) strides[places_[axis]] = bytes[axis];
-    return strides;
-  }
+  PoolIndex strides_of(const TensorDesc& tensor) const { return shape_.strides_of(tensor); }
 
  private:
   std::string_view op_;
-  Dims shape_;
   Layout layout_;
-  std::vector<std::size_t> places_;  ///< The PoolAxis of each of the caller's.
+  ops::PoolShape shape_;
   Pooling pooling_;
 };
 
@@ -147,6 +169,12 @@ void check_indices(std::string_view op, std::string_view name, DType dtype, Inde
   ops::check_choice(op, "index_base", base, IndexBase::batch);
 }
 
+/// Adds the result to the signature. Every window's divisor is the number of its cells that are inside the input.
+AvgPoolProblem averages_of(const Geometry& geometry, const TensorDesc& x, Signature& signature) {
+  return {geometry.pooling(), geometry.strides_of(x),
+          geometry.strides_of(signature.add_output("out", dense_in_order_of(x, geometry.pooled_shape())))};
+}
+
 }  // namespace
 
 std::string to_string(const Pooling& pooling) {
@@ -170,11 +198,8 @@ Operation<MaxPoolProblem> ops::max_pool(OutputStrides strides, const TensorDesc&
   check_indices(kOp, kIndexType, options.index_dtype, options.index_base);
   Geometry geometry(kOp, "x has shape ", x.shape, x.dtype, options);
   if (options.return_indices) geometry.add_indices(kIndexType, options.index_dtype, options.index_base);
-  if (!dense_size(geometry.pooled_shape(),
-                  std::max(size_of(x.dtype), options.return_indices ? size_of(options.index_dtype) : 0))) {
-    fail(kOp, "x has shape ", x.shape, " and padding is ", to_string(options.padding.margins()),
-         ", but a result of shape ", geometry.pooled_shape(), " would exceed 2^60 bytes");
-  }
+  geometry.check_result_fits(std::max(size_of(x.dtype), options.return_indices ? size_of(options.index_dtype) : 0),
+                             concat("padding is ", to_string(options.padding.margins())));
 
   TensorDesc y = dense_in_order_of(x, geometry.pooled_shape());
   MaxPoolProblem problem{geometry.pooling(), geometry.strides_of(x),
@@ -224,6 +249,45 @@ Operation<ArgmaxGradProblem> ops::max_pool_grad_with_argmax(OutputStrides stride
   ArgmaxGradProblem problem{geometry.pooling(), geometry.strides_of(grad), geometry.strides_of(indices),
                             geometry.strides_of(signature.add_output("out", dense_in_order_of(grad, shape)))};
   simplify(problem, {&problem.dx}, {&problem.grad, &problem.indices});
+  return {std::move(signature), problem};
+}
+
+Operation<AvgPoolProblem> ops::avg_pool(OutputStrides strides, const TensorDesc& x, const AvgPoolOptions& options) {
+  constexpr std::string_view kOp = "avg_pool";
+  Signature signature(kOp, strides);
+  signature.add_input("x", x);
+  check_float(kOp, "x", x.dtype);
+  if (options.divisor_override == 0)
+    fail(kOp, "divisor_override is 0, but must be another integer, or be left out");
+  Geometry geometry(kOp, "x has shape ", x.shape, x.dtype, options.layout);
+  geometry.add_windows(options, {1});
+  const Margins& margins = options.padding.margins();
+  geometry.check_result_fits(size_of(x.dtype), concat("padding is ", to_string(margins)));
+
+  AvgPoolProblem problem = averages_of(geometry, x, signature);
+  problem.divisor = options.divisor_override;
+  for (std::size_t place = geometry.first_spatial(); options.count_include_pad && place < kPoolAxes; ++place) {
+    const WindowAxis& axis = problem.axes[place];
+    const int64_t after = options.padding.is_same()
+                              ? std::max<int64_t>(axis.reach(axis.windows) - axis.before - axis.length, 0)
+                              : margins[margins.size() == 1 ? 0 : place - geometry.first_spatial()].after;
+    problem.counted_padding[place] = {axis.before, after};
+  }
+  return {std::move(signature), problem};
+}
+
+Operation<AvgPoolProblem> ops::adaptive_avg_pool(OutputStrides strides, const TensorDesc& x,
+                                                 const AdaptiveAvgPoolOptions& options) {
+  constexpr std::string_view kOp = "adaptive_avg_pool";
+  Signature signature(kOp, strides);
+  signature.add_input("x", x);
+  check_float(kOp, "x", x.dtype);
+  Geometry geometry(kOp, "x has shape ", x.shape, x.dtype, options.layout);
+  const auto is_uneven = geometry.add_adaptive_windows(options.size);
+  geometry.check_result_fits(size_of(x.dtype), concat("size is ", options.size));
+
+  AvgPoolProblem problem = averages_of(geometry, x, signature);
+  problem.is_adaptive = is_uneven;
   return {std::move(signature), problem};
 }
 

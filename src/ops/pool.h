@@ -5,18 +5,13 @@
 #include <string>
 
 #include "ops/arguments.h"
+#include "ops/pool_axes.h"
 #include "ops/window.h"
 #include "plan/signature.h"
+#include "tilewright/avg_pool.h"
 #include "tilewright/max_pool.h"
 
 namespace tilewright {
-
-/// Every tensor of pooling is seen with these five axes, whatever its rank and layout.
-enum PoolAxis : std::uint8_t { kImage, kChannel, kDepth, kHeight, kWidth };
-inline constexpr std::size_t kPoolAxes = 5;
-
-/// One number per PoolAxis.
-using PoolIndex = std::array<int64_t, kPoolAxes>;
 
 /// A winner's index is its image, its channel and its row-major place in the plane, each times its step.
 struct IndexSteps {
@@ -25,7 +20,7 @@ struct IndexSteps {
   int64_t cell = 1;
 };
 
-/// What the three operators share. The strides that they add are in bytes.
+/// What all the operators of pooling share. The strides that they add are in bytes.
 struct Pooling {
   DType dtype = DType::f32;
   std::optional<DType> index_dtype;  ///< Of the tensor of indices, if there is one.
@@ -54,6 +49,18 @@ struct ArgmaxGradProblem : Pooling {
   PoolIndex dx{};
 };
 
+/// Both avg_pool and adaptive_avg_pool. No window is dilated.
+struct AvgPoolProblem : Pooling {
+  PoolIndex x{};
+  PoolIndex y{};
+  /// Along such an axis, window `o` runs from floor(o * length / windows) up to ceil((o + 1) * length / windows).
+  /// Its `kernel` is then the longest window, and its `stride` the longest step. Windows that come out even are not
+  /// marked so.
+  std::array<bool, kPoolAxes> is_adaptive{};
+  std::array<Margin, kPoolAxes> counted_padding{};  ///< The padding whose cells count in the divisor.
+  std::optional<int64_t> divisor{};                 ///< In place of each window's count.
+};
+
 std::string to_string(const Pooling& pooling);
 
 namespace ops {
@@ -64,6 +71,9 @@ Operation<MaxPoolGradProblem> max_pool_grad(OutputStrides strides, const TensorD
 Operation<ArgmaxGradProblem> max_pool_grad_with_argmax(OutputStrides strides, const TensorDesc& grad,
                                                        const TensorDesc& indices,
                                                        const MaxPoolGradWithArgmaxOptions& options);
+Operation<AvgPoolProblem> avg_pool(OutputStrides strides, const TensorDesc& x, const AvgPoolOptions& options);
+Operation<AvgPoolProblem> adaptive_avg_pool(OutputStrides strides, const TensorDesc& x,
+                                            const AdaptiveAvgPoolOptions& options);
 
 }  // namespace ops
 }  // namespace tilewright

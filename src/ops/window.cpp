@@ -12,10 +12,7 @@ namespace ops {
 namespace {
 
 void check_entries(std::string_view op, std::string_view name, const auto& entries, std::size_t axes) {
-  if (entries.size() != axes && entries.size() != 1) {
-    fail(op, name, " is ", to_string(entries), ", but must have one entry",
-         axes > 1 ? concat(", or one for each of the ", axes, " spatial axes") : "");
-  }
+  check_entry_count(op, name, to_string(entries), entries.size(), axes);
 }
 
 void check_lengths(std::string_view op, std::string_view name, const Dims& entries, std::size_t axes) {
@@ -41,10 +38,10 @@ std::vector<WindowAxis> checked_kernels(std::string_view op, std::span<const int
       fail(op, "padding is ", to_string(margins), ", but its entries must be 0 to 2^60");
     }
   }
+  check_spatial_lengths(op, lengths);
   std::vector<WindowAxis> axes;
   for (std::size_t index = 0; index < lengths.size(); ++index) {
     const WindowAxis axis{lengths[index], 0, entry(kernel, index), entry(stride, index), entry(dilation, index)};
-    if (axis.length < 1) fail(op, "the input's spatial lengths are ", Dims(lengths), ", but none may be 0");
     if (!bounded_product(axis.kernel - 1, axis.dilation)) {
       fail(op, "kernel is ", kernel, " and dilation is ", dilation,
            ", but a window must not span more than 2^60 cells");
@@ -123,6 +120,25 @@ std::vector<WindowAxis> checked_transposed_windows(std::string_view op, std::spa
     forget_unused_steps(axis);
   }
   return axes;
+}
+
+Dims checked_sizes(std::string_view op, std::span<const int64_t> lengths, const Dims& size) {
+  check_lengths(op, "size", size, lengths.size());
+  check_spatial_lengths(op, lengths);
+  return size.size() == 1 ? Dims::filled(lengths.size(), size[0]) : size;
+}
+
+void check_spatial_lengths(std::string_view op, std::span<const int64_t> lengths) {
+  if (std::ranges::any_of(lengths, [](int64_t length) { return length < 1; }))
+    fail(op, "the input's spatial lengths are ", Dims(lengths), ", but none may be 0");
+}
+
+void check_entry_count(std::string_view op, std::string_view name, std::string_view text, std::size_t entries,
+                       std::size_t axes) {
+  if (entries != axes && entries != 1) {
+    fail(op, name, " is ", text, ", but must have one entry",
+         axes > 1 ? concat(", or one for each of the ", axes, " spatial axes") : "");
+  }
 }
 
 void check_spatial_rank(std::string_view op, std::string_view subject, const Dims& shape, Layout layout) {

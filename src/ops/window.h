@@ -88,6 +88,16 @@ std::vector<WindowAxis> checked_windows(std::string_view op, std::span<const int
 std::vector<WindowAxis> checked_transposed_windows(std::string_view op, std::span<const int64_t> windows,
                                                    const WindowArguments& arguments, const Dims& extra);
 
+/// The option `size`, with an entry for each axis. Throws unless every length and every entry is at least 1.
+Dims checked_sizes(std::string_view op, std::span<const int64_t> lengths, const Dims& size);
+
+/// Throws unless every axis has a cell.
+void check_spatial_lengths(std::string_view op, std::span<const int64_t> lengths);
+
+/// Throws unless an option, which reads as `text`, has one entry or one for each axis.
+void check_entry_count(std::string_view op, std::string_view name, std::string_view text, std::size_t entries,
+                       std::size_t axes);
+
 /// Throws unless the shape has N, C and 1 to 3 spatial axes. `subject` starts the sentence: "x has shape ".
 void check_spatial_rank(std::string_view op, std::string_view subject, const Dims& shape, Layout layout);
 

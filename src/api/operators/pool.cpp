@@ -47,6 +47,32 @@ constexpr OpDef<MaxPoolGradWithArgmaxOptions> kMaxPoolGradWithArgmax{
                 kIndexBase<MaxPoolGradWithArgmaxOptions>},
 };
 
+constexpr OpDef<AvgPoolOptions> kAvgPool{
+    .name = "avg_pool",
+    .summary = "The mean of each window",
+    .describe = described_by<ops::avg_pool>,
+    .inputs = {"x"},
+    .outputs = {"out"},
+    .options = {kPoolKernel<AvgPoolOptions>, kPoolStride<AvgPoolOptions>, kPadding<AvgPoolOptions>,
+                kCeilMode<AvgPoolOptions>,
+                option<&AvgPoolOptions::count_include_pad>("count_include_pad", "Count padding in the divisor"),
+                option<&AvgPoolOptions::divisor_override>("divisor_override",
+                                                          "Divides each sum (default: the window's count)"),
+                kLayout<AvgPoolOptions>},
+};
+
+constexpr OpDef<AdaptiveAvgPoolOptions> kAdaptiveAvgPool{
+    .name = "adaptive_avg_pool",
+    .summary = "The means of windows that give the result a size",
+    .describe = described_by<ops::adaptive_avg_pool>,
+    .inputs = {"x"},
+    .outputs = {"out"},
+    .options = {option<&AdaptiveAvgPoolOptions::size>("size", "The result's length, or one per spatial axis")
+                    .required()
+                    .spelt(Spelling::per_axis),
+                kLayout<AdaptiveAvgPoolOptions>},
+};
+
 }  // namespace
 
 Plan plan_max_pool(const TensorDesc& x, const MaxPoolOptions& options, const PlanOptions& how) {
@@ -86,8 +112,27 @@ void max_pool_grad_with_argmax(const TensorView& grad, const TensorView& indices
   run_op<kMaxPoolGradWithArgmax>({grad, indices}, {dx}, options, context);
 }
 
+Plan plan_avg_pool(const TensorDesc& x, const AvgPoolOptions& options, const PlanOptions& how) {
+  return plan_op<kAvgPool>({x}, options, how);
+}
+
+void avg_pool(const TensorView& x, const TensorView& y, const AvgPoolOptions& options, const RunContext& context) {
+  run_op<kAvgPool>({x}, {y}, options, context);
+}
+
+Plan plan_adaptive_avg_pool(const TensorDesc& x, const AdaptiveAvgPoolOptions& options, const PlanOptions& how) {
+  return plan_op<kAdaptiveAvgPool>({x}, options, how);
+}
+
+void adaptive_avg_pool(const TensorView& x, const TensorView& y, const AdaptiveAvgPoolOptions& options,
+                       const RunContext& context) {
+  run_op<kAdaptiveAvgPool>({x}, {y}, options, context);
+}
+
 namespace families {
-std::vector<Operator> pool() { return catalog_entries<kMaxPool, kMaxPoolGrad, kMaxPoolGradWithArgmax>(); }
+std::vector<Operator> pool() {
+  return catalog_entries<kMaxPool, kMaxPoolGrad, kMaxPoolGradWithArgmax, kAvgPool, kAdaptiveAvgPool>();
+}
 }  // namespace families
 
 }  // namespace tilewright

@@ -1,5 +1,5 @@
-// Pooling's kernels work on a box of a tensor at a time, with either the channels or the rows adjacent in memory.
-// These classes give them that, whatever the tensor's strides are.
+// The kernels of pooling and resizing work on a box of a tensor at a time, with either the channels or the rows
+// adjacent in memory. These classes give them that, whatever the tensor's strides are.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,8 @@
 
 #include "backends/cpu/buffered_writer.h"
 #include "backends/cpu/copy/copy_kernel.h"
-#include "backends/cpu/pool/max/kernels.h"
+#include "backends/cpu/pool/box.h"
+#include "ops/pool.h"
 #include "plan/tile_grid.h"
 
 namespace tilewright::cpu {

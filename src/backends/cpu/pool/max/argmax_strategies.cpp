@@ -1,7 +1,7 @@
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/parallel.h"
 #include "backends/cpu/pool/max/box_sizes.h"
 #include "backends/cpu/pool/max/summer.h"
-#include "backends/cpu/parallel.h"
 #include "backends/cpu/strategies.h"
 
 namespace tilewright::cpu {

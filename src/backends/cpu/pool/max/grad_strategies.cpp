@@ -1,11 +1,11 @@
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/parallel.h"
 #include "backends/cpu/pool/max/box_sizes.h"
 #include "backends/cpu/pool/max/finder.h"
 #include "backends/cpu/pool/max/pairs.h"
 #include "backends/cpu/pool/max/sliding.h"
 #include "backends/cpu/pool/max/split_finder.h"
 #include "backends/cpu/pool/max/summer.h"
-#include "backends/cpu/parallel.h"
 #include "backends/cpu/strategies.h"
 
 namespace tilewright::cpu {

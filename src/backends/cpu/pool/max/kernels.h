@@ -8,32 +8,15 @@
 #include <cstdint>
 #include <span>
 
+#include "backends/cpu/pool/box.h"
 #include "backends/cpu/streaming.h"
 #include "ops/pool.h"
 
 namespace tilewright::cpu {
 
-/// Some of a tensor's cells, or of its windows.
-using Box = std::array<Range, kPoolAxes>;
-
-/// Whether a box has its rows or its channels innermost.
-enum class Order : bool { planar, channels_last };
-
-constexpr int64_t dot(const PoolIndex& at, const PoolIndex& strides) {
-  int64_t sum = 0;
-  for (std::size_t axis = 0; axis < kPoolAxes; ++axis) sum += at[axis] * strides[axis];
-  return sum;
-}
-
 // How far ahead of its reads a kernel fetches. Half or twice as far made little difference.
 inline constexpr int64_t kPrefetchBytes = 4096;
 inline constexpr int64_t kPrefetchWindows = 1024;
-
-struct BoxView {
-  const std::byte* corner;
-  PoolIndex strides;                      ///< In bytes.
-  std::span<const std::byte> readable{};  ///< The tensor or buffer that holds the box.
-};
 
 /// Two dense buffers, each of which a vector may overrun.
 struct Winners {

@@ -3,8 +3,9 @@
 #include <cstring>
 
 #include "backends/cpu/dispatch.h"
-#include "backends/cpu/pool/boxes.h"
 #include "backends/cpu/parallel.h"
+#include "backends/cpu/pool/boxes.h"
+#include "backends/cpu/pool/max/kernels.h"
 
 namespace tilewright::cpu {
 namespace {

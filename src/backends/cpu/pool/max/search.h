@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/pool/boxes.h"
+#include "backends/cpu/pool/max/kernels.h"
 #include "plan/strategy.h"
 
 namespace tilewright::cpu {

@@ -4,10 +4,10 @@
 #include <limits>
 
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/parallel.h"
 #include "backends/cpu/pool/max/box_sizes.h"
 #include "backends/cpu/pool/max/sliding_finder.h"
 #include "backends/cpu/pool/max/summer.h"
-#include "backends/cpu/parallel.h"
 #include "core/dtype_kinds.h"
 #include "core/scalar.h"
 

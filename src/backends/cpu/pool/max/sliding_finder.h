@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/cpu/pool/boxes.h"
+#include "backends/cpu/pool/max/kernels.h"
 
 namespace tilewright::cpu {
 

@@ -1,11 +1,11 @@
 #include "backends/cpu/strategies.h"
 
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/parallel.h"
 #include "backends/cpu/pool/max/box_sizes.h"
 #include "backends/cpu/pool/max/finder.h"
 #include "backends/cpu/pool/max/sliding.h"
 #include "backends/cpu/pool/max/split_finder.h"
-#include "backends/cpu/parallel.h"
 
 namespace tilewright::cpu {
 namespace {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/pool/boxes.h"
+#include "backends/cpu/pool/max/kernels.h"
 
 namespace tilewright::cpu {
 

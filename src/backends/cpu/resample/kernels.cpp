@@ -1,0 +1,116 @@
+#include "backends/cpu/resample/kernels.h"
+
+#include "backends/cpu/resample/patches.h"
+#include "backends/cpu/resample/runs.h"
+
+namespace tilewright::cpu {
+inline namespace TILEWRIGHT_ISA {
+namespace {
+
+template <class In, class Out>
+bool average_windows(const ResampledLines& given) {
+  using T = Wide<In>;
+  const ResampledLines lines = given;
+  FiniteWatch<T> watch;
+  for_each_result(lines, [&](const Taps& taps, const std::byte* cell, std::byte* out) TILEWRIGHT_INLINE_LAMBDA {
+    const auto* const from = reinterpret_cast<const In*>(cell);
+    const int64_t whole = taps.count / kLanes<T>;
+    const Part rest{taps.count % kLanes<T>};
+    const auto plain_sums = [&](int64_t vector, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
+      Vec<T> sum = splat<T>(0);
+      for (; vector < end; ++vector) sum = sum + load(from + vector * kLanes<T>);
+      return std::array{sum};
+    };
+    const auto [sum] = whole <= kPlainTerms ? plain_sums(0, whole) : compensated_sums<T, 1>(whole, plain_sums);
+    const In* const tail = from + whole * kLanes<T>;
+    const Vec<T> last = lines.in_end - reinterpret_cast<const std::byte*>(tail) >= kStoredBytes<In>
+                            ? within(rest, load(tail), splat<T>(0))
+                            : load(tail, rest);
+    const Vec<T> mean = hn::SumOfLanes(Tag<T>(), sum + last) * splat(static_cast<T>(taps.weight));
+    store(watch.seen(mean), reinterpret_cast<Out*>(out), Part{1});
+  });
+  return watch.has_seen_others();
+}
+
+template <class Stored>
+double element_at(const std::byte* address) {
+  if constexpr (std::is_floating_point_v<Stored>) {
+    return *reinterpret_cast<const Stored*>(address);
+  } else {
+    return hn::GetLane(load(reinterpret_cast<const Stored*>(address), Part{1}));
+  }
+}
+
+/// The sum of a box's cells, each times `scale`.
+template <class Stored>
+double sum_of_box(const BoxView& x, const PoolIndex& extent, double scale) {
+  CompensatedSum<double> sum;
+  for (int64_t slice = 0; slice < extent[kDepth]; ++slice) {
+    for (int64_t row = 0; row < extent[kHeight]; ++row) {
+      const std::byte* const cells = x.corner + slice * x.strides[kDepth] + row * x.strides[kHeight];
+      for (int64_t first = 0; first < extent[kWidth]; first += kPlainTerms) {
+        double plain = 0;
+        for (int64_t cell = first; cell < extent[kWidth] && cell < first + kPlainTerms; ++cell)
+          plain += element_at<Stored>(cells + cell * x.strides[kWidth]) * scale;
+        sum.add(splat(plain));
+      }
+    }
+  }
+  return hn::GetLane(sum.total());
+}
+
+template <class Stored>
+void average_box(const BoxView& x, const PoolIndex& extent, double factor, std::byte* y, bool repairs) {
+  // No box has so many cells that their sum overflows at this scale.
+  constexpr double kShrink = 0x1p-64;
+  if (repairs && __builtin_isfinite(element_at<Stored>(y))) return;
+  double mean = sum_of_box<Stored>(x, extent, 1) * factor;
+  if (std::is_same_v<Stored, double> && !__builtin_isfinite(mean))
+    mean = sum_of_box<Stored>(x, extent, kShrink) * factor / kShrink;
+  store(splat(static_cast<Wide<Stored>>(mean)), reinterpret_cast<Stored*>(y), Part{1});
+}
+
+template <class In, class Out>
+ResampleKernels::Resample find_blender(Blend blend, Traversal traversal) {
+  const bool averages = blend == Blend::average;
+  switch (traversal) {
+    case Traversal::runs: return averages ? average_runs<In, Out> : interpolate_runs<In, Out>;
+    case Traversal::patches: return averages ? average_patches<In, Out, 1> : interpolate_patches<In, Out, 1>;
+    case Traversal::wide_patches: return averages ? average_patches<In, Out, 2> : interpolate_patches<In, Out, 2>;
+    default: return average_windows<In, Out>;
+  }
+}
+
+ResampleKernels::Resample find_copier(Traversal traversal) {
+  switch (traversal) {
+    case Traversal::runs: return copy_runs;
+    case Traversal::patches: return copy_patches<1>;
+    case Traversal::wide_patches: return copy_patches<2>;
+    default: return copy_byte_patches;
+  }
+}
+
+ResampleKernels::Resample find_resampler(Blend blend, Traversal traversal, DType in, DType out) {
+  if (blend == Blend::nearest) return find_copier(traversal);
+  return with_float_type(in == DType::f32 ? out : in, [&]<class Stored>(Stored) {
+    if (in == out) return find_blender<Stored, Stored>(blend, traversal);
+    return in == DType::f32 ? find_blender<Wide<Stored>, Stored>(blend, traversal)
+                            : find_blender<Stored, Wide<Stored>>(blend, traversal);
+  });
+}
+
+ResampleKernels::AverageBox find_box_averager(DType dtype) {
+  return with_float_type(dtype, []<class Stored>(Stored) { return &average_box<Stored>; });
+}
+
+}  // namespace
+}  // namespace TILEWRIGHT_ISA
+
+template <InstructionSet>
+const ResampleKernels& ResampleKernels::compiled() {
+  static constexpr ResampleKernels kTable{find_resampler, find_box_averager};
+  return kTable;
+}
+template const ResampleKernels& ResampleKernels::compiled<kIsa>();
+
+}  // namespace tilewright::cpu
