@@ -38,7 +38,7 @@ def our_forms(task: Task, strategy: str | None = None) -> tuple[str, list[Form]]
     """The strategy that runs, and the forms. Raises what the package raises if it cannot plan the task."""
     call = our_call(task, strategy=strategy) if strategy else our_call(task)
     if task.case.constant_weight:
-        plan = tilewright.plan(call.func, *call.args, **call.keywords, constant_weight=True)
+        plan = tilewright.plan(call.func, *call.args, **call.keywords, constant_weight=True, out=task.outputs[0])
         return plan.strategy, [Form("packed weight", partial(plan, task.inputs[0], out=task.outputs[0]))]
     plan = tilewright.plan(call.func, *call.args, **call.keywords)
     forms = [Form("one shot", call, lambda result: result)]

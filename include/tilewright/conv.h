@@ -7,8 +7,8 @@
 // in any memory order. The float operators take f16, bf16, f32, f64 and the 8-bit floats, with one type for the
 // data, the weight and the result; a bias may also be f32. They sum in f32 (or f64) without stalling, and round
 // once. An f32 result is within 2e-5 of the largest sum of absolute products, and of its filter's absolute sum
-// times the largest cell of its own window: see docs/operators.md. An infinite weight may give NaN where it meets
-// padding. Results keep the memory order of the first input by default.
+// times the largest cell of its own window: see docs/operators.md. A weight that is not finite may give NaN where
+// it meets padding. Results keep the memory order of the first input by default.
 //
 // A plan whose second input is the weight can pack it once and for all: see Plan::with_constant_weight.
 #pragma once
@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "tilewright/activation.h"
+#include "tilewright/epilogue.h"
 #include "tilewright/plan.h"
 #include "tilewright/quantize.h"
 #include "tilewright/window.h"
@@ -45,6 +46,7 @@ struct ConvOptions {
   Activation activation{};
   Precision precision = Precision::full;
   Layout layout = Layout::channels_first;
+  Epilogue epilogue{};
 };
 
 struct ConvTransposeOptions {
@@ -56,6 +58,7 @@ struct ConvTransposeOptions {
   Activation activation{};
   Precision precision = Precision::full;
   Layout layout = Layout::channels_first;
+  Epilogue epilogue{};
 };
 
 struct ConvInputGradOptions {
@@ -89,17 +92,25 @@ struct QuantizedConvTransposeOptions {
   Layout layout = Layout::channels_first;
 };
 
-/// y[o] = activation(bias + the sum over taps t of x[o * stride - padding + t * dilation] * weight[t]).
+/// y[o] = activation(bias + the sum over taps t of x[o * stride - padding + t * dilation] * weight[t]); then the
+/// epilogue.
 Plan plan_conv(const TensorDesc& x, const TensorDesc& weight, const std::optional<TensorDesc>& bias,
                const ConvOptions& options, const PlanOptions& how = {});
 void conv(const TensorView& x, const TensorView& weight, const std::optional<TensorView>& bias, const TensorView& y,
           const ConvOptions& options, const RunContext& context = {});
+/// With the tensors that options.epilogue describes.
+void conv(const TensorView& x, const TensorView& weight, const std::optional<TensorView>& bias,
+          std::span<const TensorView> operands, const TensorView& y, const ConvOptions& options,
+          const RunContext& context = {});
 
-/// y[i * stride - padding + t * dilation] += x[i] * weight[t]; then the bias and the activation.
+/// y[i * stride - padding + t * dilation] += x[i] * weight[t]; then the bias, the activation and the epilogue.
 Plan plan_conv_transpose(const TensorDesc& x, const TensorDesc& weight, const std::optional<TensorDesc>& bias,
                          const ConvTransposeOptions& options, const PlanOptions& how = {});
 void conv_transpose(const TensorView& x, const TensorView& weight, const std::optional<TensorView>& bias,
                     const TensorView& y, const ConvTransposeOptions& options, const RunContext& context = {});
+void conv_transpose(const TensorView& x, const TensorView& weight, const std::optional<TensorView>& bias,
+                    std::span<const TensorView> operands, const TensorView& y, const ConvTransposeOptions& options,
+                    const RunContext& context = {});
 
 /// The gradient of conv with respect to its input, from that of its result.
 Plan plan_conv_input_grad(const TensorDesc& grad, const TensorDesc& weight, const ConvInputGradOptions& options,

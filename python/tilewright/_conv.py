@@ -3,7 +3,7 @@ from typing import Literal, TypeAlias
 
 from tilewright._activation import name_and_slope
 from tilewright._native import Output, bind_operator
-from tilewright._types import Activation, ArrayLike, Integers, Layout, Padding, Result
+from tilewright._types import Activation, ArrayLike, Epilogue, Integers, Layout, Padding, Result
 
 _Precision: TypeAlias = Literal["full", "direct", "hf32"]
 
@@ -24,6 +24,7 @@ def conv(
     groups: int = 1,
     *,
     activation: Activation = None,
+    epilogue: Epilogue = None,
     precision: _Precision = "full",
     layout: Layout = "channels_first",
     out: ArrayLike | None = None,
@@ -45,7 +46,9 @@ def conv(
             "valid" is 0; "same" gives ceil(length / stride) cells, with an odd zero at the end.
         dilation: The step between taps: a number, or one per spatial axis.
         groups: How many separate convolutions the channels are split into.
-        activation: None, "relu", "silu" or ("silu", slope), as for `activate`. It comes before any rounding.
+        activation: None, a name, or a name and a slope, as for `activate`. It comes before any rounding.
+        epilogue: A formula that follows the activation, or a tuple of a formula and its further operands, which
+            are broadcast against the result: `(lambda y, r: (y + r).relu(), shortcut)`. It costs no further pass.
         precision: "direct" makes a result's bits depend on its window alone, by ruling out Winograd's method.
             "hf32" first rounds float32 operands to 10 fraction bits, as on Ascend; a CPU is no faster for it.
         layout: Whether the shape of `x` reads (N, C, spatial...) or (N, spatial..., C). The weight is not affected.
@@ -53,7 +56,21 @@ def conv(
     """
     name, slope = name_and_slope("conv", activation)
     return _conv(
-        x, weight, bias, stride, padding, dilation, groups, name, slope, precision, layout, out, strategy, backend
+        x,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        groups,
+        name,
+        slope,
+        precision,
+        layout,
+        epilogue,
+        out,
+        strategy,
+        backend,
     )
 
 
@@ -68,6 +85,7 @@ def conv_transpose(
     groups: int = 1,
     *,
     activation: Activation = None,
+    epilogue: Epilogue = None,
     precision: _Precision = "full",
     layout: Layout = "channels_first",
     out: ArrayLike | None = None,
@@ -76,7 +94,8 @@ def conv_transpose(
 ) -> Result:
     """Apply a transposed convolution over one to three spatial axes, keeping the memory order of `x`.
 
-    `y[i * stride - padding + t * dilation] += x[i] * weight[t]`; then come the bias and the activation. A float32
+    `y[i * stride - padding + t * dilation] += x[i] * weight[t]`; then come the bias, the activation and the
+    epilogue. A float32
     result is within 2e-5 of the largest sum of absolute products.
 
     Args:
@@ -90,13 +109,16 @@ def conv_transpose(
         dilation: As for `conv`.
         groups: Likewise.
         activation: Likewise.
+        epilogue: Likewise.
         precision: Likewise.
         layout: Likewise.
         out, strategy, backend: As for every operator; see `help(tilewright)`.
     """
     name, slope = name_and_slope("conv_transpose", activation)
     geometry = stride, padding, output_padding, dilation, groups
-    return _conv_transpose(x, weight, bias, *geometry, name, slope, precision, layout, out, strategy, backend)
+    return _conv_transpose(
+        x, weight, bias, *geometry, name, slope, precision, layout, epilogue, out, strategy, backend
+    )
 
 
 def conv_input_grad(

@@ -85,6 +85,21 @@ class Geometry {
     return {bytes[0], channel * (tensor.shape[channel_axis_] / groups_), channel, padded(bytes, first_spatial_)};
   }
 
+  /// Puts the axes of an epilogue in the order that a ConvProblem has them in.
+  CheckedEpilogue canonical(CheckedEpilogue epilogue) const {
+    const auto reorder = [&](Dims& dims, int64_t missing) {
+      Dims all{dims[0], dims[channel_axis_], missing, missing, missing};
+      std::copy_n(dims.begin() + first_spatial_, spatial(), all.end() - spatial());
+      dims = all;
+    };
+    reorder(epilogue.shape, 1);
+    for (TensorDesc& operand : epilogue.operands) {
+      reorder(operand.shape, 1);
+      reorder(operand.strides, 0);
+    }
+    return epilogue;
+  }
+
   WeightStrides weight_strides(const TensorDesc& weight, bool transposed) const {
     const Dims bytes = byte_strides(weight);
     return {bytes[0] * (weight.shape[0] / groups_), bytes[transposed ? 0 : 1], bytes[transposed ? 1 : 0],
@@ -174,6 +189,14 @@ void add_result(Signature& signature, std::string_view name, const Geometry& geo
   problem.results.push_back({geometry.data_strides(signature.add_output(name, desc)), std::move(format)});
 }
 
+void set_epilogue(Signature& signature, const Geometry& geometry, const Dims& shape, const Activation& activation,
+                  const Epilogue& epilogue, ConvProblem& problem) {
+  TensorDesc result;
+  result.dtype = problem.dtype;
+  result.shape = shape;
+  problem.epilogue = geometry.canonical(ops::check_epilogue(signature, activation, epilogue, result));
+}
+
 template <class Options>
 Operation<ConvProblem> float_conv(Signature signature, const TensorDesc& x, const TensorDesc& weight,
                                   const std::optional<TensorDesc>& bias, const Options& options,
@@ -183,8 +206,7 @@ Operation<ConvProblem> float_conv(Signature signature, const TensorDesc& x, cons
   const Geometry geometry(op, "x has shape ", x.shape, "weight has shape ", weight.shape, options.groups,
                           options.layout);
   ConvProblem problem = with_inputs(signature, geometry, (geometry.*direction)(options), bias);
-  ops::check_activation(op, options.activation);
-  problem.activation = options.activation;
+  set_epilogue(signature, geometry, geometry.result_shape(problem), options.activation, options.epilogue, problem);
   set_precision(op, options.precision, problem);
   add_result(signature, "out", geometry, geometry.result_shape(problem), {x.dtype}, problem);
   return {std::move(signature), std::move(problem)};
@@ -227,6 +249,7 @@ Operation<ConvProblem> ops::conv_input_grad(OutputStrides strides, const TensorD
   shapes.transposed = true;
   std::swap(shapes.in_channels, shapes.out_channels);
   ConvProblem problem = with_inputs(signature, geometry, shapes, std::nullopt);
+  set_epilogue(signature, geometry, options.input_shape, {}, {}, problem);
   set_precision(kOp, options.precision, problem);
   add_result(signature, "out", geometry, options.input_shape, {grad.dtype}, problem);
   return {std::move(signature), std::move(problem)};

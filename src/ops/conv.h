@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/strided.h"
-#include "ops/activation.h"
+#include "ops/epilogue.h"
 #include "ops/window.h"
 #include "tilewright/conv.h"
 
@@ -68,7 +68,8 @@ struct Convolution {
   DType sums() const { return is_quantized() ? DType::i32 : sum_dtype(dtype); }
 };
 
-/// conv, conv_transpose, conv_input_grad and quantized_conv_transpose. A bias is the last input.
+/// conv, conv_transpose, conv_input_grad and quantized_conv_transpose. The last inputs are the bias, if there is
+/// one, and then the epilogue's operands.
 struct ConvProblem : Convolution {
   struct Result {
     DataStrides strides;
@@ -77,7 +78,8 @@ struct ConvProblem : Convolution {
 
   std::vector<Result> results;
   std::optional<Strided> bias;
-  Activation activation;
+  /// Its shape and operands have the axes (images, channels, depth, height, width), whatever the caller's layout.
+  CheckedEpilogue epilogue;
   std::int32_t x_zero_point = 0;
 };
 

@@ -16,8 +16,8 @@ struct Shapes {
   Dims output_padding;
 
   ConvTransposeOptions transposed() const {
-    return {options.stride, options.padding,    output_padding,    options.dilation,
-            options.groups, options.activation, options.precision, options.layout};
+    return {options.stride,     options.padding,   output_padding, options.dilation, options.groups,
+            options.activation, options.precision, options.layout, options.epilogue};
   }
   template <class Options>
   Options gradient(const Dims& shape) const {

@@ -27,7 +27,7 @@ constexpr OpDef<ConvOptions> kConv{
     .outputs = {"out"},
     .options = {kChannelBias, kStride<ConvOptions>, kPadding<ConvOptions>, kDilation<ConvOptions>,
                 kGroups<ConvOptions>, kActivation<ConvOptions>, kSlope<ConvOptions>, kPrecision<ConvOptions>,
-                kLayout<ConvOptions>},
+                kLayout<ConvOptions>, kEpilogue<ConvOptions>},
 };
 
 constexpr OpDef<ConvTransposeOptions> kConvTranspose{
@@ -40,7 +40,7 @@ constexpr OpDef<ConvTransposeOptions> kConvTranspose{
     .options = {kChannelBias, kStride<ConvTransposeOptions>, kPadding<ConvTransposeOptions>,
                 kOutputPadding<ConvTransposeOptions>, kDilation<ConvTransposeOptions>,
                 kGroups<ConvTransposeOptions>, kActivation<ConvTransposeOptions>, kSlope<ConvTransposeOptions>,
-                kPrecision<ConvTransposeOptions>, kLayout<ConvTransposeOptions>},
+                kPrecision<ConvTransposeOptions>, kLayout<ConvTransposeOptions>, kEpilogue<ConvTransposeOptions>},
 };
 
 constexpr OpDef<ConvInputGradOptions> kConvInputGrad{
@@ -101,6 +101,12 @@ void conv(const TensorView& x, const TensorView& weight, const OptionalView& bia
   run_op<kConv>({x, weight, bias}, {y}, options, context);
 }
 
+void conv(const TensorView& x, const TensorView& weight, const OptionalView& bias,
+          std::span<const TensorView> operands, const TensorView& y, const ConvOptions& options,
+          const RunContext& context) {
+  run_op<kConv>({x, weight, bias}, {y}, options, context, operands);
+}
+
 Plan plan_conv_transpose(const TensorDesc& x, const TensorDesc& weight, const OptionalDesc& bias,
                          const ConvTransposeOptions& options, const PlanOptions& how) {
   return plan_op<kConvTranspose>({x, weight, bias}, options, how);
@@ -109,6 +115,12 @@ Plan plan_conv_transpose(const TensorDesc& x, const TensorDesc& weight, const Op
 void conv_transpose(const TensorView& x, const TensorView& weight, const OptionalView& bias, const TensorView& y,
                     const ConvTransposeOptions& options, const RunContext& context) {
   run_op<kConvTranspose>({x, weight, bias}, {y}, options, context);
+}
+
+void conv_transpose(const TensorView& x, const TensorView& weight, const OptionalView& bias,
+                    std::span<const TensorView> operands, const TensorView& y, const ConvTransposeOptions& options,
+                    const RunContext& context) {
+  run_op<kConvTranspose>({x, weight, bias}, {y}, options, context, operands);
 }
 
 Plan plan_conv_input_grad(const TensorDesc& grad, const TensorDesc& weight, const ConvInputGradOptions& options,

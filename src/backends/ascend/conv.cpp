@@ -23,8 +23,8 @@ constexpr int64_t kMostMmads = 335;
 void check_supported(const ConvProblem& problem) {
   if (!problem.is_quantized()) float_number(problem.dtype);
   if (problem.hf32) throw Refusal{"the simulated cube has no hf32 mode"};
-  require_basic("ascend", problem.activation);
-  if (problem.activation.kind == Activation::Kind::silu) throw Refusal{"the write-back unit has relu, but no silu"};
+  if (problem.epilogue.activation.kind == Activation::Kind::silu)
+    throw Refusal{"the write-back unit has relu, but no silu"};
   if (!problem.is_quantized()) return;
   if (problem.dtype != DType::i8) throw Refusal{"the cube takes int8, but no uint8"};
   if (problem.x_zero_point != 0) throw Refusal{"the kernel split needs an x_zero_point of 0"};
@@ -306,7 +306,8 @@ class ConvPlanner {
       const auto& [strides, format] = problem_.results[i];
       t.results[i] = place(step, Address::output(i), format.dtype, strides, true);
       t.results[i].relu =
-          (problem_.is_quantized() ? format.relu : problem_.activation.kind == Activation::Kind::relu) ? 1 : 0;
+          (problem_.is_quantized() ? format.relu : problem_.epilogue.activation.kind == Activation::Kind::relu) ? 1
+                                                                                                                : 0;
       if (!problem_.is_quantized()) continue;
       t.results[i].scales_at =
           step.add_table((channels + kFractalRows) * 8, [output = format, channels](std::byte* words) {

@@ -13,8 +13,8 @@ constexpr int64_t kMostPhases = 1024;
 
 Epilogue epilogue_of(Program& program, const ConvProblem& problem) {
   Epilogue epilogue{list_of(program, problem.bias),
-                    nonlinearity_of(problem.activation),
-                    problem.activation.slope,
+                    nonlinearity_of(problem.epilogue.activation),
+                    problem.epilogue.activation.slope,
                     problem.out_channels,
                     {}};
   for (std::size_t i = 0; i < problem.results.size(); ++i) {

@@ -4,6 +4,7 @@
 
 #include "backends/reference/arithmetic.h"
 #include "backends/reference/elements.h"
+#include "backends/reference/expr.h"
 #include "backends/reference/quantize.h"
 #include "backends/reference/strategies.h"
 
@@ -104,7 +105,10 @@ class ConvLoops final : public Kernel {
       }
       if (problem_.in_channels > 0) ++weight;
     });
-    if (problem_.bias) sum.add(read_entry(*problem_.bias, launch.input(launch.inputs.size() - 1), channel));
+    if (problem_.bias) {
+      const std::byte* const bias = launch.input(launch.inputs.size() - 1 - problem_.epilogue.operands.size());
+      sum.add(read_entry(*problem_.bias, bias, channel));
+    }
     return sum.total();
   }
 
@@ -115,7 +119,8 @@ class ConvLoops final : public Kernel {
       if (problem_.is_quantized()) {
         write_back(format, channel, static_cast<std::int32_t>(static_cast<int64_t>(sum)), element);
       } else {
-        write_element(format.dtype, element, {activated(problem_.activation, sum)});
+        const EpilogueEvaluator finish(problem_.epilogue, launch);
+        write_element(format.dtype, element, {finish(sum, Dims{image, channel, at[0], at[1], at[2]})});
       }
     }
   }

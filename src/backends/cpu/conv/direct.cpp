@@ -216,17 +216,26 @@ class ChannelLanes final : public Direct {
     const int64_t group = task.box.groups.first;
     const int64_t first = task.box.channels.first / panels.width;
     const int64_t end = ceil_div(task.box.channels.end(), panels.width);
+    const int64_t next_tile = panels.offset(task.next.groups.first, task.next.channels.first / panels.width);
     for_each_block(task, [&](const Block& block) {
+      const bool ends_tile = block.is_last && block.sum + 1 == schedule_.whole().sums();
+      const int64_t next_block = ends_tile ? next_tile : panels.offset(group, first, block.next_b_row);
       for (int64_t panel = first; panel < end; ++panel) {
         const int64_t column = (panel - first) * panels.width * panels.lane_bytes;
-        const int64_t next = panel + 1 < end ? panels.offset(group, panel + 1, block.b_row)
-                                             : panels.offset(group, first, block.next_b_row);
+        const int64_t next = panel + 1 < end ? panels.offset(group, panel + 1, block.b_row) : next_block;
         MicroGemm gemm{task.prefetches, block.a, task.packed + panels.offset(group, panel), block.c + column};
         gemm.b_prefetch = next - panels.offset(group, panel, block.b_row);
         if (block.index == 0)
           gemm.c_init = has_starts_ ? task.packed + start_at(group, panel, block.sum) : kZeroRow.data();
+        MicroEpilogue epilogue = task.epilogue;
+        if (design_.registers != ConvEpilogue::Registers::unused) {
+          gemm.n = std::min(panels.width, panels.lanes - panel * panels.width);
+          if (epilogue.column_bias != nullptr) epilogue.column_bias += column;
+          if (epilogue.residual != nullptr) epilogue.residual += gemm.c - task.sums;
+          if (block.is_last) gemm.epilogue = &epilogue;
+        }
         for (const Batch& batch : block.batches) {
-          if (batch.segments.empty() && block.index > 0) continue;
+          if (batch.segments.empty() && block.index > 0 && gemm.epilogue == nullptr) continue;
           batch.put_in(gemm);
           products.kernel(panel)(gemm);
         }
@@ -321,6 +330,15 @@ bool has_small_offsets(const ConvProblem& problem, const PhasedAxes& axes) {
 Design channel_design(const ConvProblem& problem, bool reads_in_place, const Target& target) {
   Design design(problem, Lanes::channels, target);
   design.reads_in_place = reads_in_place;
+  // The last block of k finishes a result, unless its sum is compensated or it has no terms at all.
+  const GemmType type = design.arithmetic.type;
+  if ((type == GemmType::f32 || type == GemmType::f64) && !LongSums::are_needed(design.longest_sum) &&
+      std::ranges::none_of(design.axes, &PhasedAxis::has_holes)) {
+    const auto& [strides, format] = problem.results[0];
+    const bool fits =
+        format.dtype == problem.sums() && (strides.channel == size_of(format.dtype) || problem.out_channels == 1);
+    design.registers = fits ? ConvEpilogue::Registers::into_result : ConvEpilogue::Registers::into_buffer;
+  }
   // The starting sums of quads allow for every tap.
   if (design.arithmetic.x_excess == std::byte{0}) {
     design.skipping = reads_in_place ? full_skipping(problem, design.axes, design.words()).value_or(Skipping{})

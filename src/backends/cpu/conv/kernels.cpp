@@ -1,7 +1,6 @@
 #include "backends/cpu/conv/kernels.h"
 
-#include "backends/cpu/activation/functions.h"
-#include "backends/cpu/quantize/finish_loops.h"
+#include "backends/cpu/simd/floats.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
@@ -96,22 +95,6 @@ ConvKernels::AddRuns find_add_runs(DType sums) {
   return sums == DType::f64 ? add_each_run<double> : add_each_run<float>;
 }
 
-template <class Stored, Activation::Kind kind>
-void finish_rows(const FinishedRows& given) {
-  const FinishedRows rows = given;  // What is stored could alias the original.
-  const Activator<kind, Wide<Stored>> activate(rows.slope);
-  for_each_finished<Wide<Stored>, Stored>(
-      rows, [&](auto sums, Stored* out, auto extent, auto entries) TILEWRIGHT_INLINE_LAMBDA {
-        store(activate(rows.bias != nullptr ? sums + entries(rows.bias) : sums), out, extent);
-      });
-}
-
-Finisher find_finisher(DType result, Activation::Kind kind) {
-  return with_float_type(result, [&]<class Stored>(Stored) {
-    return with_activation(kind, [](auto tag) { return &finish_rows<Stored, tag>; });
-  });
-}
-
 }  // namespace
 }  // namespace TILEWRIGHT_ISA
 
@@ -123,8 +106,7 @@ const ConvKernels& ConvKernels::compiled() {
                                       interleave<std::int8_t, 2>,
                                       interleave<std::uint8_t, 4>,
                                       interleave<std::uint16_t, 2>,
-                                      find_add_runs,
-                                      find_finisher};
+                                      find_add_runs};
   return kTable;
 }
 template const ConvKernels& ConvKernels::compiled<kIsa>();

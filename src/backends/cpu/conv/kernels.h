@@ -1,8 +1,12 @@
 // What happens to a convolution's numbers before and after they are multiplied.
 #pragma once
 
-#include "backends/cpu/quantize/kernels.h"
-#include "tilewright/activation.h"
+#include <cstddef>
+#include <cstdint>
+
+#include "core/integers.h"
+#include "tilewright/dtype.h"
+#include "tilewright/target.h"
 
 namespace tilewright::cpu {
 
@@ -36,8 +40,6 @@ struct ConvKernels {
   Interleave bf16_to_pairs;
 
   AddRuns (*add_runs)(DType sums);
-
-  Finisher (*finisher)(DType result, Activation::Kind);
 
   template <InstructionSet>
   static const ConvKernels& compiled();

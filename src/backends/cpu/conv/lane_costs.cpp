@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/cpu/conv/methods.h"
+#include "backends/cpu/conv/regions.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -54,13 +55,20 @@ LaneCosts::LaneCosts(const ConvProblem& problem, const Target& target)
   reads_ = std::min(reads_, terms_);
 }
 
+bool LaneCosts::runs_in_place() const {
+  const int64_t bytes = size_of(problem_.dtype);
+  return problem_.dtype == problem_.sums() && problem_.results[0].strides.channel == bytes &&
+         (problem_.in_channels == 1 || problem_.x.channel == bytes);
+}
+
 LaneCost LaneCosts::channels() const {
   // Starting and storing a row of channels takes as long as this many terms.
-  constexpr double kRowStart = 10;
+  const double row_start = runs_in_place() ? 6 : 10;
   // A panel of one vector loads more than it multiplies.
   const double panel_efficiency = problem_.out_channels > arithmetic_.lanes ? 1 : 0.9;
-  return {(terms_ + kRowStart) / channel_efficiency(problem_, arithmetic_) / panel_efficiency +
-          (is_planar_ ? kTransposition * (1 + reads_) : 0)};
+  const double share = best_skipping(problem_, axes_, ceil_div(problem_.in_channels, arithmetic_.depth)).time_share;
+  return {(terms_ * share + row_start) / channel_efficiency(problem_, arithmetic_) / panel_efficiency +
+          (is_planar_ && !runs_in_place() ? kTransposition * (1 + reads_) : 0)};
 }
 
 double LaneCosts::position_share() const {
@@ -86,9 +94,11 @@ LaneCost LaneCosts::positions() const {
   // the rate of three.
   const double reuse = problem_.out_channels == 1 ? 0.5 : problem_.out_channels == 2 ? 0.8 : 1;
   // Planes are copied as they are, unless a long stride deals their cells to many strands.
+  // Transposing weighs more if the alternative copies nothing at all.
+  constexpr double kAgainstNoCopy = 1.5;
   const bool transposes = !is_planar_ || axes_.back().in_step > 2;
   return {terms_ / other_efficiency(problem_) / reuse / position_share() +
-          kTransposition * (1 + reads_) * (transposes ? 1 : 0.3)};
+          kTransposition * (1 + reads_) * (transposes ? 1 : 0.3) * (runs_in_place() ? kAgainstNoCopy : 1)};
 }
 
 LaneCost LaneCosts::taps() const {

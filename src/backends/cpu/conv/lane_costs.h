@@ -28,6 +28,8 @@ class LaneCosts {
   bool channels_fill_a_vector() const { return problem_.out_channels >= arithmetic_.lanes; }
 
  private:
+  /// Whether, with output channels in the lanes, neither x nor the result would go through a buffer.
+  bool runs_in_place() const;
   /// The share of position lanes that hold results.
   double position_share() const;
 

@@ -1,22 +1,23 @@
-// A filter of one tap on planar tensors is the product of the weight and x as they lie. The weight gives the
-// micro-kernel's scalars, and a few adjacent positions of x its panel, so nothing is transposed and no sum is
-// moved.
-#include "backends/cpu/conv/arithmetic.h"
+// A filter of one tap on planar tensors is a plain GEMM. The weight is A, the planes of x are the rows of B, and
+// those of the result are the rows of C. So nothing is transposed, and the sums go straight to the result. B is
+// read where it lies: on Zen 5, packing it first took up to four times as long, and never saved time.
+#include "backends/cpu/conv/epilogue.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/copy/box_mover.h"
 #include "backends/cpu/gemm/k_blocks.h"
+#include "backends/cpu/gemm/pack_kernels.h"
+#include "backends/cpu/gemm/panels.h"
 #include "backends/cpu/parallel.h"
-#include "backends/cpu/streaming.h"
 #include "plan/tile_grid.h"
 
 namespace tilewright::cpu {
 namespace {
 
-/// Chunks are added up without compensation, so there must be few.
+/// The blocks of k are added up without compensation, so there must be few of them.
 constexpr int64_t kMostChannels = 32 * kMaxKc;
 
-/// Those of the micro-kernel: the output channels that go along the panels together.
-constexpr int64_t kRows = 6;
+/// The height of the widest micro-tile, in output channels.
+constexpr int64_t kMr = 6;
 
 // The axes of the grid of tiles.
 constexpr std::size_t kChannels = 2;
@@ -30,7 +31,7 @@ int64_t panel_bytes(const Target& target) {
   return MicroKernels::max_nr_vectors(target.isa) * target.vector_bytes();
 }
 
-int64_t chunk_of(const ConvProblem& problem) { return balanced_kc(problem.in_channels); }
+int64_t kc_of(const ConvProblem& problem) { return balanced_kc(problem.in_channels); }
 
 bool has_dense_planes(const ConvProblem& problem, const DataStrides& strides) {
   int64_t bytes = size_of(problem.dtype);
@@ -50,21 +51,21 @@ TileGrid grid_of(const ConvProblem& problem, const Target& target) {
   const DataStrides& out = problem.results[0].strides;
   const int64_t panels = ceil_div(positions_of(problem) * bytes, panel);
 
-  // A tile's panels are read again for every few channels.
+  // Longer stretches were no faster on Zen 5, and these leave enough tiles to share out.
   const int64_t fitting =
-      std::clamp<int64_t>(target.l2_bytes / 4 / (chunk_of(problem) * panel), 1, kGoodRunBytes / panel);
+      std::clamp<int64_t>(target.l2_bytes / 4 / (kc_of(problem) * panel), 1, kGoodRunBytes / panel);
   const int64_t wanted =
       ceil_div(target.cores > 1 ? kTilesPerCore * target.cores : 1, problem.images * problem.groups);
   const int64_t stretches = std::max(ceil_div(panels, fitting), std::min(wanted, panels / 4));
-  // Each block of channels gathers the panels anew.
-  const int64_t blocks = std::clamp<int64_t>(problem.out_channels / (8 * kRows), 1, ceil_div(wanted, stretches));
-  return {
-      {{problem.images, {out.image, x.image}},
-       {problem.groups, {out.group, x.group}},
-       {problem.out_channels, {out.channel, 0}},
-       {positions_of(problem), {bytes, bytes}}},
-      {1, 1, round_up(ceil_div(problem.out_channels, blocks), kRows), ceil_div(panels, stretches) * panel / bytes},
-      {.block = {1, 1, 1, panel / bytes}}};
+  // Each block of output channels reads x again, so blocks must not be small.
+  const int64_t blocks = std::clamp<int64_t>(problem.out_channels / (8 * kMr), 1, ceil_div(wanted, stretches));
+  return {{{problem.images, {out.image, x.image}},
+           {problem.groups, {out.group, x.group}},
+           {problem.out_channels, {out.channel, 0}},
+           {positions_of(problem), {bytes, bytes}}},
+          {1, 1, round_up(ceil_div(problem.out_channels, blocks), kMr),
+           std::min(ceil_div(panels, stretches) * panel / bytes, positions_of(problem))},
+          {.block = {1, 1, 1, std::min(panel / bytes, positions_of(problem))}}};
 }
 
 class Pointwise final : public Kernel {
@@ -72,20 +73,17 @@ class Pointwise final : public Kernel {
   Pointwise(const ConvProblem& problem, const Target& target)
       : problem_(problem),
         bytes_(size_of(problem.dtype)),
-        panel_bytes_(panel_bytes(target)),
+        lanes_(target.vector_bytes() / bytes_),
+        nr_vectors_(MicroKernels::max_nr_vectors(target.isa)),
+        kc_(kc_of(problem)),
         grid_(grid_of(problem, target)),
         mover_(bytes_, target),
-        gather_(kernels_for<MicroKernels>(target).pack_overlapping),
-        multiply_(kernels_for<MicroKernels>(target).gemm(bytes_ == 8 ? GemmType::f64 : GemmType::f32,
-                                                         MicroKernels::max_nr_vectors(target.isa))),
-        panels_at_(arena_.add(
-            ceil_div(std::max(grid_.tile()[kPositions], grid_.tail()[kPositions]) * bytes_, panel_bytes_) *
-            (chunk_of(problem) * panel_bytes_ + kLineBytes))),
-        bias_at_(arena_.add(grid_.tile()[kChannels] * bytes_)) {
-    if (problem.bias || problem.activation != Activation{})
-      finish_ = kernels_for<ConvKernels>(target).finisher(problem.dtype, problem.activation.kind);
-    for (int64_t row = 0; row < std::min(2 * kRows, problem.out_channels); ++row)
-      rows_[row] = {row * problem.in_channels * bytes_, row * problem.results[0].strides.channel};
+        pack_(kernels_for<PackKernels>(target).copying(problem.dtype)),
+        epilogue_(problem, ConvEpilogue::Registers::into_result, target),
+        scratch_bytes_(round_up(kc_ * panel_bytes(target), kWorkspaceAlignment)) {
+    for (int64_t vectors = 1; vectors <= nr_vectors_; ++vectors)
+      kernels_.push_back(
+          kernels_for<MicroKernels>(target).gemm(bytes_ == 8 ? GemmType::f64 : GemmType::f32, vectors));
     const double cost = static_cast<double>(problem.images * problem.groups * positions_of(problem)) *
                         static_cast<double>(problem.out_channels + 4) *
                         static_cast<double>(problem.in_channels + 4);
@@ -108,11 +106,11 @@ class Pointwise final : public Kernel {
   void run(const Launch& launch) const override {
     parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
       for (TileGrid::Cursor tile(grid_, begin); begin++ < end; tile.advance())
-        run_tile(tile, launch.workspace + worker * arena_.bytes(), launch);
+        run_tile(tile, launch.workspace + worker * scratch_bytes_, launch);
     });
   }
 
-  int64_t workspace_bytes() const override { return workers_ * arena_.bytes(); }
+  int64_t workspace_bytes() const override { return workers_ * scratch_bytes_; }
 
   int threads() const override { return workers_; }
 
@@ -127,64 +125,52 @@ class Pointwise final : public Kernel {
   void run_tile(const TileGrid::Cursor& tile, std::byte* scratch, const Launch& launch) const {
     const int64_t first_channel = tile.along(1).first * problem_.out_channels + tile.along(kChannels).first;
     const int64_t channels = tile.along(kChannels).count;
-    const int64_t length = tile.along(kPositions).count * bytes_;
     const int64_t terms = problem_.in_channels;
-    const int64_t out_pitch = problem_.results[0].strides.channel;
-    const std::byte* const x = launch.input(0) + tile.origin()[kIn];
-    std::byte* const out = launch.output(0) + tile.origin()[kOut];
+    const int64_t x_stride = problem_.x.channel;
+    const int64_t c_stride = problem_.results[0].strides.channel;
+    const Panels panels = Panels::balanced(1, 1, tile.along(kPositions).count, lanes_, nr_vectors_, bytes_);
+    const int64_t last = (panels.per_set() - 1) * panels.width;
+    const bool is_ragged = panels.lanes % lanes_ != 0;
+    const MicroEpilogue of_tile = epilogue_.in_registers(launch, first_channel, tile.origin()[kOut]);
 
-    PrefetchList none = PrefetchList::empty();
-    KSegment run{};
-    MicroGemm gemm{.prefetches = &none,
-                   .rows = rows_.data(),
-                   .segments = &run,
-                   .segment_count = 1,
-                   .c_prefetch = kRows * out_pitch};
-    // A last panel that steps back would add the later chunks twice to the sums that it shares, so it comes alone,
-    // afresh.
-    const int64_t joint = terms > chunk_of(problem_) ? round_down(length, panel_bytes_) : length;
-    const auto multiply = [&](int64_t start, int64_t bytes) {
-      for (int64_t first = 0; first < terms; first += run.count) {
-        run = {first * bytes_, 0, std::min(chunk_of(problem_), terms - first)};
-        gather_(x + start + first * problem_.x.channel, problem_.x.channel, run.count, bytes, scratch + panels_at_);
-        gemm.c_init = first == 0 ? kZeroRow.data() : nullptr;
-        for (int64_t row = 0; row < channels; row += gemm.m) {
-          gemm.m = channels - row < 2 * kRows ? channels - row : kRows;
-          gemm.a = launch.packed + (first_channel + row) * terms * bytes_;
-          gemm.b = scratch + panels_at_;
-          for (int64_t next = 0; next < bytes; next += panel_bytes_) {
-            gemm.c = out + row * out_pitch + start + std::min(next, bytes - panel_bytes_);
-            multiply_(gemm);
-            gemm.b += run.count * panel_bytes_ + kLineBytes;
-          }
-        }
+    MicroGemm gemm{.m = channels, .a_stride = terms * bytes_, .c_stride = c_stride};
+    MicroEpilogue epilogue = of_tile;
+    std::swap(epilogue.row_bias, epilogue.column_bias);
+    epilogue.residual_stride = c_stride;
+    for (int64_t term = 0; term < terms; term += gemm.k) {
+      gemm.k = std::min(kc_, terms - term);
+      gemm.c_init = term == 0 ? kZeroRow.data() : nullptr;
+      gemm.epilogue = term + gemm.k == terms ? &epilogue : nullptr;
+      const std::byte* const x = launch.input(0) + tile.origin()[kIn] + term * x_stride;
+      // A micro-kernel reads whole vectors of B, so a last panel that ends in part of one is copied.
+      const int64_t last_bytes = round_up(panels.lanes - last, lanes_) * bytes_;
+      if (is_ragged) pack_({x + last * bytes_, x_stride, bytes_}, gemm.k, panels.lanes - last, scratch, last_bytes);
+      gemm.a = launch.packed + first_channel * gemm.a_stride + term * bytes_;
+      for (int64_t column = 0; column < panels.lanes; column += panels.width) {
+        const int64_t offset = column * bytes_;
+        const bool is_packed = is_ragged && column == last;
+        gemm.b = is_packed ? scratch : x + column * bytes_;
+        gemm.b_step = is_packed ? MicroGemm::kDense : x_stride;
+        gemm.c = launch.output(0) + tile.origin()[kOut] + offset;
+        gemm.n = std::min(panels.width, panels.lanes - column);
+        if (of_tile.residual != nullptr) epilogue.residual = of_tile.residual + offset;
+        kernels_[(column == last ? last_bytes / bytes_ : panels.width) / lanes_ - 1](gemm);
       }
-    };
-    multiply(0, joint);
-    if (joint < length) multiply(length - panel_bytes_, panel_bytes_);
-    if (finish_ == nullptr) return;
-    FinishedRows rows{out, out_pitch, out, out_pitch, channels, length / bytes_, false, 0, 1};
-    rows.slope = problem_.activation.slope;
-    if (const auto& bias = problem_.bias) {
-      mover_.move(BoxAxes().add(channels, bytes_, bias->step()),
-                  launch.input(launch.inputs.size() - 1) + first_channel * bias->step(), scratch + bias_at_);
-      rows.bias = scratch + bias_at_;
     }
-    finish_(rows);
+    epilogue_.run_on_planes(launch, tile.along(0).first, {first_channel, channels}, tile.along(kPositions));
   }
 
   ConvProblem problem_;
   int64_t bytes_;
-  int64_t panel_bytes_;
+  int64_t lanes_;
+  int64_t nr_vectors_;
+  int64_t kc_;
   TileGrid grid_;
   BoxMover mover_;
-  decltype(MicroKernels::pack_overlapping) gather_;
-  MicroKernels::Gemm multiply_;
-  Finisher finish_ = nullptr;
-  std::array<IndirectRow, 2 * kRows> rows_{};
-  Arena arena_;
-  int64_t panels_at_;
-  int64_t bias_at_;
+  std::vector<MicroKernels::Gemm> kernels_;  ///< For panels of one vector, of two, and so on.
+  PackKernels::Pack pack_;
+  ConvEpilogue epilogue_;
+  int64_t scratch_bytes_;
   int workers_ = 1;
 };
 
@@ -196,17 +182,20 @@ Verdict consider_pointwise(const ConvProblem& problem, const Target& target) {
         (axis.length > 1 && axis.stride != 1))
       return Verdict::cannot("the filter has several taps, a stride or padding");
   }
-  if (problem.dtype != problem.sums() || problem.results[0].format.dtype != problem.dtype || problem.hf32 ||
-      (problem.bias && problem.bias->dtype() != problem.dtype))
+  if (problem.dtype != problem.sums() || problem.results[0].format.dtype != problem.dtype || problem.hf32)
     return Verdict::cannot("the numbers need converting");
   if (!has_dense_planes(problem, problem.x) || !has_dense_planes(problem, problem.results[0].strides))
     return Verdict::cannot("a plane is not one run");
   const int64_t bytes = positions_of(problem) * size_of(problem.dtype);
-  if (bytes < panel_bytes(target)) return Verdict::cannot("a plane does not fill a panel");
+  if (positions_of(problem) == 1) return Verdict::cannot("a plane has one cell");
   if (problem.in_channels < 1 || problem.in_channels > kMostChannels)
     return Verdict::cannot("there are no channels, or very many");
-  if (bytes / 4 < round_up(bytes, panel_bytes(target)) / 5)
-    return Verdict::passes("the last panel is nearly empty");
+  // Empty lanes matter less while the weights are small, since the other strategies must transpose those too.
+  const bool has_small_weights =
+      problem.out_channels * problem.in_channels * size_of(problem.dtype) <= 2 * target.l1_bytes;
+  const double filled = static_cast<double>(bytes) / static_cast<double>(round_up(bytes, target.vector_bytes()));
+  if (bytes <= target.vector_bytes() || filled < (has_small_weights ? 0.7 : 0.85))
+    return Verdict::passes("a plane leaves too many lanes empty");
   if (problem.out_channels < 3)
     return Verdict::passes("the output channels are fewer than the micro-kernel's rows");
   return Verdict::takes();

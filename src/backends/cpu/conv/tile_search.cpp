@@ -95,14 +95,16 @@ class Costs {
     const double tasks = boxes * real(ceil_div(out_.channels, tile.channels));
     const double cores = target_.cores;
 
-    const double staging = moving(cells, run_length(problem_.x, read, in_));
-    const double writing = moving(results, run_length(problem_.results[0].strides, tile, out_));
+    const double staging =
+        moving(cells, run_length(problem_.x, read, in_)) * (design_.reads_in_place ? kInPlace : 1);
+    const double writing = moving(results, run_length(problem_.results[0].strides, tile, out_)) *
+                           (design_.writes_in_place() ? kInPlace : 1);
     const double streaming = effort.weight_bytes * 0.2;
     // Tasks with the same box follow each other, and stage it once unless they go to different threads.
     const double task = effort.cycles + writing + streaming + kTaskCycles +
                         staging * std::min(tasks, boxes + 2 * (cores - 1)) / tasks;
     // Threads are never equally fast, so the last task is often waited for.
-    const double turns = std::ceil(tasks / cores) + (cores > 1 ? 0.25 : 0);
+    const double turns = std::ceil(tasks / cores) + (cores == 1 ? 0 : design_.reads_in_place ? 0.06 : 0.25);
 
     const double bytes = cells * real(arithmetic.element_bytes() + (arithmetic.x ? arithmetic.stored_bytes : 0)) +
                          results * real(arithmetic.word_bytes) + effort.bytes;
@@ -116,6 +118,9 @@ class Costs {
 
  private:
   static constexpr double kTaskCycles = 1500;
+  /// The share of a copy's cost that is left when the micro-kernels use the tensor itself, and hide most of the
+  /// wait.
+  static constexpr double kInPlace = 0.2;
 
   static double real(int64_t count) { return static_cast<double>(count); }
 

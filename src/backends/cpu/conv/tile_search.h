@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "backends/cpu/conv/epilogue.h"
 #include "backends/cpu/conv/panels.h"
 #include "backends/cpu/conv/regions.h"
 #include "backends/cpu/conv/stager.h"
@@ -22,13 +23,15 @@ struct Design {
   Spatial step_unit{1, 1, 1};
   int64_t longest_sum;  ///< Its number of terms decides whether the sums are compensated.
   Skipping skipping;
-  bool reads_in_place = false;   ///< Whether the micro-kernels read x itself, and not a staged copy.
-  bool writes_in_place = false;  ///< Whether they write the result itself, and not a buffer of sums.
+  bool reads_in_place = false;  ///< Whether the micro-kernels read x itself, and not a staged copy.
+  /// Whether the micro-kernels apply what they can of the epilogue, and whether they write the result itself.
+  ConvEpilogue::Registers registers = ConvEpilogue::Registers::unused;
 
   /// The terms of k that one tap has.
   int64_t words() const { return panels.rows / (axes[0].kernel * axes[1].kernel * axes[2].kernel); }
   /// The most taps that any one result has.
   int64_t most_taps() const { return axes[0].most_taps * axes[1].most_taps * axes[2].most_taps; }
+  bool writes_in_place() const { return registers == ConvEpilogue::Registers::into_result; }
   bool has_patches() const { return step_unit != Spatial{1, 1, 1}; }
   /// The most steps that a tile with that many cells takes.
   Spatial steps_of(const Spatial& cells) const;

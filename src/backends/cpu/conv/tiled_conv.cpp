@@ -8,11 +8,18 @@
 namespace tilewright::cpu {
 namespace {
 
-SumsLayout layout_of(const Design& design, const Extents& tile, const Spatial& steps, const DataStrides& staged) {
+SumsLayout layout_of(const ConvProblem& problem, const Design& design, const Extents& tile, const Spatial& steps,
+                     const DataStrides& staged) {
   const int64_t lanes = design.arithmetic.lanes;
   const int64_t bytes = design.arithmetic.word_bytes;
   SumsLayout layout{design.order, {}};
   DataStrides& strides = layout.strides;
+  if (design.writes_in_place()) {
+    const DataStrides& result = problem.results[0].strides;
+    strides = {result.image / bytes, result.group / bytes, 1};
+    for (std::size_t i = 0; i < kSpatialAxes; ++i) strides.cell[i] = result.cell[i] / bytes;
+    return layout;
+  }
   int64_t size = 1;
   const auto next = [&](int64_t length) { return std::exchange(size, memory_product(size, length)); };
   if (design.order == Lanes::positions) {
@@ -62,6 +69,30 @@ Stager stager_of(const ConvProblem& problem, const Design& design, const Extents
           arena};
 }
 
+/// What a tile reads of x and writes of the result without a buffer, roughly.
+int64_t bytes_in_place(const ConvProblem& problem, const Design& design, const Extents& tile) {
+  const Spatial steps = design.steps_of(tile.cells);
+  auto read = static_cast<double>(design.reads_in_place ? problem.in_channels : 0);
+  auto written = static_cast<double>(design.writes_in_place() ? tile.channels : 0);
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    read *= static_cast<double>(std::min(StagedAxis(design.axes[i]).slots(steps[i]), design.axes[i].in_length));
+    written *= static_cast<double>(tile.cells[i]);
+  }
+  const double bytes = (read + written) * static_cast<double>(tile.images * design.arithmetic.word_bytes);
+  return static_cast<int64_t>(std::min(bytes, double{kMaxBytes}));
+}
+
+bool exceeds_last_cache(const ConvProblem& problem, const Target& target) {
+  auto read = static_cast<double>(problem.in_channels);
+  auto written = static_cast<double>(problem.out_channels);
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    read *= static_cast<double>(problem.in_length(i));
+    written *= static_cast<double>(problem.out_length(i));
+  }
+  return (read + written) * static_cast<double>(problem.images * problem.groups * size_of(problem.dtype)) >
+         static_cast<double>(target.l3_bytes) / 2;
+}
+
 /// The whole convolution takes about as long as moving this many bytes in cache.
 int64_t cost_bytes(const ConvProblem& problem, const Design& design) {
   const double results = static_cast<double>(problem.images * problem.groups * problem.out_channels *
@@ -88,18 +119,22 @@ TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Ext
       tile_steps_(design.steps_of(tile.cells)),
       memo_at_(arena_.add(sizeof(Stager::Memo))),
       stager_(stager_of(problem, design, tile, target, arena_)),
-      layout_(layout_of(design, tile, tile_steps_, stager_.strides())),
+      layout_(layout_of(problem, design, tile, tile_steps_, stager_.strides())),
       long_sums_(design.longest_sum, problem.sums(), layout_.elements * design.arithmetic.word_bytes, target,
                  arena_),
       in_channels_(problem.in_channels),
       grid_(grid_of_results(problem, tile)),
       workers_(plan_workers(target, grid_.tiles(), cost_bytes(problem, design))),
       packer_(problem, design.order, design.arithmetic, target),
-      write_back_(problem, layout_, tile, target, arena_),
+      write_back_(problem, layout_, tile, target, arena_, design.registers),
       sums_at_(arena_.add(layout_.elements * design.arithmetic.word_bytes)),
-      lookahead_room_(2 * arena_.bytes(), target, arena_),
+      lookahead_room_(2 * (arena_.bytes() + bytes_in_place(problem, design, tile)), target, arena_),
       clears_sums_(long_sums_.needed() || design.order == Lanes::taps ||
-                   std::ranges::any_of(design.axes, &PhasedAxis::has_holes)) {}
+                   std::ranges::any_of(design.axes, &PhasedAxis::has_holes)),
+      // The micro-kernels read and write a tensor at an even pace, which the hardware's prefetchers follow well
+      // enough from L3. Listing its lines as well then cost 2% to 12% on Zen 5.
+      prefetches_x_(!design.reads_in_place || exceeds_last_cache(problem, target)),
+      prefetches_results_(!design.writes_in_place() || exceeds_last_cache(problem, target)) {}
 
 int64_t TiledConv::workspace_bytes() const {
   return std::max(memory_product(workers_, arena_.bytes()), packer_.workspace_bytes());
@@ -133,11 +168,20 @@ void TiledConv::run_tile(const Box& box, const Box& next, std::byte* scratch, co
   Stager::Memo& memo = *std::launder(reinterpret_cast<Stager::Memo*>(scratch + memo_at_));
   const Box steps = steps_of(box);
   const std::byte* const staged = stager_.stage(launch.input(0), steps, scratch, memo);
-  Lookahead lookahead(lookahead_room_, scratch);
-  write_back_.foresee(box, launch, lookahead);
-  stager_.foresee(launch.input(0), steps_of(next), memo, lookahead);
-  PrefetchList prefetches = lookahead.finish();
-  const Task task{box, steps.cells, staged, launch.packed, scratch + sums_at_, scratch, &prefetches};
+  PrefetchList prefetches = PrefetchList::empty();
+  if (prefetches_x_ || prefetches_results_) {
+    Lookahead lookahead(lookahead_room_, scratch);
+    if (prefetches_results_) write_back_.foresee(box, launch, lookahead);
+    if (prefetches_x_) stager_.foresee(launch.input(0), steps_of(next), memo, lookahead);
+    prefetches = lookahead.finish();
+  }
+  Task task{box, next, steps.cells, staged, launch.packed, scratch + sums_at_, scratch, &prefetches};
+  if (const std::optional<ConvEpilogue>& epilogue = write_back_.epilogue()) {
+    const int64_t offset = write_back_.offset_of(box);
+    task.epilogue =
+        epilogue->in_registers(launch, box.groups.first * design_.panels.lanes + box.channels.first, offset);
+    if (design_.writes_in_place()) task.sums = launch.output(0) + offset;
+  }
   if (clears_sums_) std::memset(task.sums, 0, layout_.elements * design_.arithmetic.word_bytes);
   long_sums_.start(scratch);
   multiply(task);

@@ -28,13 +28,15 @@ class TiledConv : public Kernel {
   int64_t packed_bytes() const override { return packer_.panels().bytes(); }
 
   struct Task {
-    Box box;  ///< Of the results.
+    Box box;   ///< Of the results.
+    Box next;  ///< The box that this thread will probably take next.
     std::array<Range, kSpatialAxes> steps;
     const std::byte* staged;
     const std::byte* packed;
     std::byte* sums;
     std::byte* scratch;
     PrefetchList* prefetches;
+    MicroEpilogue epilogue{};  ///< For the tile's first result, if the design applies one in registers.
   };
 
  protected:
@@ -65,6 +67,8 @@ class TiledConv : public Kernel {
   int64_t sums_at_;
   Lookahead::Room lookahead_room_;
   bool clears_sums_;
+  bool prefetches_x_;
+  bool prefetches_results_;
 };
 
 }  // namespace tilewright::cpu

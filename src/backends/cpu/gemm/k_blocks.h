@@ -103,10 +103,12 @@ class KSchedule {
 class LongSums {
  public:
   LongSums(int64_t terms, DType sums, int64_t bytes, const Target& target, Arena& arena)
-      : bytes_(terms > kPlainBlocks * kMaxKc && sums != DType::i32 ? bytes : 0),
+      : bytes_(are_needed(terms) && sums != DType::i32 ? bytes : 0),
         totals_at_(arena.add(bytes_)),
         settle_(kernels_for<MicroKernels>(target).settle(sums)) {}
 
+  /// Whether a sum of that many floats is compensated.
+  static bool are_needed(int64_t terms) { return terms > kPlainBlocks * kMaxKc; }
   /// If it is needed, the whole buffer of C must start as zeros.
   bool needed() const { return bytes_ > 0; }
 
