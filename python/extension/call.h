@@ -171,6 +171,7 @@ class Call {
 
   /// Returns `out`, or else a new array or a tuple of several. The plan must have been checked against the arrays.
   nb::object run(const Plan& plan, RunContext context) {
+    if (op_.variadic) check_moved_types();
     context.stream = stream();
     const nb::object workspace = lend_workspace(plan, context);
     const std::span<const TensorDesc> results = plan.outputs();
@@ -247,7 +248,19 @@ class Call {
       fail(PyExc_TypeError, name, why_opaque(out));
   }
 
+  /// The library joins opaque elements to any others of their size, so only here can their types be told apart.
+  void check_moved_types() const {
+    const Operand& first = first_input();
+    for (std::size_t i = 1; i < inputs_.size(); ++i) {
+      const Operand& input = inputs_[i];
+      if (input.desc.dtype != DType::opaque && first.desc.dtype != DType::opaque) continue;
+      if (input.dtype == first.dtype && (input.dtype != DType::opaque || same_native_dtype(input, first))) continue;
+      fail(PyExc_TypeError, input_name(i), "has dtype " + dtype_name(input) + "; it must be " + dtype_name(first));
+    }
+  }
+
   static bool same_native_dtype(const Operand& a, const Operand& b) {
+    if (!a.native_dtype || !b.native_dtype) return !a.native_dtype && !b.native_dtype;
     // NumPy raises when one of its dtypes is compared with PyTorch's.
     return (a.library == Library::torch) == (b.library == Library::torch) && a.native_dtype.equal(b.native_dtype);
   }

@@ -18,6 +18,7 @@ from tilewright import _native, fft
 from tilewright._activation import activate
 from tilewright._broadcast import broadcast_to, expand
 from tilewright._cast import cast, view_as
+from tilewright._concat import concat
 from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
 from tilewright._elementwise import elementwise, where
 from tilewright._group_norm import group_norm, group_norm_grad
@@ -31,6 +32,7 @@ from tilewright._reduce import lp_norm, lp_norm_grad, sum
 from tilewright._resize import resize
 from tilewright._runtime import backends, get_num_threads, set_num_threads, use_bank
 from tilewright._softmax import log_softmax, log_softmax_grad, softmax, softmax_grad
+from tilewright._take import take
 from tilewright._transpose import transpose
 
 __version__: str = _native.version
@@ -49,6 +51,7 @@ __all__ = [
     "backends",
     "broadcast_to",
     "cast",
+    "concat",
     "conv",
     "conv_input_grad",
     "conv_transpose",
@@ -77,6 +80,7 @@ __all__ = [
     "softmax",
     "softmax_grad",
     "sum",
+    "take",
     "to_packed",
     "transpose",
     "use_bank",

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "backends/reference/strategies.h"
+#include "ops/concat.h"
 #include "ops/packed.h"
 
 namespace tilewright::reference {
@@ -23,6 +24,11 @@ template <>
 void evaluate(const PackedProblem& problem, const Launch& launch) {
   for (const CopyProblem& fill : problem.fills) copy_cells(fill, PackedProblem::kZeros.data(), launch.output(0));
   for (const CopyProblem& copy : problem.copies) evaluate(copy, launch);
+}
+
+template <>
+void evaluate(const ConcatProblem& problem, const Launch& launch) {
+  for (const auto& [input, copy] : problem.pieces) copy_cells(copy, launch.input(input), launch.output(0));
 }
 
 }  // namespace tilewright::reference
