@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tilewright/activation.h"
+#include "tilewright/attention.h"
 #include "tilewright/avg_pool.h"
 #include "tilewright/broadcast.h"
 #include "tilewright/cast.h"

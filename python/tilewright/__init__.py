@@ -16,6 +16,7 @@ import typing as _typing
 
 from tilewright import _native, fft
 from tilewright._activation import activate
+from tilewright._attention import attention
 from tilewright._broadcast import broadcast_to, expand
 from tilewright._cast import cast, view_as
 from tilewright._concat import concat
@@ -47,6 +48,7 @@ __all__ = [
     "__version__",
     "activate",
     "adaptive_avg_pool",
+    "attention",
     "avg_pool",
     "backends",
     "broadcast_to",

@@ -61,5 +61,5 @@ def test_an_index_out_of_range_is_named_and_nothing_is_written(backend: str, ind
     ],
 )
 def test_bad_arguments(x: Any, indices: Any, axis: int, message: str) -> None:
-    with pytest.raises(ValueError, match=f"take: {message}"):
+    with pytest.raises(TypeError if "dtype" in message else ValueError, match=f"take: {message}"):
         tw.take(x, indices, axis)
