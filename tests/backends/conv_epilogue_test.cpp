@@ -59,7 +59,7 @@ OperatorCall random_fused_call(Random& random) {
   const bool has_bias = !random.one_in(4);
   const DType dtype = random.one_in(4) ? random_float(random) : DType::f32;
   if (random.one_in(3)) {
-    const auto names = activation_names();
+    const auto& names = kActivationNames;
     shapes.options.activation = parse_activation(names[random.between(0, std::ssize(names) - 1)]);
   }
   const Expr y = Expr::operand(0);
