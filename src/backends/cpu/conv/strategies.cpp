@@ -3,6 +3,7 @@
 #include "backends/cpu/conv/buffers.h"
 #include "backends/cpu/conv/lane_costs.h"
 #include "backends/cpu/conv/methods.h"
+#include "backends/cpu/conv/sliding/sliding.h"
 
 namespace tilewright::cpu {
 namespace {
@@ -17,9 +18,12 @@ Verdict consider_groups(const Convolution& problem, const Arithmetic& arithmetic
 Verdict consider_group_lanes(const ConvProblem& problem, const Target& target) {
   // Once it is staged, a smaller plane would consist mostly of its halo.
   constexpr int64_t kLeastPlane = 100;
+  // From about this many taps, the unaligned loads of planes cost more than two transpositions, on Zen 5.
+  constexpr int64_t kManyTaps = 25;
   const Verdict verdict = consider_groups(problem, {problem, 0, true, target});
-  const bool planes_suit =
-      !has_adjacent_channels(problem) && problem.in_length(1) * problem.in_length(2) >= kLeastPlane;
+  const bool planes_suit = !has_adjacent_channels(problem) &&
+                           problem.in_length(1) * problem.in_length(2) >= kLeastPlane &&
+                           (problem.taps() < kManyTaps || problem.transposed || problem.out_channels > 1);
   return verdict.reason.empty() && planes_suit ? Verdict::passes("positions are adjacent, and many") : verdict;
 }
 
@@ -80,6 +84,8 @@ Verdict consider_group_lanes(const WeightGradProblem& problem, const Target& tar
 constexpr auto kStrategies = std::to_array<Strategy<ConvProblem>>({
     // With one tap, all the strategies that direct precision chooses between add in the order that this one does.
     {"pointwise", consider_pointwise, build_pointwise},
+    {"sliding_channels", consider_sliding_channels, build_sliding_channels},
+    {"sliding_planes", consider_sliding_planes, build_sliding_planes},
     {"group_lanes", unless_direct<Lanes::groups, consider_group_lanes>, build_group_lanes},
     {"overlap_add", unless_direct<Lanes::taps, consider_filter_lanes<&LaneCosts::taps>>, build_overlap_add},
     {"dot_products", consider_dot_products, build_dot_products},

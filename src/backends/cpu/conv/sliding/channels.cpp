@@ -1,0 +1,257 @@
+// Depthwise and grouped convolutions on tensors whose channels are adjacent. They have too few products for each
+// cell to pay for staging, so the kernels read x where it lies and skip the padding.
+#include "backends/cpu/conv/arithmetic.h"
+#include "backends/cpu/conv/methods.h"
+#include "backends/cpu/conv/result_tiles.h"
+#include "backends/cpu/conv/sliding/channel_design.h"
+#include "backends/cpu/conv/sliding/sliding.h"
+#include "backends/cpu/conv/sliding/tile_output.h"
+#include "backends/cpu/dispatch.h"
+#include "backends/cpu/parallel.h"
+
+namespace tilewright::cpu {
+namespace {
+
+constexpr int64_t kSumBytes = sizeof(float);
+
+class SlidingChannels final : public Kernel {
+ public:
+  SlidingChannels(const ConvProblem& problem, const Target& target)
+      : problem_(problem),
+        design_(problem, target),
+        channels_(problem.groups * problem.out_channels),
+        bytes_(size_of(problem.dtype)),
+        grid_(grid_of_results(problem, design_.tile, ceil_div(design_.lanes, problem.out_channels))),
+        output_(problem, largest_tile(), design_.lines[0].passes[0].kernel.has_silu, target, arena_),
+        widen_(cast_between(problem.dtype, DType::f32, target)),
+        mover_(bytes_, target),
+        outer_taps_at_(arena_.add(problem.taps() * int64_t{sizeof(OuterTap)})),
+        tap_rows_at_(arena_.add(problem.taps() * int64_t{sizeof(TapRow)})),
+        partial_sums_at_(arena_.add(
+            kernels_for<SlidingChannelKernels>(target).row_kernel(problem.dtype, design_.feed, 1, 1, 1).results *
+            round_up(largest_tile().groups * problem.out_channels, design_.lanes) * kSumBytes)),
+        workers_(plan_workers(target, grid_.tiles(), sliding_cost_bytes(problem))),
+        pack_workers_(plan_workers(target, panels(), 4 * packed_bytes())) {
+    for (int64_t i = 0; design_.feed == LaneFeed::permute && i < problem.out_channels + design_.lanes; ++i)
+      group_starts_.push_back(static_cast<std::int32_t>(i / problem.out_channels * problem.in_channels));
+    for (int64_t i = 0; design_.has_bands() && i < std::min(design_.axes[2].count(), problem.out_length(2)); ++i)
+      band_segments_.push_back(design_.axes[2].segment(i, 0));
+  }
+
+  int64_t packed_bytes() const override { return memory_product(panels(), design_.panel_bytes); }
+
+  void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
+    parallel_for(launch, pack_workers_, panels(), [&](int worker, int64_t begin, int64_t end) {
+      for (int64_t panel = begin; panel < end; ++panel) {
+        std::byte* const to = packed + panel * design_.panel_bytes;
+        std::byte* const stored = widen_ != nullptr ? launch.workspace + worker * design_.panel_bytes : to;
+        gather_panel(weight, std::min(panel * design_.lanes, channels_ - design_.lanes), stored);
+        if (widen_ != nullptr) widen_(stored, to, design_.panel_bytes / kSumBytes);
+      }
+    });
+  }
+
+  void run(const Launch& launch) const override {
+    parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
+      for (TileGrid::Cursor tile(grid_, begin); begin++ < end; tile.advance())
+        run_tile(results_at(tile), launch.workspace + worker * arena_.bytes(), launch);
+    });
+  }
+
+  int64_t workspace_bytes() const override {
+    return std::max(workers_ * arena_.bytes(), widen_ != nullptr ? pack_workers_ * design_.panel_bytes : 0);
+  }
+
+  int64_t table_bytes() const override {
+    int64_t bytes = bytes_held(group_starts_);
+    for (const ChannelDesign::Line& line : design_.lines) {
+      for (const ChannelDesign::Pass& pass : line.passes) bytes += bytes_held(pass.segments);
+    }
+    return bytes;
+  }
+
+  int threads() const override { return std::max(workers_, pack_workers_); }
+
+  Tiling tiling() const override {
+    return {{"tile groups", {design_.tile.groups}},
+            {"tile cells", {design_.tile.cells.begin(), design_.tile.cells.end()}},
+            {design_.has_bands() ? "band rows" : "block columns", {design_.lines[0].block_results}},
+            {"interleaved lines", {design_.axes[2].count()}},
+            {"packed bytes", {packed_bytes()}},
+            {"tiles", {grid_.tiles()}},
+            {"threads", {workers_}}};
+  }
+
+ private:
+  int64_t panels() const { return ceil_div(channels_, design_.lanes); }
+
+  /// The last tile takes any groups that would not fill a vector.
+  Extents largest_tile() const {
+    Extents most = design_.tile;
+    most.groups = std::min(most.groups + design_.group_unit, problem_.groups);
+    return most;
+  }
+
+  /// Copies the filters of a vector of output channels into the lanes of a panel, in the weight's type.
+  void gather_panel(const std::byte* weight, int64_t first_channel, std::byte* panel) const {
+    const WeightStrides& from = problem_.weight;
+    const int64_t lanes = design_.lanes;
+    const int64_t outs = problem_.out_channels;
+    BoxAxes terms;
+    int64_t step = lanes * bytes_;
+    for (std::size_t i = kSpatialAxes; i-- > 0; step *= problem_.axes[i].kernel)
+      terms.add(problem_.axes[i].kernel, step, from.tap[i]);
+    terms.add(problem_.in_channels, step, from.in);
+    // The lanes hold the end of one group, some whole groups, and the start of another.
+    for (int64_t lane = 0; lane < lanes;) {
+      const int64_t channel = first_channel + lane;
+      const int64_t count = std::min(outs - channel % outs, lanes - lane);
+      const int64_t groups = count == outs ? (lanes - lane) / outs : 1;
+      mover_.move(BoxAxes(terms).add(groups, outs * bytes_, from.group).add(count, bytes_, from.out),
+                  weight + (channel / outs * from.group + channel % outs * from.out), panel + lane * bytes_);
+      lane += groups * count;
+    }
+  }
+
+  /// Computes those steps of a line, in as many calls as its sums need.
+  void run_block(ChannelBlock& block, const ChannelDesign::Line& line, Range steps,
+                 std::span<const OuterTap> outer_taps, TapRow* list) const {
+    block.results = steps.count;
+    block.resumes = false;
+    for (const ChannelDesign::Pass& pass : line.passes) {
+      const Range cells = design_.axes[design_.block_axis].cells_of(steps, pass.taps);
+      TapRow* end = list;
+      for (const TapSegment& segment : pass.segments) {
+        const std::uint64_t mask = segment.mask_of(cells);
+        const int64_t x = segment.x + cells.first * block.cell_step;
+        for (const OuterTap& outer : outer_taps) *end++ = {x + outer.x, segment.weights + outer.weights, mask};
+      }
+      block.tap_rows_end = list;
+      do {
+        block.tap_rows = block.tap_rows_end;
+        block.tap_rows_end += std::min<int64_t>(pass.most_tap_rows, end - block.tap_rows);
+        block.suspends = block.tap_rows_end != end || &pass != &line.passes.back();
+        pass.kernel.run(block);
+        block.resumes = true;
+      } while (block.tap_rows_end != end);
+    }
+  }
+
+  /// Computes all the tile's blocks that start at that offset on the other axes.
+  void run_blocks(ChannelBlock& block, const Box& tile, int64_t offset, std::span<const OuterTap> outer_taps,
+                  std::byte* scratch) const {
+    const std::size_t axis = design_.block_axis;
+    design_.axes[axis].for_each_block(
+        tile.cells[axis], [&](int64_t line) { return design_.lines[line].block_results; },
+        [&](int64_t line, Range steps, int64_t index) {
+          block.out_offset = offset + index * output_.strides().cell[axis];
+          run_block(block, design_.lines[line], steps, outer_taps,
+                    reinterpret_cast<TapRow*>(scratch + tap_rows_at_));
+        });
+  }
+
+  void run_rows(ChannelBlock& block, const Box& tile, std::byte* scratch) const {
+    auto* const outer_taps = reinterpret_cast<OuterTap*>(scratch + outer_taps_at_);
+    for (int64_t row = 0; row < tile.cells[1].count; ++row) {
+      OuterTap* end = outer_taps;
+      design_.axes[0].for_each_tap(tile.cells[0].first, [&](OuterTap outer) {
+        design_.axes[1].for_each_tap(tile.cells[1].first + row, [&](OuterTap inner) {
+          *end++ = {outer.x + inner.x, outer.weights + inner.weights};
+        });
+      });
+      run_blocks(block, tile, row * output_.strides().cell[1], {outer_taps, end}, scratch);
+    }
+  }
+
+  void run_bands(ChannelBlock& block, const Box& tile, std::byte* scratch) const {
+    auto* const outer_taps = reinterpret_cast<OuterTap*>(scratch + outer_taps_at_);
+    const AxisLines& columns = design_.axes[2];
+    block.x_advance = columns.x_step();
+    block.out_advance = columns.count() * output_.strides().cell[2];
+    columns.for_each_block(
+        tile.cells[2], [&](int64_t) { return tile.cells[2].count; },
+        [&](int64_t line, Range steps, int64_t index) {
+          const TapSegment& segment = band_segments_[line];
+          const Range cells = columns.cells_of(steps, problem_.axes[2].kernel);
+          OuterTap* end = outer_taps;
+          design_.axes[0].for_each_tap(tile.cells[0].first, [&](OuterTap tap) {
+            *end++ = {tap.x + segment.x + cells.first * block.x_advance, tap.weights + segment.weights};
+          });
+          block.steps = steps.count;
+          block.cells_inside = end != outer_taps ? segment.inside_of(cells) : Range{};
+          run_blocks(block, tile, index * output_.strides().cell[2], {outer_taps, end}, scratch);
+        });
+  }
+
+  void run_tile(const Box& tile, std::byte* scratch, const Launch& launch) const {
+    const AxisLines& axis = design_.axes[design_.block_axis];
+    ChannelBlock block{};
+    block.x = launch.input(0) + tile.images.first * problem_.x.image;
+    block.cell_step = axis.x_step();
+    block.tap_step = axis.weight_step();
+    block.channels = {tile.groups.first * problem_.out_channels, tile.groups.count * problem_.out_channels};
+    block.weights = launch.packed + block.channels.first / design_.lanes * design_.panel_bytes;
+    block.panel_bytes = design_.panel_bytes;
+    block.channel_step = problem_.taps() * design_.lanes * kSumBytes;
+    block.in_channels = problem_.in_channels;
+    block.out_channels = problem_.out_channels;
+    block.groups = problem_.groups;
+    block.group_starts = group_starts_.data();
+    block.to = output_.begin(tile, scratch, launch);
+    block.out_step = axis.count() * output_.strides().cell[design_.block_axis];
+    block.partial_sums = reinterpret_cast<float*>(scratch + partial_sums_at_);
+    design_.has_bands() ? run_bands(block, tile, scratch) : run_rows(block, tile, scratch);
+    output_.end(tile, block.to, launch);
+  }
+
+  ConvProblem problem_;
+  ChannelDesign design_;
+  int64_t channels_;  ///< Of the result, in all the groups.
+  int64_t bytes_;
+  TileGrid grid_;
+  Arena arena_;
+  TileOutput output_;
+  ConvertStep widen_;
+  BoxMover mover_;
+  // In the scratch memory.
+  int64_t outer_taps_at_;
+  int64_t tap_rows_at_;
+  int64_t partial_sums_at_;
+  int workers_;
+  int pack_workers_;
+  std::vector<std::int32_t> group_starts_;
+  std::vector<TapSegment> band_segments_;  ///< For each line of the last axis.
+};
+
+}  // namespace
+
+Verdict consider_sliding_channels(const ConvProblem& problem, const Target& target) {
+  // The parts of a sum are added up without compensation, so there must be few.
+  constexpr int64_t kMostTerms = 16 * kMaxKc;
+  // A row of three taps must fit one part.
+  constexpr int64_t kMostChannels = kMaxKc / 3;
+  if (const std::string_view obstacle = obstacle_to_sliding(problem); !obstacle.empty())
+    return Verdict::cannot(obstacle);
+  if (problem.in_channels > kMostChannels || problem.in_channels * problem.taps() > kMostTerms)
+    return Verdict::cannot("the sums are long");
+  const auto is_one_run = [bytes = size_of(problem.dtype)](const DataStrides& strides, int64_t channels) {
+    return strides.group == channels * bytes && (channels == 1 || strides.channel == bytes);
+  };
+  if (!is_one_run(problem.x, problem.in_channels) || !is_one_run(problem.results[0].strides, problem.out_channels))
+    return Verdict::cannot("the channels are not adjacent");
+  const int64_t lanes = target.vector_bytes() / kSumBytes;
+  if (problem.groups * problem.out_channels < lanes) return Verdict::cannot("the channels do not fill a vector");
+  if (!feed_for(problem, lanes)) return Verdict::cannot("no kernel gathers such groups into a vector");
+  // Wide groups multiply as fast here as in a GEMM, but Winograd's method saves more, unless the planes are tiny.
+  constexpr int64_t kLeastPlane = 100;
+  if (problem.out_channels >= 2 * lanes && problem.out_length(1) * problem.out_length(2) >= kLeastPlane &&
+      consider_winograd(problem, target).reason.empty())
+    return Verdict::passes("the groups are wide enough for Winograd's method");
+  return Verdict::takes();
+}
+
+std::unique_ptr<Kernel> build_sliding_channels(const ConvProblem& problem, const Target& target) {
+  return std::make_unique<SlidingChannels>(problem, target);
+}
+
+}  // namespace tilewright::cpu
