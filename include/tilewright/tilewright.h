@@ -18,6 +18,7 @@
 #include "tilewright/fft.h"
 #include "tilewright/graph.h"
 #include "tilewright/group_norm.h"
+#include "tilewright/matmul.h"
 #include "tilewright/max_pool.h"
 #include "tilewright/packed.h"
 #include "tilewright/pad.h"

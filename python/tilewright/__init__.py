@@ -23,6 +23,7 @@ from tilewright._concat import concat
 from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
 from tilewright._elementwise import elementwise, where
 from tilewright._group_norm import group_norm, group_norm_grad
+from tilewright._matmul import matmul
 from tilewright._native import Array, Expr, Graph, Output, Plan, Value
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
@@ -69,6 +70,7 @@ __all__ = [
     "log_softmax_grad",
     "lp_norm",
     "lp_norm_grad",
+    "matmul",
     "max_pool",
     "max_pool_grad",
     "max_pool_grad_with_argmax",

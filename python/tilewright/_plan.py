@@ -58,9 +58,9 @@ def plan(
     Args:
         op: An operator of this package, such as `softmax`.
         args, kwargs: Its arguments.
-        constant_weight: For a convolution with a weight: packs a copy of it now, and keeps a reference to the bias.
-            The plan is then called as `p(x)`. It also takes all the arrays, and then refuses a weight whose values
-            are not those that it packed.
+        constant_weight: For a convolution with a weight, or `matmul` and its `b`: packs a copy of it now, and keeps
+            a reference to the bias. The plan is then called as `p(x)`. It also takes all the arrays, and then
+            refuses a weight whose values are not those that it packed.
         tune: Times the strategies and nearby tile sizes on these arrays, and keeps the winner in the bank (see
             `use_bank`). That takes about a second, or a few runs of each if that is longer. Progress goes to a
             terminal, or to a function given in place of True.

@@ -155,7 +155,7 @@ void Plan::run(std::span<const TensorView> inputs, std::span<const TensorView> o
     Launch launch{inputs, outputs, workspace, context.stream, context.executor, context.simulation};
     if (plan.held) {
       launch.packed = aligned_start(plan.held.get());
-    } else if (plan.signature.packs_weight()) {
+    } else if (plan.packs_in_each_run) {
       std::byte* const packed = workspace + plan.packed_offset();
       plan.kernel->pack(launch.input(kWeightInput), packed, launch);
       launch.packed = packed;

@@ -6,7 +6,7 @@
 
 #include "plan/accelerator.h"
 #include "plan/bank.h"
-#include "plan/kernel.h"
+#include "plan/optional_packing.h"
 #include "plan/signature.h"
 
 namespace tilewright::detail {
@@ -33,11 +33,14 @@ struct PlanState {
   int64_t workspace_bytes = 0;
   Explanation explanation{};
   std::shared_ptr<std::byte[]> held{};  ///< A constant weight, packed, from the first aligned address on.
+  bool packs_in_each_run = false;
 
-  /// A workspace has room to align it, the kernel's part, and the packed weight unless that is held.
+  /// A workspace has room to align it, the kernel's part, and any weight that each run packs.
   int64_t packed_offset() const { return round_up(kernel->workspace_bytes(), kWorkspaceAlignment); }
   void size_workspace() {
-    const int64_t bytes = packed_offset() + (held ? 0 : kernel->packed_bytes());
+    packs_in_each_run =
+        signature.packs_weight() && dynamic_cast<const OptionalPackingKernel*>(kernel.get()) == nullptr;
+    const int64_t bytes = packed_offset() + (packs_in_each_run ? kernel->packed_bytes() : 0);
     workspace_bytes = bytes > 0 ? bytes + kWorkspaceAlignment : 0;
   }
 };

@@ -87,7 +87,8 @@ void Signature::check_side(const Operands& side, std::span<const TensorView> vie
 
 Signature Signature::without_weight(const TensorView& weight, std::span<const std::byte> workspace) const {
   if (!packs_weight_)
-    fail(op_, "a constant weight was given, but only a convolution that holds none yet takes one");
+    fail(op_,
+         "a constant weight was given, but only a convolution or a matrix product that holds none yet takes one");
   check_side({{inputs_.descs[kWeightInput]}, {inputs_.facts[kWeightInput]}}, {&weight, 1}, "weights", workspace);
   Signature rest = *this;
   rest.inputs_.descs.erase(rest.inputs_.descs.begin() + kWeightInput);

@@ -11,6 +11,7 @@
 namespace tilewright {
 struct ConvProblem;
 struct FftProblem;
+struct MatmulProblem;
 }  // namespace tilewright
 
 namespace tilewright::reference {
@@ -37,9 +38,11 @@ Strategies<Problem> strategies() {
   return kOnly;
 }
 
-/// Its kernel also packs the weight.
+/// Their kernels also pack the weight.
 template <>
 Strategies<ConvProblem> strategies();
+template <>
+Strategies<MatmulProblem> strategies();
 /// Its kernel has a workspace.
 template <>
 Strategies<FftProblem> strategies();

@@ -10,6 +10,9 @@ namespace tilewright::cpu {
 /// bytes, and nothing is touched beyond a row's end. An element's bits do not depend on m or n.
 struct FewRowsGemm {
   static constexpr int64_t kMaxM = 32;
+  /// Each lane of `dot` has a sum of its own, so a k of this many vectors keeps the micro-kernels' bound on the
+  /// error.
+  static constexpr int64_t kMaxDotVectors = kMaxKc / 2;
 
   int64_t m = 0;
   int64_t n = 0;
@@ -25,10 +28,6 @@ struct FewRowsGemm {
 
 struct FewRowsKernels {
   using Gemm = void (*)(const FewRowsGemm&);
-
-  /// The longest k for `dot` that keeps the micro-kernels' bound on the error, since each lane has a sum of its
-  /// own.
-  static constexpr int64_t max_dot_kc(int64_t lanes) { return kMaxKc / 2 * lanes; }
 
   /// B's rows are contiguous. It adds the terms in the order of k, so up to kMaxKc it gives a micro-kernel's bits.
   Gemm (*axpy)(DType b);

@@ -17,6 +17,9 @@ namespace tilewright::cpu {
 /// The kc that cuts a sum into the fewest blocks, all of about one length.
 inline int64_t balanced_kc(int64_t terms, int64_t most = kMaxKc) { return ceil_div(terms, ceil_div(terms, most)); }
 
+/// The same in whole cache lines of floats, which suits packing. A sum without terms has one too.
+inline int64_t aligned_kc(int64_t terms) { return round_up(balanced_kc(std::max<int64_t>(terms, 1)), 16); }
+
 /// Takes a sum's segments one by one, joins those that continue each other, and calls emit(segments) for each
 /// block.
 template <class Emit>
@@ -102,6 +105,10 @@ class KSchedule {
 /// keeps only what that addition rounded away.
 class LongSums {
  public:
+  /// These blocks and the terms of one block can together lose 320 half ulps at the very worst, and usually lose a
+  /// few.
+  static constexpr int64_t kPlainBlocks = 64;
+
   LongSums(int64_t terms, DType sums, int64_t bytes, const Target& target, Arena& arena)
       : bytes_(are_needed(terms) && sums != DType::i32 ? bytes : 0),
         totals_at_(arena.add(bytes_)),
@@ -123,10 +130,6 @@ class LongSums {
   }
 
  private:
-  /// These blocks and the terms of one block can together lose 320 half ulps at the very worst, and usually lose a
-  /// few.
-  static constexpr int64_t kPlainBlocks = 64;
-
   int64_t bytes_;
   int64_t totals_at_;
   MicroKernels::Combine settle_;
