@@ -45,7 +45,8 @@ class JoinedRows final : public Kernel {
   JoinedRows(const ConcatProblem& problem, const Target& target, Joining joining)
       : rows_(rows_of(problem.pieces.front().copy).length),
         row_bytes_(row_bytes(problem)),
-        stream_(should_stream(target, 2 * rows_ * row_bytes_)),
+        // On Zen 5, plain stores stayed ahead until the tensors passed 9/8 of the last cache.
+        stream_(should_stream(target, 3 * rows_ * row_bytes_ / 2)),
         grid_({{rows_, {row_bytes_}}, {row_bytes_, {1}}}, choose_tile(problem, target, joining), {}),
         workers_(plan_workers(target, grid_.tiles(), 2 * rows_ * row_bytes_)),
         copy_kernels_(kernels_for<CopyKernels>(target)) {

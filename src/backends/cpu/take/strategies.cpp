@@ -37,8 +37,8 @@ class GatheredRuns final : public Kernel {
                                                 : kernels_for<TakeKernels>(target).for_i64),
         copy_kernels_(kernels_for<CopyKernels>(target)),
         stream_(should_stream(target, bytes_touched(problem)) && even_stride(with_bytes(problem), kOut) == 1),
-        grid_(innermost_grid(with_bytes(problem), kTileAxes,
-                             std::min(BufferedWriter::kCapacity, target.l1_bytes / 2))),
+        grid_(
+            innermost_grid(with_bytes(problem), kTileAxes, stream_ ? BufferedWriter::kCapacity : target.l1_bytes)),
         index_grid_(innermost_grid(simplified(problem.index_axes), 1, target.l1_bytes / 8)),
         index_stride_(index_grid_.shape(0).back().stride[0]),
         // Finding a run takes about as long as moving 32 bytes.
@@ -51,6 +51,8 @@ class GatheredRuns final : public Kernel {
 
   void run(const Launch& launch) const override {
     if (!indices_are_in_range(launch)) problem_.check_indices(launch.input(1));
+    if (grid_.tiles() == 1 && !stream_)
+      return loops_.gather(tiles_[0], launch.input(0), launch.input(1), launch.output(0));
     parallel_for(launch, workers_, grid_.tiles(), [&](int /*worker*/, int64_t begin, int64_t end) {
       BufferedWriter writer(copy_kernels_, stream_);
       TileGrid::Cursor cursor(grid_, begin);
@@ -98,6 +100,8 @@ class GatheredRuns final : public Kernel {
   }
 
   bool indices_are_in_range(const Launch& launch) const {
+    if (index_grid_.tiles() == 1)
+      return loops_.in_range(launch.input(1), index_grid_.tile().back(), index_stride_, problem_.length);
     std::atomic<bool> in_range = true;
     parallel_for(launch, checkers_, index_grid_.tiles(), [&](int /*worker*/, int64_t begin, int64_t end) {
       TileGrid::Cursor cursor(index_grid_, begin);
