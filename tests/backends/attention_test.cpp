@@ -168,6 +168,19 @@ TEST(CpuAttention, TakesHugeScoresAndValues) {
   expect_right_for_scores(sweep, DType::f32, {0, kNan, 1}, {1, 2, 3});
 }
 
+TEST(CpuAttention, KeepsSubnormalBf16TimesHugeOnes) {
+  StrategySweep sweep;
+  for (const auto& [in_q, in_k] : {std::pair{0x1p-128, 0x1p127}, {0x1p127, 0x1p-128}}) {
+    OperatorCall call = attention_call({.scale = 2});
+    call.with(DType::bf16, {1, 2}, {in_q / 2, in_q / 2})
+        .with(DType::bf16, {2, 2}, {in_k, in_k, 0, 0})
+        .with(DType::bf16, {2, 1}, {1, 0});
+    call.sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
+      expect_accurate(results[0], {1 / (1 + std::exp(-1.0))}, 1, DType::bf16);
+    });
+  }
+}
+
 TEST(CpuAttention, StaysAccurateOverVeryManyKeys) {
   StrategySweep sweep;
   Random random(0);

@@ -26,7 +26,10 @@ AttentionDesign::AttentionDesign(const AttentionProblem& given, const Target& ta
       loops(given.dtype == DType::f64 ? kernels_for<AttentionKernels>(target).f64
                                       : kernels_for<AttentionKernels>(target).f32),
       finish(loops.finish(given.dtype)),
+      are_moderate_bf16(kernels_for<AttentionKernels>(target).are_moderate_bf16),
+      copy_operand(kernels_for<PackKernels>(target).copying(given.dtype)),
       pack_operand(kernels_for<PackKernels>(target).widening(given.dtype)),
+      pack_pairs(kernels_for<PackKernels>(target).bf16_pairs),
       pack_numbers(kernels_for<PackKernels>(target).widening(sum_dtype(given.dtype))),
       add(kernels_for<MicroKernels>(target).add(sum_dtype(given.dtype))),
       settle(kernels_for<MicroKernels>(target).settle(sum_dtype(given.dtype))),
@@ -45,8 +48,10 @@ AttentionDesign::AttentionDesign(const AttentionProblem& given, const Target& ta
   slots = std::clamp<int64_t>(target.l2_bytes / 3 / slot.bytes, 1, std::min(kMostSlots, tiling.group_panels()));
 
   const auto packed_block = [&](AttentionProblem::Operand operand, int64_t width) {
-    return lanes == ScoreLanes::keys && products.key_lanes_can_read(operand) ? 0
-                                                                             : keys * spread_pitch(padded(width));
+    // A careful pass has keys in the lanes, but it can read whatever the other layout can.
+    const bool can_read =
+        lanes == ScoreLanes::keys ? products.key_lanes_can_read(operand) : products.query_lanes_can_read(operand);
+    return can_read ? 0 : keys * spread_pitch(padded(width));
   };
   const int64_t score_bytes = rows * padded(keys);
   Arena arena;

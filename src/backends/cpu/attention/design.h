@@ -43,7 +43,10 @@ struct AttentionDesign {
 
   const AttentionKernels::Loops& loops;
   AttentionKernels::Finish finish;
-  PackKernels::Pack pack_operand;
+  decltype(AttentionKernels::are_moderate_bf16) are_moderate_bf16;
+  PackKernels::Pack copy_operand;
+  PackKernels::Pack pack_operand;  ///< It widens to the type of the sums.
+  PackKernels::Pack pack_pairs;
   PackKernels::Pack pack_numbers;
   PackKernels::Pack pack_mask = nullptr;
   MicroKernels::Combine add;

@@ -51,16 +51,17 @@ struct QueryLanes {
   static TILEWRIGHT_INLINE Vec<T> mask(const ScoreBlock block, int64_t query) {
     const auto at = [&](int64_t key) TILEWRIGHT_INLINE_LAMBDA { return row_of<T>(block.scores, key) + query; };
     const int64_t diagonal = block.diagonal + query;
-    if (block.bias.data == nullptr && diagonal >= block.keys)
-      return highest_of(block.keys, [&](int64_t key) TILEWRIGHT_INLINE_LAMBDA { return load(at(key)); });
-    return highest_of(block.keys, [&](int64_t key) TILEWRIGHT_INLINE_LAMBDA {
-      Vec<T> score = load(at(key));
+    const int64_t keys = block.keys_seen_before(query + kLanes<T>);
+    const Vec<T> scale = splat(static_cast<T>(block.scale));
+    if (block.bias.data == nullptr && diagonal >= keys && block.scale == 1)
+      return highest_of(keys, [&](int64_t key) TILEWRIGHT_INLINE_LAMBDA { return load(at(key)); });
+    return highest_of(keys, [&](int64_t key) TILEWRIGHT_INLINE_LAMBDA {
+      Vec<T> score = load(at(key)) * scale;
       if (block.bias.data != nullptr) {
         const T* const bias = row_of<T>(block.bias, key);
         score = biased(score, block.bias.pitch == 0 ? splat(bias[key]) : load(bias + query));
       }
-      if (const int64_t blind = key - diagonal + 1; blind > 0)
-        score = within(Part{blind < kLanes<T> ? blind : kLanes<T>}, splat(-kInfinity<T>), score);
+      if (key >= diagonal) score = within(Part{key - diagonal + 1}, splat(-kInfinity<T>), score);
       store(score, at(key));
       return score;
     });
@@ -83,8 +84,8 @@ struct QueryLanes {
 
   static void exponentiate(const ScoreBlock& block, double /*unit*/, std::byte* totals) {
     const Rows scores = block.scores;
-    const int64_t keys = block.keys;
     for (int64_t query = 0; query < block.queries; query += kLanes<T>) {
+      const int64_t keys = block.keys_seen_before(query + kLanes<T>);
       const Vec<T> shift = load(reinterpret_cast<const T*>(block.shifts) + query);
       Vec<T> sum = splat<T>(0);
 #pragma GCC unroll 4
@@ -109,8 +110,7 @@ struct KeyLanes {
     for (int64_t query = 0; query < block.queries; ++query) {
       T* const scores = row_of<T>(block.scores, query);
       const T* const bias = block.bias.data != nullptr ? row_of<T>(block.bias, query) : nullptr;
-      const int64_t diagonal = block.diagonal + query;
-      const int64_t seen = diagonal < 0 ? 0 : diagonal < block.keys ? diagonal : block.keys;
+      const int64_t seen = block.keys_seen_before(query + 1);
       Vec<T> highest = splat(kLowest<T>);
       for_each_vector<T>(seen, [&](int64_t key, auto extent) TILEWRIGHT_INLINE_LAMBDA {
         Vec<T> score = load(scores + key);
@@ -260,6 +260,17 @@ void unite_shifts(std::byte* shifts, const std::byte* others, int64_t queries, s
   }
 }
 
+bool are_moderate_bf16(const std::byte* numbers, int64_t count) {
+  constexpr std::uint16_t kSmallestNormal = 1 << 7;
+  constexpr std::uint16_t kLimit = (127 + 60) << 7;
+  std::uint16_t faults = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto magnitude = static_cast<std::uint16_t>(reinterpret_cast<const std::uint16_t*>(numbers)[i] & 0x7FFF);
+    faults |= static_cast<std::uint16_t>(magnitude - kSmallestNormal) < kLimit - kSmallestNormal ? 0 : magnitude;
+  }
+  return faults == 0;
+}
+
 template <class T>
 constexpr AttentionKernels::Loops kLoops{{QueryLanes<T>::raise_shifts, QueryLanes<T>::exponentiate},
                                          {KeyLanes<T>::raise_shifts, KeyLanes<T>::exponentiate},
@@ -276,7 +287,8 @@ constexpr AttentionKernels::Loops kLoops{{QueryLanes<T>::raise_shifts, QueryLane
 
 template <InstructionSet>
 const AttentionKernels& AttentionKernels::compiled() {
-  static constexpr AttentionKernels kTable{kLoops<float>, kLoops<double>, pack_mask<float, double>};
+  static constexpr AttentionKernels kTable{kLoops<float>, kLoops<double>, pack_mask<float, double>,
+                                           cpu::are_moderate_bf16};
   return kTable;
 }
 template const AttentionKernels& AttentionKernels::compiled<kIsa>();

@@ -31,6 +31,15 @@ struct ScoreBlock {
   int64_t diagonal = 0;
   /// For each query, the number that is subtracted from its scores. It is never more than 1 below any of them.
   std::byte* shifts = nullptr;
+  /// A factor that the scores still lack, if their queries do not hold it. Only with queries in the lanes.
+  double scale = 1;
+
+  /// The keys up to the diagonal of the last query before `end`. With queries in the lanes, a vector's scores
+  /// beyond its own last query's diagonal are neither worked out nor read.
+  [[gnu::always_inline]] int64_t keys_seen_before(int64_t end) const {
+    const int64_t seen = diagonal + (end < queries ? end : queries) - 1;
+    return seen < 0 ? 0 : seen < keys ? seen : keys;
+  }
 };
 
 /// What a block of a mask says.
@@ -79,6 +88,8 @@ struct AttentionKernels {
   Loops f32;
   Loops f64;
   PackKernels::Pack pack_f32_mask_as_f64;
+  /// Whether these bf16 numbers are all zero, or normal and below 2^60.
+  bool (*are_moderate_bf16)(const std::byte* numbers, int64_t count);
 
   template <InstructionSet>
   static const AttentionKernels& compiled();

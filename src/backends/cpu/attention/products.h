@@ -21,9 +21,19 @@ struct KeyRows {
   KeyRows from(int64_t row) const { return {view.from_cell(row, 0), is_packed}; }
 };
 
+/// A panel's Q^T, as the B of a micro-kernel.
+struct PackedQueries {
+  std::byte* data = nullptr;
+  bool may_flush = false;  ///< For pairs of bf16: whether the instruction that flushes subnormal numbers will do.
+};
+
 class AttentionProducts {
  public:
   AttentionProducts(const AttentionProblem& problem, const Target& target);
+
+  /// Whether queries in the lanes are packed as pairs of bf16, for a dot-product instruction. They are then not
+  /// multiplied by the scale, which would round them. Weights would be rounded too, so V never goes this way.
+  bool scores_in_pairs() const { return in_pairs_; }
 
   /// Whether the kernels for each layout can read K or V where it lies.
   bool query_lanes_can_read(AttentionProblem::Operand operand) const;
@@ -33,12 +43,15 @@ class AttentionProducts {
 
   // The scores of a block, and its weights times V, which are added to `values`. Unless the product `accumulates`,
   // they replace them.
-  void score_query_lanes(const std::byte* packed_queries, KeyRows k, const ScoreBlock& block) const;
+  void score_query_lanes(PackedQueries queries, KeyRows k, const ScoreBlock& block) const;
   void weigh_query_lanes(const ScoreBlock& block, KeyRows v, Rows values, bool accumulates) const;
   void score_key_lanes(ConstRows queries, KeyRows k, const ScoreBlock& block) const;
   void weigh_key_lanes(const ScoreBlock& block, KeyRows v, Rows values) const;
 
  private:
+  /// Micro-kernels, by the number of vectors in their panel.
+  using ByVectors = std::array<MicroKernels::Gemm, 5>;
+
   struct FewRows {
     FewRowsKernels::Gemm axpy;
     FewRowsKernels::Gemm dot;
@@ -53,10 +66,14 @@ class AttentionProducts {
   int64_t most_vectors_;
   int64_t key_width_;
   int64_t value_width_;
-  int64_t kc_;  ///< The most terms of a score that one call adds.
+  bool in_pairs_;
+  int64_t terms_;  ///< Of a score: numbers, or pairs of them.
+  int64_t kc_;     ///< The most terms that one call adds.
   BlockIn k_{};
   BlockIn v_{};
-  std::array<MicroKernels::Gemm, 5> by_vectors_{};
+  ByVectors plain_{};
+  ByVectors flushing_pairs_{};
+  ByVectors exact_pairs_{};
   std::array<FewRows, 2> by_packing_{};
 };
 

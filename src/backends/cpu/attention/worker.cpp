@@ -71,7 +71,9 @@ void AttentionWorker::merge(int64_t panel_number) const {
 AttentionWorker::Slot AttentionWorker::slot_at(int64_t index, const QueryPanel& panel) const {
   const AttentionDesign::Slot& offsets = design_.slot;
   std::byte* const first = scratch_ + design_.scratch.slots + index * offsets.bytes;
-  return {panel, first + offsets.queries, first + offsets.state,
+  return {panel,
+          {first + offsets.queries},
+          first + offsets.state,
           offsets.settled ? first + *offsets.settled : nullptr};
 }
 
@@ -88,8 +90,8 @@ void AttentionWorker::attend(Pass pass, std::span<Slot> slots, Range keys) const
       const Visible visible = visible_keys(pass, slot.panel, block);
       if (visible.keys.count == 0) continue;
       if (!k) {
-        k = fetch(pass, Operand::k, slots, block);
-        v = fetch(pass, Operand::v, slots, block);
+        k = fetch(pass, Operand::k, slot.panel, block);
+        v = fetch(pass, Operand::v, slot.panel, block);
       }
       add_block(pass, slot, visible, k->from(visible.keys.first - first), v.from(visible.keys.first - first));
     }
@@ -104,21 +106,32 @@ void AttentionWorker::start(Pass pass, Slot& slot) const {
   std::memset(design_.state.accumulators(slot.state, rows).totals, 0, design_.state.list_bytes);
   const int64_t width = problem_.key_width;
   if (width == 0) return;
-  const int64_t pitch = design_.padded(width);
-  const int64_t transposed_pitch = design_.padded(rows);
-  if (pass != Pass::query_lanes) {
-    pack_rows(Operand::q, design_.pack_operand, slot.panel, {0, width}, {slot.queries, pitch});
-  } else if (const auto stride = even_row_stride(problem_, slot.panel, Operand::q)) {
-    const std::byte* const q = launch_.input(Operand::q) + slot.panel.origin[Operand::q];
-    design_.pack_operand({q, problem_.column_stride[Operand::q], *stride}, width, rows, slot.queries,
-                         transposed_pitch);
+  if (pass == Pass::query_lanes) return pack_transposed_queries(slot);
+  const Rows packed{slot.queries.data, design_.padded(width)};
+  pack_rows(Operand::q, design_.pack_operand, slot.panel, {0, width}, packed);
+  design_.loops.scale(packed.data, rows * packed.pitch, problem_.scale);
+}
+
+void AttentionWorker::pack_transposed_queries(Slot& slot) const {
+  const int64_t rows = slot.panel.rows();
+  const int64_t width = problem_.key_width;
+  BlockIn transposed{};
+  if (const auto stride = even_row_stride(problem_, slot.panel, Operand::q)) {
+    transposed = {launch_.input(Operand::q) + slot.panel.origin[Operand::q], problem_.column_stride[Operand::q],
+                  *stride};
   } else {
-    std::byte* const gathered = scratch_ + design_.scratch.rows;
-    pack_rows(Operand::q, design_.pack_operand, slot.panel, {0, width}, {gathered, pitch});
-    design_.pack_numbers({gathered, design_.number_bytes, pitch}, width, rows, slot.queries, transposed_pitch);
+    const Rows gathered{scratch_ + design_.scratch.rows, design_.padded(width)};
+    pack_rows(Operand::q, design_.copy_operand, slot.panel, {0, width}, gathered);
+    transposed = {gathered.data, size_of(problem_.dtype), gathered.pitch};
   }
-  design_.loops.scale(slot.queries, pass == Pass::query_lanes ? width * transposed_pitch : rows * pitch,
-                      problem_.scale);
+  const int64_t pitch = design_.padded(rows);
+  if (design_.products.scores_in_pairs()) {
+    design_.pack_pairs(transposed, width, rows, slot.queries.data, pitch);
+    slot.queries.may_flush = design_.are_moderate_bf16(slot.queries.data, width * pitch / design_.number_bytes);
+  } else {
+    design_.pack_operand(transposed, width, rows, slot.queries.data, pitch);
+    design_.loops.scale(slot.queries.data, width * pitch, problem_.scale);
+  }
 }
 
 /// Leaves the whole of a panel's sums in its state.
@@ -142,22 +155,19 @@ void AttentionWorker::pack_rows(Operand operand, PackKernels::Pack pack, const Q
 }
 
 /// A block of K or V, as the pass's kernels can read it.
-KeyRows AttentionWorker::fetch(Pass pass, Operand operand, std::span<const Slot> slots, Range keys) const {
+KeyRows AttentionWorker::fetch(Pass pass, Operand operand, const QueryPanel& panel, Range keys) const {
   const AttentionProducts& products = design_.products;
   const bool is_k = operand == Operand::k;
   const int64_t width = is_k ? problem_.key_width : problem_.value_width;
   if (width == 0) return {};
   const KeyRows rows =
-      KeyRows{products.view_of(operand, launch_.input(operand) + slots[0].panel.origin[operand])}.from(keys.first);
-  const int64_t pitch = spread_pitch(design_.padded(width));
-  // The micro-kernel reads V again for every few queries, and far-apart rows would crowd into few cache sets.
-  const bool is_worth_packing = !is_k && slots.size() > 1 && rows.view.row_stride > pitch;
-  if (pass == Pass::query_lanes ? products.query_lanes_can_read(operand) && !is_worth_packing
-                                : products.key_lanes_can_read(operand))
+      KeyRows{products.view_of(operand, launch_.input(operand) + panel.origin[operand])}.from(keys.first);
+  if (pass == Pass::query_lanes ? products.query_lanes_can_read(operand) : products.key_lanes_can_read(operand))
     return rows;
-  std::byte* const buffer = scratch_ + (is_k ? design_.scratch.keys : design_.scratch.values);
-  design_.pack_operand(rows.view, keys.count, width, buffer, pitch);
-  return {{buffer, pitch, design_.number_bytes}, true};
+  const Rows packed{scratch_ + (is_k ? design_.scratch.keys : design_.scratch.values),
+                    spread_pitch(design_.padded(width))};
+  design_.pack_operand(rows.view, keys.count, width, packed.data, packed.pitch);
+  return {{packed.data, packed.pitch, design_.number_bytes}, true};
 }
 
 /// Trims a block to the keys that some query of the panel sees, and lays out their part of the mask as the scores
@@ -202,13 +212,14 @@ void AttentionWorker::add_block(Pass pass, Slot& slot, const Visible& visible, K
                          .keys = keys,
                          .bias = visible.bias,
                          .diagonal = problem_.is_causal ? slot.panel.queries.first + 1 - visible.keys.first : keys,
-                         .shifts = slot.state};
+                         .shifts = slot.state,
+                         .scale = query_lanes && products.scores_in_pairs() ? problem_.scale : 1};
   if (problem_.key_width == 0) {
     std::memset(block.scores.data, 0, (query_lanes ? keys : rows) * block.scores.pitch);
   } else if (query_lanes) {
     products.score_query_lanes(slot.queries, k, block);
   } else {
-    products.score_key_lanes({slot.queries, design_.padded(problem_.key_width)}, k, block);
+    products.score_key_lanes({slot.queries.data, design_.padded(problem_.key_width)}, k, block);
   }
 
   const AttentionKernels::Softmax& softmax = query_lanes ? design_.loops.query_lanes : design_.loops.key_lanes;

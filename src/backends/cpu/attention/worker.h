@@ -33,7 +33,7 @@ class AttentionWorker {
   /// A panel on its way through the keys.
   struct Slot {
     QueryPanel panel;
-    std::byte* queries = nullptr;  ///< Packed, and multiplied by the scale.
+    PackedQueries queries;  ///< Multiplied by the scale, unless they are pairs. With keys in the lanes, plain rows.
     std::byte* state = nullptr;
     std::byte* settled = nullptr;
     int64_t blocks = 0;  ///< Those that it has not skipped. Until there is one, its values are undefined.
@@ -48,10 +48,11 @@ class AttentionWorker {
   Slot slot_at(int64_t index, const QueryPanel& panel) const;
   void attend(Pass pass, std::span<Slot> slots, Range keys) const;
   void start(Pass pass, Slot& slot) const;
+  void pack_transposed_queries(Slot& slot) const;
   void conclude(Slot& slot) const;
   void pack_rows(AttentionProblem::Operand operand, PackKernels::Pack pack, const QueryPanel& panel, Range columns,
                  Rows to) const;
-  KeyRows fetch(Pass pass, AttentionProblem::Operand operand, std::span<const Slot> slots, Range keys) const;
+  KeyRows fetch(Pass pass, AttentionProblem::Operand operand, const QueryPanel& panel, Range keys) const;
   Visible visible_keys(Pass pass, const QueryPanel& panel, Range keys) const;
   void add_block(Pass pass, Slot& slot, const Visible& visible, KeyRows k, KeyRows v) const;
   void weigh_carefully(const ScoreBlock& block, KeyRows v, const Accumulators& sums) const;
