@@ -1,5 +1,7 @@
 #include "backends/cpu/conv/epilogue.h"
 
+#include "backends/cpu/dispatch.h"
+
 namespace tilewright::cpu {
 namespace {
 
@@ -39,7 +41,8 @@ ConvEpilogue::ConvEpilogue(const ConvProblem& problem, Registers registers, cons
       result_(problem.results[0].strides),
       sum_bytes_(size_of(problem.sums())),
       channels_inside_(!has_adjacent_positions(problem)),
-      operands_(std::ssize(problem.epilogue.operands)) {
+      operands_(std::ssize(problem.epilogue.operands)),
+      result_bytes_(size_of(problem.epilogue.dtype)) {
   const Dims channel_axis{1};
   const Dims position_axes{0, 2, 3, 4};
   const TileLayout layout =
@@ -49,28 +52,36 @@ ConvEpilogue::ConvEpilogue(const ConvProblem& problem, Registers registers, cons
   }
   CheckedEpilogue rest = problem.epilogue;
   const std::optional<Strided>& bias = problem.bias;
-  const bool is_plain_bias =
-      bias && bias->dtype() == problem.sums() && (bias->step() == sum_bytes_ || bias->run(0) == 1);
-  bias_in_registers_ = registers != Registers::unused && is_plain_bias;
-  if (registers != Registers::unused && !rest.is_identity() && (!bias || bias_in_registers_)) {
-    const bool finds_residual =
-        registers == Registers::into_result && operands_ == 1 && !operands_like_result_.empty();
-    if (operands_ == 0 || finds_residual) simple_in_registers_ = TileEpilogue(rest, layout, target).simple();
+  if (rest.is_identity()) {
+    simple_.emplace();
+  } else if (operands_ == 0 || (operands_ == 1 && !operands_like_result_.empty())) {
+    simple_ = TileEpilogue(rest, layout, target).simple();
   }
+  const bool is_dense_bias = bias && (bias->step() == size_of(bias->dtype()) || bias->run(0) == 1);
+  bias_in_registers_ = registers != Registers::unused && is_dense_bias && bias->dtype() == problem.sums();
+  simple_in_registers_ = simple_ && registers != Registers::unused && (!bias || bias_in_registers_) &&
+                         (!simple_->adds_residual || registers == Registers::into_result);
   if (simple_in_registers_) {
     rest.expr = Expr();
     rest.operands.clear();
   }
-  if (bias && !bias_in_registers_) rest = with_bias_as_operand(std::move(rest), *bias);
+  if (bias && !bias_in_registers_) {
+    rest = with_bias_as_operand(std::move(rest), *bias);
+    bias_bytes_ = size_of(bias->dtype());
+  }
   has_work_ = !rest.is_identity();
-  if (has_work_ || rest.dtype != problem.sums()) rest_.emplace(rest, layout, target);
+  if (!has_work_ && rest.dtype == problem.sums()) return;
+  rest_.emplace(rest, layout, target);
+  const bool reads_bias =
+      bias_bytes_ == 0 || (is_dense_bias && (bias->dtype() == problem.sums() || bias->dtype() == rest.dtype));
+  if (simple_ && reads_bias && is_float(rest.dtype)) finish_ = kernels_for<ConvKernels>(target).finish(rest.dtype);
 }
 
 MicroEpilogue ConvEpilogue::in_registers(const Launch& launch, int64_t channel, int64_t offset) const {
   MicroEpilogue epilogue;
   if (simple_in_registers_) {
-    epilogue.activation = *simple_in_registers_;
-    if (simple_in_registers_->adds_residual) epilogue.residual = launch.input(launch.inputs.size() - 1) + offset;
+    epilogue.activation = *simple_;
+    if (simple_->adds_residual) epilogue.residual = launch.input(launch.inputs.size() - 1) + offset;
   }
   if (bias_in_registers_)
     epilogue.column_bias = launch.input(launch.inputs.size() - 1 - operands_) + channel * sum_bytes_;
@@ -120,11 +131,11 @@ void ConvEpilogue::run(const Launch& launch, const Box& box, const std::byte* su
         for (std::size_t i = 0; i < kSpatialAxes; ++i) position = position * lengths_[i] + cell[i];
         const Range positions{position, line.range.count};
         if (channels_inside_) {
-          rest_->run(launch, {0, positions, channel_range}, {from, line.from, channel_stride},
-                     {to, line.to, result_.channel});
+          run_block(launch, channel_range, positions, {from, line.from, channel_stride},
+                    {to, line.to, result_.channel});
         } else {
-          rest_->run(launch, {0, channel_range, positions}, {from, channel_stride, line.from},
-                     {to, result_.channel, line.to});
+          run_block(launch, channel_range, positions, {from, channel_stride, line.from},
+                    {to, result_.channel, line.to});
         }
       });
     }
@@ -136,8 +147,26 @@ void ConvEpilogue::run_on_planes(const Launch& launch, int64_t image, Range chan
   std::byte* const out =
       launch.output(0) + image * result_.image + channels.first * result_.channel + cells.first * sum_bytes_;
   const Range positions{image * lengths_[0] * lengths_[1] * lengths_[2] + cells.first, cells.count};
-  rest_->run(launch, {0, channels, positions}, {out, result_.channel, sum_bytes_},
-             {out, result_.channel, sum_bytes_});
+  run_block(launch, channels, positions, {out, result_.channel, sum_bytes_}, {out, result_.channel, sum_bytes_});
+}
+
+void ConvEpilogue::run_block(const Launch& launch, Range channels, Range positions, BlockIn from,
+                             BlockOut to) const {
+  const TilePlace place = channels_inside_ ? TilePlace{0, positions, channels} : TilePlace{0, channels, positions};
+  if (finish_ == nullptr || from.column_stride != sum_bytes_ || to.column_stride != result_bytes_)
+    return rest_->run(launch, place, from, to);
+  SimpleRows rows{from.data,        from.row_stride,     to.data,          to.row_stride,
+                  place.rows.count, place.columns.count, !channels_inside_};
+  if (!simple_in_registers_ && simple_->adds_residual)
+    rows.residual = launch.input(launch.inputs.size() - 1) + (to.data - launch.output(0));
+  run_on_rows(launch, channels.first, rows);
+}
+
+void ConvEpilogue::run_on_rows(const Launch& launch, int64_t channel, SimpleRows rows) const {
+  if (bias_bytes_ > 0) rows.bias = launch.input(launch.inputs.size() - 1 - operands_) + channel * bias_bytes_;
+  rows.bias_is_narrow = bias_bytes_ < sum_bytes_;
+  if (!simple_in_registers_) rows.function = *simple_;
+  finish_(rows);
 }
 
 void ConvEpilogue::foresee(const Launch& launch, const Box& box, Lookahead& lookahead) const {

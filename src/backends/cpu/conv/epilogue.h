@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backends/cpu/conv/buffers.h"
+#include "backends/cpu/conv/kernels.h"
 #include "backends/cpu/conv/lookahead.h"
 #include "backends/cpu/expr/epilogue.h"
 #include "backends/cpu/gemm/micro_kernels.h"
@@ -35,6 +36,11 @@ class ConvEpilogue {
   /// planes.
   void run_on_planes(const Launch& launch, int64_t image, Range channels, Range cells) const;
 
+  /// Whether what is left to do depends on nothing but a sum's channel, so that run_on_rows() can be used.
+  bool suits_any_rows() const { return finish_ != nullptr && operands_ == 0; }
+  /// Does it for rows in any memory. The first row or column is that channel, and the others follow it.
+  void run_on_rows(const Launch& launch, int64_t channel, SimpleRows rows) const;
+
   /// Lists for prefetching the box of each operand that is laid out as the result is.
   void foresee(const Launch& launch, const Box& box, Lookahead& lookahead) const;
 
@@ -42,6 +48,9 @@ class ConvEpilogue {
   bool has_channels_inside() const { return channels_inside_; }
 
  private:
+  /// `from` and `to` have the channels as their rows, or else as their columns: see has_channels_inside().
+  void run_block(const Launch& launch, Range channels, Range positions, BlockIn from, BlockOut to) const;
+
   Spatial lengths_;
   int64_t out_channels_;
   DataStrides result_;
@@ -50,7 +59,12 @@ class ConvEpilogue {
   int64_t operands_;
   std::vector<int64_t> operands_like_result_;
   bool bias_in_registers_ = false;
-  std::optional<SimpleEpilogue> simple_in_registers_;
+  bool simple_in_registers_ = false;
+  std::optional<SimpleEpilogue> simple_;
+  /// A single pass for a simple epilogue, which takes about a third of the time that `rest_` would.
+  ConvKernels::Finish finish_ = nullptr;
+  int64_t result_bytes_;
+  int64_t bias_bytes_ = 0;  ///< The size of an element of the bias, if that is left for after the registers.
   bool has_work_ = false;
   std::optional<TileEpilogue> rest_;  ///< There is none if the sums are the results as they are.
 };

@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/kernels.h"
 
-#include "backends/cpu/simd/floats.h"
+#include "backends/cpu/simd/activations.h"
+#include "backends/cpu/simd/loops.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
@@ -95,6 +96,43 @@ ConvKernels::AddRuns find_add_runs(DType sums) {
   return sums == DType::f64 ? add_each_run<double> : add_each_run<float>;
 }
 
+template <class Stored>
+void finish_rows(const SimpleRows& given) {
+  using T = Wide<Stored>;
+  using Function = SimpleEpilogue::Function;
+  const SimpleRows rows = given;  // What is stored could alias the original.
+  const Function function = rows.function.function;
+  const Vec<T> slope = splat(static_cast<T>(rows.function.slope));
+  const Vec<T> low = splat(static_cast<T>(rows.function.low));
+  const Vec<T> high = splat(static_cast<T>(rows.function.high));
+  const auto bias_at = [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+    return rows.bias_is_narrow ? load(reinterpret_cast<const Stored*>(rows.bias) + i, extent)
+                               : load(reinterpret_cast<const T*>(rows.bias) + i, extent);
+  };
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const T* const sums = reinterpret_cast<const T*>(rows.sums + row * rows.sum_stride);
+    const int64_t offset = row * rows.out_stride;
+    const Vec<T> row_bias =
+        splat(rows.bias != nullptr && rows.bias_per_row ? hn::GetLane(bias_at(row, Part{1})) : T{0});
+    // The branches are the same for every vector, and cost less than the loads and the store.
+    for_each_vector<T>(rows.columns, [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+      Vec<T> y = load(sums + i, extent);
+      if (rows.bias != nullptr) y += rows.bias_per_row ? row_bias : bias_at(i, extent);
+      if (rows.residual != nullptr) y += load(reinterpret_cast<const Stored*>(rows.residual + offset) + i, extent);
+      if (function == Function::relu) {
+        y = math::relu(y);
+      } else if (function != Function::none) {
+        y = function == Function::clamp ? math::minimum(math::maximum(y, low), high) : math::leaky_relu(y, slope);
+      }
+      store(y, reinterpret_cast<Stored*>(rows.out + offset) + i, extent);
+    });
+  }
+}
+
+ConvKernels::Finish find_finish(DType result) {
+  return with_float_type(result, []<class Stored>(Stored) { return &finish_rows<Stored>; });
+}
+
 }  // namespace
 }  // namespace TILEWRIGHT_ISA
 
@@ -106,7 +144,8 @@ const ConvKernels& ConvKernels::compiled() {
                                       interleave<std::int8_t, 2>,
                                       interleave<std::uint8_t, 4>,
                                       interleave<std::uint16_t, 2>,
-                                      find_add_runs};
+                                      find_add_runs,
+                                      find_finish};
   return kTable;
 }
 template const ConvKernels& ConvKernels::compiled<kIsa>();

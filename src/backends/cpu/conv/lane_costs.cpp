@@ -93,12 +93,12 @@ LaneCost LaneCosts::positions() const {
   // Each vector of cells is loaded, unaligned, for up to four output channels. On Zen 5, one channel runs at half
   // the rate of three.
   const double reuse = problem_.out_channels == 1 ? 0.5 : problem_.out_channels == 2 ? 0.8 : 1;
-  // Planes are copied as they are, unless a long stride deals their cells to many strands.
-  // Transposing weighs more if the alternative copies nothing at all.
-  constexpr double kAgainstNoCopy = 1.5;
-  const bool transposes = !is_planar_ || axes_.back().in_step > 2;
-  return {terms_ / other_efficiency(problem_) / reuse / position_share() +
-          kTransposition * (1 + reads_) * (transposes ? 1 : 0.3) * (runs_in_place() ? kAgainstNoCopy : 1)};
+  // Planes are copied as they are, or for a stride of 2 with a shuffle. Longer strides need transpositions.
+  const int64_t step = axes_.back().in_step;
+  const double copying = !is_planar_ || step > 2 ? 1 + reads_ : 0.3 + (step == 2 ? 0.5 : 0.3) * reads_;
+  // Copies weigh more if the alternative makes none at all.
+  const double weight = runs_in_place() ? 1.5 : 1;
+  return {terms_ / other_efficiency(problem_) / reuse / position_share() + kTransposition * copying * weight};
 }
 
 LaneCost LaneCosts::taps() const {

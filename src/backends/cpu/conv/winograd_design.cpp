@@ -101,6 +101,9 @@ Verdict consider_winograd(const ConvProblem& problem, const Target& target) {
                          static_cast<double>(ceil_div(problem.in_channels, direct.depth));
   for (const PhasedAxis& axis : design.axes)
     direct_cycles *= static_cast<double>(axis.taps) * static_cast<double>(ceil_div(axis.out_length, axis.out_step));
+  if (direct.x_excess == std::byte{0})
+    direct_cycles *=
+        best_skipping(problem, phases_of(problem), ceil_div(problem.in_channels, direct.depth)).time_share;
   // Against dot products its numbers are twice as wide, and their way through the caches weighs more.
   const double margin = direct.depth > design.arithmetic.depth ? 1.4 : 1.1;
   if (effort.cycles * margin + effort.weight_bytes / static_cast<double>(target.vector_bytes()) * kWeightCycles >

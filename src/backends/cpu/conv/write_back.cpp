@@ -130,8 +130,8 @@ void WriteBack::write(const Box& box, std::byte* sums, std::byte* scratch, const
   epilogue_ ? write_floats(*epilogue_, box, sums, scratch, launch) : write_quantized(box, sums, scratch, launch);
 }
 
-void WriteBack::write_floats(const ConvEpilogue& epilogue, const Box& box, const std::byte* sums,
-                             std::byte* scratch, const Launch& launch) const {
+void WriteBack::write_floats(const ConvEpilogue& epilogue, const Box& box, std::byte* sums, std::byte* scratch,
+                             const Launch& launch) const {
   const Result& result = results_[0];
   const bool rounds = result.bytes < sum_bytes_;
   // The epilogue can read the sums where they are if they lie as the results do, with the channels innermost.
@@ -140,7 +140,20 @@ void WriteBack::write_floats(const ConvEpilogue& epilogue, const Box& box, const
   if (layout_.elements == 0 ||
       (has_channel_lanes && epilogue.has_channels_inside() && (rounds || epilogue.has_work())))
     return epilogue.run(launch, box, sums, in_bytes(layout_.strides, sum_bytes_));
-  // Otherwise they are first put in the results' order, in the result itself if it has their type.
+  if (epilogue.suits_any_rows() && layout_.order != Lanes::groups) {
+    // The whole buffer is finished as it lies, unused sums and all. A tile with several groups has all their
+    // channels.
+    const bool by_plane = layout_.order == Lanes::positions;
+    const int64_t pitch = by_plane ? layout_.strides.channel : layout_.strides.cell.back();
+    std::byte* const finished = rounds ? scratch + buffer_at_ : sums;
+    epilogue.run_on_rows(launch, box.groups.first * out_channels_ + box.channels.first,
+                         {sums, pitch * sum_bytes_, finished, pitch * result.bytes,
+                          by_plane ? box.groups.count * box.channels.count : layout_.elements / pitch,
+                          by_plane ? pitch : box.channels.count, by_plane});
+    return scatter(box, result.mover, result.bytes, finished, launch.output(0) + offset_of(box),
+                   result.given.strides);
+  }
+  // Otherwise the sums are first put in the results' order, in the result itself if it has their type.
   std::byte* const ordered = rounds ? scratch + buffer_at_ : launch.output(0) + offset_of(box);
   const DataStrides strides =
       rounds ? dense_strides(box, epilogue.has_channels_inside(), sum_bytes_) : result.given.strides;

@@ -45,7 +45,7 @@ class WriteBack {
     BoxMover mover;
   };
 
-  void write_floats(const ConvEpilogue& epilogue, const Box& box, const std::byte* sums, std::byte* scratch,
+  void write_floats(const ConvEpilogue& epilogue, const Box& box, std::byte* sums, std::byte* scratch,
                     const Launch& launch) const;
   void write_quantized(const Box& box, std::byte* sums, std::byte* scratch, const Launch& launch) const;
   /// Copies the box's entries of a list of 4-byte numbers, one per channel, in the order of the sums.
