@@ -80,7 +80,8 @@ class MicroTile {
     if (const std::byte* const c_init = gemm.c_init) {
       add_to_all_rows(c_init, Unragged<Lane>());
     } else {
-      each([&](Vec<T>& x, int r, int v) TILEWRIGHT_INLINE_LAMBDA { x += load(c + offsets[r], v, last); });
+      each_in_c(c, offsets,
+                [&](Vec<T>& x, const std::byte* row, int v) TILEWRIGHT_INLINE_LAMBDA { x += load(row, v, last); });
     }
     if constexpr (has_epilogue) {
       if (gemm.epilogue != nullptr)
@@ -88,8 +89,8 @@ class MicroTile {
     }
     if (c_prefetch != 0)
       unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { prefetch_row(c, offsets[r] + c_prefetch); });
-    each([&](Vec<T>& x, int r, int v) TILEWRIGHT_INLINE_LAMBDA {
-      std::byte* const to = c + offsets[r] + v * kVectorBytes;
+    each_in_c(c, offsets, [&](Vec<T>& x, std::byte* row, int v) TILEWRIGHT_INLINE_LAMBDA {
+      std::byte* const to = row + v * kVectorBytes;
       v + 1 < nr_vectors ? store_bytes(x, to) : last.store(bits_as<Lane>(x), to);
     });
   }
@@ -98,6 +99,17 @@ class MicroTile {
   /// Integers are moved as floats.
   using Lane = Wide<T>;
   using Last = Ragged<Lane>;
+
+  /// Calls body(accumulator, its row of C, vector). Each row's address is worked out anew and hidden from the
+  /// compiler, which would otherwise keep the address of every vector from its load to its store, on the stack.
+  template <class Body>
+  TILEWRIGHT_INLINE void each_in_c(std::byte* c, const std::array<int64_t, mr>& offsets, Body body) {
+    asm volatile("" : "+r"(c));
+    unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
+      std::byte* const row = unoptimised(c + offsets[r]);
+      unrolled<nr_vectors>([&](auto v) TILEWRIGHT_INLINE_LAMBDA { body(acc[r][v], row, v); });
+    });
+  }
 
   static TILEWRIGHT_INLINE Vec<T> load(const std::byte* row, int v, const auto& last) {
     const std::byte* const from = row + v * kVectorBytes;
@@ -157,7 +169,7 @@ class BroadcastKernel {
       const int64_t left = gemm.m - row;
       const int64_t b_prefetch = line < kUnroll * kRowBytes && gemm.b_prefetch != 0 ? gemm.b_prefetch + line : 0;
       // Two rows alone would wait for their own accumulators, so the last rows are shared out more evenly.
-      row += left > kMr + 2 ? micro_tile<kMr>(gemm, row, b_prefetch)
+      row += left > kMr + 2 ? micro_tiles<kMr>(gemm, row, b_prefetch != 0 ? 1 : (left - 3) / kMr, b_prefetch)
                             : up_to<kMr>(left > kMr ? kMr - 2 : left, gemm, row, b_prefetch);
     }
   }
@@ -178,11 +190,19 @@ class BroadcastKernel {
     if constexpr (kFewer > 0) {
       if (rows <= kFewer) return up_to<kFewer>(rows, gemm, first, b_prefetch);
     }
-    return micro_tile<mr>(gemm, first, b_prefetch);
+    return micro_tiles<mr>(gemm, first, 1, b_prefetch);
+  }
+
+  /// Returns the number of rows. With 16 or 27 terms, a call for each micro-tile cost up to 9% on Zen 5.
+  template <int mr>
+  [[gnu::noinline]] static int64_t micro_tiles(const MicroGemm& gemm, int64_t first, int64_t count,
+                                               int64_t b_prefetch) {
+    for (int64_t row = first; row < first + count * mr; row += mr) micro_tile<mr>(gemm, row, b_prefetch);
+    return count * mr;
   }
 
   template <int mr>
-  [[gnu::noinline]] static int64_t micro_tile(const MicroGemm& gemm, int64_t first, int64_t b_prefetch) {
+  static TILEWRIGHT_INLINE void micro_tile(const MicroGemm& gemm, int64_t first, int64_t b_prefetch) {
     const auto row_of = [&](int r) TILEWRIGHT_INLINE_LAMBDA {
       return first + (kHasEveryHeight || r < mr - 1 || first + mr <= gemm.m ? r : r - 1);
     };
@@ -253,7 +273,6 @@ class BroadcastKernel {
       unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA { offsets[r] = row_of(r) * gemm.c_stride; });
     }
     tile.template finish<kHasEpilogue>(gemm, row_of, offsets);
-    return mr;
   }
 };
 
