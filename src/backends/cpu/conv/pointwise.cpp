@@ -1,6 +1,6 @@
 // A filter of one tap on planar tensors is a plain GEMM. The weight is A, the planes of x are the rows of B, and
 // those of the result are the rows of C. So nothing is transposed, and the sums go straight to the result. B is
-// read where it lies: on Zen 5, packing it first took up to four times as long, and never saved time.
+// read where it lies: on Zen 5, packing it first took up to four times as long, and was faster in no case tried.
 #include "backends/cpu/conv/epilogue.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/copy/box_mover.h"
@@ -8,6 +8,7 @@
 #include "backends/cpu/gemm/pack_kernels.h"
 #include "backends/cpu/gemm/panels.h"
 #include "backends/cpu/parallel.h"
+#include "plan/optional_packing.h"
 #include "plan/tile_grid.h"
 
 namespace tilewright::cpu {
@@ -68,7 +69,7 @@ TileGrid grid_of(const ConvProblem& problem, const Target& target) {
           {.block = {1, 1, 1, std::min(panel / bytes, positions_of(problem))}}};
 }
 
-class Pointwise final : public Kernel {
+class Pointwise final : public OptionalPackingKernel {
  public:
   Pointwise(const ConvProblem& problem, const Target& target)
       : problem_(problem),
@@ -95,11 +96,11 @@ class Pointwise final : public Kernel {
   }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& /*launch*/) const override {
-    const int64_t row = problem_.in_channels * bytes_;
+    const WeightStrides to = packed_strides();
     mover_.move(BoxAxes()
-                    .add(problem_.groups, problem_.out_channels * row, problem_.weight.group)
-                    .add(problem_.out_channels, row, problem_.weight.out)
-                    .add(problem_.in_channels, bytes_, problem_.weight.in),
+                    .add(problem_.groups, to.group, problem_.weight.group)
+                    .add(problem_.out_channels, to.out, problem_.weight.out)
+                    .add(problem_.in_channels, to.in, problem_.weight.in),
                 weight, packed);
   }
 
@@ -122,6 +123,12 @@ class Pointwise final : public Kernel {
   }
 
  private:
+  /// A constant weight is held as a dense matrix for each group. Any other is read where it lies.
+  WeightStrides packed_strides() const {
+    const int64_t row = problem_.in_channels * bytes_;
+    return {.group = problem_.out_channels * row, .in = bytes_, .out = row};
+  }
+
   void run_tile(const TileGrid::Cursor& tile, std::byte* scratch, const Launch& launch) const {
     const int64_t first_channel = tile.along(1).first * problem_.out_channels + tile.along(kChannels).first;
     const int64_t channels = tile.along(kChannels).count;
@@ -133,7 +140,15 @@ class Pointwise final : public Kernel {
     const bool is_ragged = panels.lanes % lanes_ != 0;
     const MicroEpilogue of_tile = epilogue_.in_registers(launch, first_channel, tile.origin()[kOut]);
 
-    MicroGemm gemm{.m = channels, .a_stride = terms * bytes_, .c_stride = c_stride};
+    const bool is_held = launch.packed != nullptr;
+    const WeightStrides weight = is_held ? packed_strides() : problem_.weight;
+    const std::byte* const a = (is_held ? launch.packed : launch.input(kWeightInput)) +
+                               tile.along(1).first * weight.group + tile.along(kChannels).first * weight.out;
+
+    MicroGemm gemm{.m = channels,
+                   .a_step = weight.in == bytes_ ? MicroGemm::kDense : weight.in,
+                   .a_stride = weight.out,
+                   .c_stride = c_stride};
     MicroEpilogue epilogue = of_tile;
     std::swap(epilogue.row_bias, epilogue.column_bias);
     epilogue.residual_stride = c_stride;
@@ -145,7 +160,7 @@ class Pointwise final : public Kernel {
       // A micro-kernel reads whole vectors of B, so a last panel that ends in part of one is copied.
       const int64_t last_bytes = round_up(panels.lanes - last, lanes_) * bytes_;
       if (is_ragged) pack_({x + last * bytes_, x_stride, bytes_}, gemm.k, panels.lanes - last, scratch, last_bytes);
-      gemm.a = launch.packed + first_channel * gemm.a_stride + term * bytes_;
+      gemm.a = a + term * weight.in;
       for (int64_t column = 0; column < panels.lanes; column += panels.width) {
         const int64_t offset = column * bytes_;
         const bool is_packed = is_ragged && column == last;
