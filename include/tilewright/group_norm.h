@@ -8,8 +8,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "tilewright/activation.h"
+#include "tilewright/epilogue.h"
 #include "tilewright/plan.h"
 #include "tilewright/window.h"
 
@@ -22,6 +24,7 @@ struct GroupNormOptions {
   Layout layout = Layout::channels_first;
   /// Adds the outputs mean and rstd, of shape (N, groups): f64 for f64, else f32.
   bool return_stats = false;
+  Epilogue epilogue{};
 };
 
 struct GroupNormGradOptions {
@@ -36,6 +39,10 @@ Plan plan_group_norm(const TensorDesc& x, const std::optional<TensorDesc>& weigh
                      const PlanOptions& how = {});
 void group_norm(const TensorView& x, const std::optional<TensorView>& weight, const std::optional<TensorView>& bias,
                 const TensorView& y, const GroupNormOptions& options, const RunContext& context = {});
+/// With the tensors that options.epilogue describes.
+void group_norm(const TensorView& x, const std::optional<TensorView>& weight, const std::optional<TensorView>& bias,
+                std::span<const TensorView> operands, const TensorView& y, const GroupNormOptions& options,
+                const RunContext& context = {});
 /// With the statistics, whatever options.return_stats says.
 void group_norm(const TensorView& x, const std::optional<TensorView>& weight, const std::optional<TensorView>& bias,
                 const TensorView& y, const TensorView& mean, const TensorView& rstd,

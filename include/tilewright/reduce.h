@@ -10,6 +10,7 @@
 
 namespace tilewright {
 
+/// Also those of mean, amax and amin.
 struct SumOptions {
   Dims axes{};
   bool keepdims = false;         ///< Reduced axes stay, with length 1.
@@ -31,6 +32,16 @@ struct LpNormGradOptions {
 
 Plan plan_sum(const TensorDesc& x, const SumOptions& options = {}, const PlanOptions& how = {});
 void sum(const TensorView& x, const TensorView& y, const SumOptions& options = {}, const RunContext& context = {});
+
+/// A mean that fits its type does not overflow on the way. The mean of no elements is NaN.
+Plan plan_mean(const TensorDesc& x, const SumOptions& options = {}, const PlanOptions& how = {});
+void mean(const TensorView& x, const TensorView& y, const SumOptions& options = {}, const RunContext& context = {});
+
+/// The greatest and the least element, or NaN if there is one. No reduced axis may be empty.
+Plan plan_amax(const TensorDesc& x, const SumOptions& options = {}, const PlanOptions& how = {});
+void amax(const TensorView& x, const TensorView& y, const SumOptions& options = {}, const RunContext& context = {});
+Plan plan_amin(const TensorDesc& x, const SumOptions& options = {}, const PlanOptions& how = {});
+void amin(const TensorView& x, const TensorView& y, const SumOptions& options = {}, const RunContext& context = {});
 
 /// y = max(sum(|x|^p)^(1/p), floor). p = 0 counts what is not zero, and infinities give the largest or the smallest
 /// magnitude. A norm that fits its type neither overflows nor underflows on the way.

@@ -20,6 +20,7 @@
 #include "tilewright/group_norm.h"
 #include "tilewright/matmul.h"
 #include "tilewright/max_pool.h"
+#include "tilewright/norm.h"
 #include "tilewright/packed.h"
 #include "tilewright/pad.h"
 #include "tilewright/plan.h"

@@ -22,15 +22,15 @@ from tilewright._cast import cast, view_as
 from tilewright._concat import concat
 from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
 from tilewright._elementwise import elementwise, where
-from tilewright._group_norm import group_norm, group_norm_grad
 from tilewright._matmul import matmul
 from tilewright._native import Array, Expr, Graph, Output, Plan, Value
+from tilewright._norm import batch_norm, group_norm, group_norm_grad, layer_norm, rms_norm
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
 from tilewright._plan import plan
 from tilewright._pool import adaptive_avg_pool, avg_pool, max_pool, max_pool_grad, max_pool_grad_with_argmax
 from tilewright._quantize import quantize
-from tilewright._reduce import lp_norm, lp_norm_grad, sum
+from tilewright._reduce import amax, amin, lp_norm, lp_norm_grad, mean, sum
 from tilewright._resize import resize
 from tilewright._runtime import backends, get_num_threads, set_num_threads, use_bank
 from tilewright._softmax import log_softmax, log_softmax_grad, softmax, softmax_grad
@@ -49,9 +49,12 @@ __all__ = [
     "__version__",
     "activate",
     "adaptive_avg_pool",
+    "amax",
+    "amin",
     "attention",
     "avg_pool",
     "backends",
+    "batch_norm",
     "broadcast_to",
     "cast",
     "concat",
@@ -66,6 +69,7 @@ __all__ = [
     "get_num_threads",
     "group_norm",
     "group_norm_grad",
+    "layer_norm",
     "log_softmax",
     "log_softmax_grad",
     "lp_norm",
@@ -74,12 +78,14 @@ __all__ = [
     "max_pool",
     "max_pool_grad",
     "max_pool_grad_with_argmax",
+    "mean",
     "pad",
     "pad_grad",
     "plan",
     "quantize",
     "quantized_conv_transpose",
     "resize",
+    "rms_norm",
     "set_num_threads",
     "softmax",
     "softmax_grad",

@@ -2,6 +2,9 @@ from tilewright._native import bind_operator
 from tilewright._types import ArrayLike, DTypeLike, Integers, Real, Result
 
 _sum = bind_operator("sum", "axes", "dtype")
+_mean = bind_operator("mean", "axes", "dtype")
+_amax = bind_operator("amax", "axes", "dtype")
+_amin = bind_operator("amin", "axes", "dtype")
 _lp_norm = bind_operator("lp_norm", "axes", "dtype")
 _lp_norm_grad = bind_operator("lp_norm_grad", "axes")
 
@@ -30,6 +33,78 @@ def sum(
         out, strategy, backend: As for every operator; see `help(tilewright)`.
     """
     return _sum(x, axes, keepdims, dtype, out, strategy, backend)
+
+
+def mean(
+    x: ArrayLike,
+    axes: Integers | None = None,
+    keepdims: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: ArrayLike | None = None,
+    strategy: str | None = None,
+    backend: str | None = None,
+) -> Result:
+    """Average the elements over any axes, keeping the memory order of `x`.
+
+    It is as accurate as `sum`, and does not overflow where the sum would. The mean of no elements is NaN.
+
+    Args:
+        x: An array of float16, bfloat16, float32 or float64.
+        axes: As for `sum`.
+        keepdims: Likewise.
+        dtype: Likewise.
+        out, strategy, backend: As for every operator; see `help(tilewright)`.
+    """
+    return _mean(x, axes, keepdims, dtype, out, strategy, backend)
+
+
+def amax(
+    x: ArrayLike,
+    axes: Integers | None = None,
+    keepdims: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: ArrayLike | None = None,
+    strategy: str | None = None,
+    backend: str | None = None,
+) -> Result:
+    """Find the greatest element over any axes, keeping the memory order of `x`.
+
+    A NaN gives NaN. No reduced axis may be empty.
+
+    Args:
+        x: An array of float16, bfloat16, float32 or float64.
+        axes: As for `sum`.
+        keepdims: Likewise.
+        dtype: Likewise.
+        out, strategy, backend: As for every operator; see `help(tilewright)`.
+    """
+    return _amax(x, axes, keepdims, dtype, out, strategy, backend)
+
+
+def amin(
+    x: ArrayLike,
+    axes: Integers | None = None,
+    keepdims: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: ArrayLike | None = None,
+    strategy: str | None = None,
+    backend: str | None = None,
+) -> Result:
+    """Find the least element over any axes, keeping the memory order of `x`.
+
+    A NaN gives NaN. No reduced axis may be empty.
+
+    Args:
+        x: An array of float16, bfloat16, float32 or float64.
+        axes: As for `sum`.
+        keepdims: Likewise.
+        dtype: Likewise.
+        out, strategy, backend: As for every operator; see `help(tilewright)`.
+    """
+    return _amin(x, axes, keepdims, dtype, out, strategy, backend)
 
 
 def lp_norm(

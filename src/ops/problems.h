@@ -10,7 +10,7 @@ struct ConvProblem;
 struct CopyProblem;
 struct FftProblem;
 struct GroupNormGradProblem;
-struct GroupNormProblem;
+struct NormProblem;
 struct LpNormGradProblem;
 struct MaxPoolGradProblem;
 struct MaxPoolProblem;

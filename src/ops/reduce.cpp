@@ -1,6 +1,7 @@
 #include "ops/reduce.h"
 
 #include <algorithm>
+#include <array>
 #include <bitset>
 #include <cmath>
 #include <utility>
@@ -72,6 +73,15 @@ Operation<ReduceProblem> reduce(std::string_view op, ops::OutputStrides strides,
   return {std::move(signature), std::move(problem)};
 }
 
+Operation<ReduceProblem> reduce(Statistic statistic, ops::OutputStrides strides, const TensorDesc& x,
+                                const SumOptions& options) {
+  Operation<ReduceProblem> operation = reduce(name_of(statistic), strides, x, options);
+  operation.problem.statistic = statistic;
+  if ((statistic == Statistic::amax || statistic == Statistic::amin) && volume(operation.problem.reduced) == 0)
+    fail(name_of(statistic), "x has shape ", x.shape, ", but must have an element along each reduced axis");
+  return operation;
+}
+
 std::string lines_text(const Axes& kept, const Axes& reduced) {
   return concat(lengths_text(kept), " lines of ", lengths_text(reduced), " elements, ",
                 reduced.empty() ? 0 : reduced.back().stride[kIn], " bytes apart");
@@ -86,9 +96,14 @@ bool LpNormGradProblem::remeasures() const {
   return norm.dtype() != sum_dtype(dtype) || std::abs(p - 1) > kMostMagnification;
 }
 
+std::string_view name_of(Statistic statistic) {
+  constexpr std::array<std::string_view, 4> kNames{"sum", "mean", "amax", "amin"};
+  return kNames[static_cast<std::size_t>(statistic)];
+}
+
 std::string to_string(const ReduceProblem& problem) {
-  return concat(problem.p ? concat("norm with p = ", *problem.p) : "sum", " over ",
-                lines_text(problem.kept, problem.reduced));
+  return concat(problem.p ? concat("norm with p = ", *problem.p) : std::string(name_of(problem.statistic)),
+                " over ", lines_text(problem.kept, problem.reduced));
 }
 
 std::string to_string(const LpNormGradProblem& problem) {
@@ -96,7 +111,19 @@ std::string to_string(const LpNormGradProblem& problem) {
 }
 
 Operation<ReduceProblem> ops::sum(OutputStrides strides, const TensorDesc& x, const SumOptions& options) {
-  return reduce("sum", strides, x, options);
+  return reduce(Statistic::sum, strides, x, options);
+}
+
+Operation<ReduceProblem> ops::mean(OutputStrides strides, const TensorDesc& x, const SumOptions& options) {
+  return reduce(Statistic::mean, strides, x, options);
+}
+
+Operation<ReduceProblem> ops::amax(OutputStrides strides, const TensorDesc& x, const SumOptions& options) {
+  return reduce(Statistic::amax, strides, x, options);
+}
+
+Operation<ReduceProblem> ops::amin(OutputStrides strides, const TensorDesc& x, const SumOptions& options) {
+  return reduce(Statistic::amin, strides, x, options);
 }
 
 Operation<ReduceProblem> ops::lp_norm(OutputStrides strides, const TensorDesc& x, const LpNormOptions& options) {

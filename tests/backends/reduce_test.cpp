@@ -94,6 +94,54 @@ BACKENDS_TEST(Reduce, EveryStrategyIsWithinThePromisedError) {
   });
 }
 
+using PlanStatistic = Plan (*)(const TensorDesc&, const SumOptions&, const PlanOptions&);
+
+OperatorCall statistic(PlanStatistic plan, const Dims& axes = {}, bool keepdims = false) {
+  return OperatorCall([=](Descs in, const PlanOptions& how) { return plan(in[0], {axes, keepdims}, how); });
+}
+
+TEST(CpuReduce, EveryStrategyGivesMeansAndExtremes) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(300, [&](Random& random) {
+    const Lines lines = random_lines(random);
+    const PlanStatistic plan = lines.values.empty() ? plan_mean : random.pick({plan_mean, plan_amax, plan_amin});
+    OperatorCall call = statistic(plan, lines.axes, random.one_in(2));
+    call.with(lines.desc, lines.values, random.between(0, 3)).scatter_outputs(random);
+    const Values exact = call.exact()[0];
+    if (exact.empty()) return;
+    if (plan == plan_mean) {
+      Values magnitudes = lines.values;
+      for (double& value : magnitudes) value = std::abs(value);
+      expect_accurate_norms(sweep, call, exact,
+                            statistic(plan, lines.axes).with(lines.desc, magnitudes).exact()[0]);
+    } else {
+      call.sweep(sweep,
+                 [&](const Results& results, const Plan&) { expect_accurate(results[0], exact, 0, DType::f64); });
+    }
+    if (random.one_in(4)) call.expect_same_bits_on_any_threads();
+  });
+}
+
+TEST(CpuReduce, AMeanDoesNotOverflowWhereItsSumWould) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for (const auto& [dtype, largest] : {std::pair<DType, double>{DType::f32, std::numeric_limits<float>::max()},
+                                       {DType::bf16, 0x1.fep127},
+                                       {DType::f64, std::numeric_limits<double>::max()}}) {
+    for (const std::int64_t count : {2, 3, 7, 25, 41, 1000}) {
+      Values values(2 * count, largest);
+      std::fill_n(values.begin(), count, -largest);
+      expect_accurate_norms(sweep, statistic(plan_mean, {1}).with(dtype, {2, count}, values), {-largest, largest},
+                            {largest, largest});
+    }
+  }
+}
+
+TEST(CpuReduce, TheExtremeOfNothingIsRefused) {
+  EXPECT_TRUE(fails_with([] { plan_amax({DType::f32, {3, 0}}, {{1}}); }, {"amax:", "x has shape (3, 0)"}));
+  EXPECT_TRUE(fails_with([] { plan_amin({DType::f32, {0, 0}}, {{0}}); }, {"amin:", "x has shape (0, 0)"}));
+  EXPECT_EQ(plan_amax({DType::f32, {3, 0}}, {{0}}).outputs()[0].shape, Dims{0});
+}
+
 /// The gradient as the reference gives it from norms that were never rounded.
 Values exact_gradient(const OperatorCall& call, double p, const Dims& axes) {
   const auto [x, grad] = std::pair{&call.input(0), &call.input(2)};

@@ -1,4 +1,4 @@
-"""sum, lp_norm and lp_norm_grad."""
+"""sum, mean, amax, amin, lp_norm and lp_norm_grad."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ from support import BACKENDS, FLOATS, Array, Operator, assert_same_bits, draw_vi
 
 INF, NAN = float("inf"), float("nan")
 EXPONENTS = [0, 1, 2, 3, INF, -INF, 0.5, 1.5, 4, -1, -2.5, 0.05, 50]
+PLAN_CALLS = [(op, (normal((4, 5, 6), "float32"),), {"axes": (0, -1)}) for op in (tw.mean, tw.amax, tw.amin)]
 
 
 def norm_formula(x: Array, p: float, axes: Any, keepdims: bool) -> Array:
@@ -204,3 +205,47 @@ def test_results_keep_the_memory_order() -> None:
     norm = tw.lp_norm(x, axes=1)
     for result in (tw.sum(x, 1), norm, tw.lp_norm_grad(x, norm, norm, axes=1)):
         assert result.flags.f_contiguous
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@settings(max_examples=30)
+@given(name=st.sampled_from(["mean", "amax", "amin"]), shape=shapes(0, 5, 5000), data=st.data())
+def test_means_and_extremes_of_any_view(dtype: str, name: str, shape: tuple[int, ...], data: st.DataObject) -> None:
+    x, axes = draw_view(data, normal(shape, dtype, offset=-4)), draw_axes(data, len(shape))
+    keepdims = data.draw(st.booleans(), label="keepdims")
+    expected = np.asarray(getattr(np, name)(widen(x), axes, keepdims=keepdims))
+    size = np.asarray(np.abs(widen(x)).mean(axes, keepdims=keepdims) * (name == "mean"))
+    check(data, expected, size, getattr(tw, name), x, axes, keepdims, dtype=draw_dtype(data, x))
+
+
+@pytest.mark.parametrize("name", ["mean", "amax", "amin"])
+def test_means_and_extremes_treat_nan_and_infinities_as_pytorch_does(name: str) -> None:
+    x = np.ones((7, 40), np.float32)
+    x[0, 0], x[1, 39], x[2, 17], x[3, 5], x[4], x[5, :2], x[6, :2] = (
+        NAN,
+        -NAN,
+        INF,
+        -INF,
+        -INF,
+        [INF, -INF],
+        [INF, NAN],
+    )
+    expected = getattr(torch, name)(torch.from_numpy(x), 1).numpy()
+    for view in (x, np.asfortranarray(x)):
+        for label, result in every_way(getattr(tw, name), view, 1):
+            np.testing.assert_array_equal(result, expected, label)
+
+
+def test_the_mean_of_nothing_is_nan_and_its_extremes_are_errors() -> None:
+    x = np.ones((2, 0), np.float32)
+    for label, result in every_way(tw.mean, x, 1):
+        np.testing.assert_array_equal(result, np.full(2, NAN, np.float32), label)
+    for op in (tw.amax, tw.amin):
+        with pytest.raises(ValueError, match=rf"{op.__name__}: x has shape \(2, 0\), but must have an element"):
+            op(x, 1)
+
+
+@pytest.mark.parametrize("op", [tw.mean, tw.amax, tw.amin])
+def test_ascend_refuses_means_and_extremes_by_name(op: Operator) -> None:
+    with pytest.raises(NotImplementedError, match=f"{op.__name__}.*only sum and lp_norm"):
+        op(np.ones(4, np.float32), backend="ascend910b-sim")

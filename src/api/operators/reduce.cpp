@@ -12,14 +12,20 @@ constexpr Option<O> kAxes = option<&O::axes>("axes", "The axes to reduce (defaul
 template <class O>
 constexpr Option<O> kKeepDims = option<&O::keepdims>("keepdims", "Keep the reduced axes, with length 1");
 
-constexpr OpDef<SumOptions> kSum{
-    .name = "sum",
-    .summary = "The sum over any axes",
-    .describe = described_by<ops::sum>,
-    .inputs = {"x"},
-    .outputs = {"out"},
-    .options = {kAxes<SumOptions>, kKeepDims<SumOptions>, kResultType<SumOptions>},
-};
+constexpr OpDef<SumOptions> statistic(std::string_view name, std::string_view summary,
+                                      decltype(OpDef<SumOptions>::describe) describe) {
+  return {.name = name,
+          .summary = summary,
+          .describe = describe,
+          .inputs = {"x"},
+          .outputs = {"out"},
+          .options = {kAxes<SumOptions>, kKeepDims<SumOptions>, kResultType<SumOptions>}};
+}
+
+constexpr auto kSum = statistic("sum", "The sum over any axes", described_by<ops::sum>);
+constexpr auto kMean = statistic("mean", "The mean over any axes", described_by<ops::mean>);
+constexpr auto kAmax = statistic("amax", "The greatest element over any axes", described_by<ops::amax>);
+constexpr auto kAmin = statistic("amin", "The least element over any axes", described_by<ops::amin>);
 
 constexpr OpDef<LpNormOptions> kLpNorm{
     .name = "lp_norm",
@@ -50,6 +56,30 @@ void sum(const TensorView& x, const TensorView& y, const SumOptions& options, co
   run_op<kSum>({x}, {y}, options, context);
 }
 
+Plan plan_mean(const TensorDesc& x, const SumOptions& options, const PlanOptions& how) {
+  return plan_op<kMean>({x}, options, how);
+}
+
+void mean(const TensorView& x, const TensorView& y, const SumOptions& options, const RunContext& context) {
+  run_op<kMean>({x}, {y}, options, context);
+}
+
+Plan plan_amax(const TensorDesc& x, const SumOptions& options, const PlanOptions& how) {
+  return plan_op<kAmax>({x}, options, how);
+}
+
+void amax(const TensorView& x, const TensorView& y, const SumOptions& options, const RunContext& context) {
+  run_op<kAmax>({x}, {y}, options, context);
+}
+
+Plan plan_amin(const TensorDesc& x, const SumOptions& options, const PlanOptions& how) {
+  return plan_op<kAmin>({x}, options, how);
+}
+
+void amin(const TensorView& x, const TensorView& y, const SumOptions& options, const RunContext& context) {
+  run_op<kAmin>({x}, {y}, options, context);
+}
+
 Plan plan_lp_norm(const TensorDesc& x, const LpNormOptions& options, const PlanOptions& how) {
   return plan_op<kLpNorm>({x}, options, how);
 }
@@ -69,7 +99,7 @@ void lp_norm_grad(const TensorView& x, const TensorView& norm, const TensorView&
 }
 
 namespace families {
-std::vector<Operator> reduce() { return catalog_entries<kSum, kLpNorm, kLpNormGrad>(); }
+std::vector<Operator> reduce() { return catalog_entries<kSum, kMean, kAmax, kAmin, kLpNorm, kLpNormGrad>(); }
 }  // namespace families
 
 }  // namespace tilewright

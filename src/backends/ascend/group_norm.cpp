@@ -1,4 +1,4 @@
-#include "ops/group_norm.h"
+#include "ops/norm.h"
 
 #include <cmath>
 
@@ -35,16 +35,17 @@ Tensor parameter_of(Staging& staging, const std::optional<Groups::Parameter>& pa
 /// The input or the output, with a group as each line.
 Tensor as_groups(Staging& staging, const Groups& problem, Tensor tensor) {
   Axes inner = problem.positions;
-  inner.insert(inner.begin(), problem.channels);
+  inner.insert(inner.begin(), problem.channels[0]);
   const std::size_t operand = tensor.is_output ? kOut : kIn;
-  return flattened(staging, std::move(tensor), operand, {problem.images, problem.groups}, inner);
+  return flattened(staging, std::move(tensor), operand, {problem.images[0], problem.groups}, inner);
 }
 
 template <Share kShare>
-Verdict plan_group_norm(const GroupNormProblem& problem, Program& program) {
+Verdict plan_group_norm(const NormProblem& problem, Program& program) {
+  if (problem.form != NormForm::group) throw Refusal{"of the norms, it has only group_norm"};
   float_number(problem.dtype);
   Staging staging(program);
-  const Lengths groups{problem.images.length, problem.groups.length, 1};
+  const Lengths groups{problem.images[0].length, problem.groups.length, 1};
   std::vector<Tensor> statistics(2);
   if (problem.mean && problem.rstd)
     statistics = {staging.list(Address::output(1), *problem.mean, groups, true),
@@ -55,7 +56,7 @@ Verdict plan_group_norm(const GroupNormProblem& problem, Program& program) {
     staging.finish();
     return Verdict::takes();
   }
-  const Lengths channels{1, problem.groups.length, problem.channels.length};
+  const Lengths channels{1, problem.groups.length, problem.channels[0].length};
   const std::vector<Tensor> parameters{parameter_of(staging, problem.weight, channels),
                                        parameter_of(staging, problem.bias, channels)};
   LinesPlanner planner(program, Entry::group_norm, key_of(problem.activation), kGroupNormNeeds,
@@ -81,7 +82,7 @@ class GradientPlanner {
       : problem_(problem),
         program_(program),
         staging_(program),
-        lines_{problem.images.length, problem.all_channels(), 1} {}
+        lines_{problem.images[0].length, problem.all_channels(), 1} {}
 
   void plan() {
     const Lengths channels{1, lines_[1], 1};
@@ -91,7 +92,7 @@ class GradientPlanner {
       for (const Tensor& result : results) add_fill(program_, result, channels, 0);
       return staging_.finish();
     }
-    const Axes outer{problem_.images, {lines_[1], problem_.channels.stride}};
+    const Axes outer{problem_.images[0], {lines_[1], problem_.channels[0].stride}};
     const Tensor x = flattened(staging_, {Address::input(0), problem_.dtype}, kIn, outer, problem_.positions);
     const Tensor grad = flattened(staging_, {Address::input(1), problem_.dtype}, kIn2, outer, problem_.positions);
     const Tensor dx =
@@ -113,8 +114,8 @@ class GradientPlanner {
       sum(results[i], with_sums[4 + i], {lines_[1], {results[i].element_bytes(), kFloat}},
           {lines_[0], {0, lines_[1] * kFloat}});
       const Tensor of_groups = dense_scratch(program_, DType::f32, groups);
-      sum(of_groups, with_sums[6 + i], {product_of(groups), {kFloat, problem_.channels.length * kFloat}},
-          {problem_.channels.length, {0, kFloat}});
+      sum(of_groups, with_sums[6 + i], {product_of(groups), {kFloat, problem_.channels[0].length * kFloat}},
+          {problem_.channels[0].length, {0, kFloat}});
       entries.push_back(for_each_channel(of_groups));
     }
     launch(Entry::group_norm_grad, Share::chunk, {x, grad, dx}, entries, 0);
@@ -140,7 +141,7 @@ class GradientPlanner {
   }
 
   Tensor for_each_channel(Tensor of_groups) {
-    const Lengths lengths{lines_[0], problem_.groups.length, problem_.channels.length};
+    const Lengths lengths{lines_[0], problem_.groups.length, problem_.channels[0].length};
     of_groups.strides.back() = 0;
     staging_.replace(of_groups, lengths, {2, 1, 0});
     of_groups.strides = {of_groups.strides[0], of_groups.element_bytes(), 0};
@@ -177,8 +178,8 @@ Verdict plan_gradient(const GroupNormGradProblem& problem, Program& program) {
 }
 
 constexpr auto kStrategies = std::to_array({
-    strategy<GroupNormProblem, plan_group_norm<Share::resident>>("two_pass"),
-    strategy<GroupNormProblem, plan_group_norm<Share::streamed>>("welford"),
+    strategy<NormProblem, plan_group_norm<Share::resident>>("two_pass"),
+    strategy<NormProblem, plan_group_norm<Share::streamed>>("welford"),
 });
 
 constexpr std::array kGradients{strategy<GroupNormGradProblem, plan_gradient>("channels")};
@@ -186,7 +187,7 @@ constexpr std::array kGradients{strategy<GroupNormGradProblem, plan_gradient>("c
 }  // namespace
 
 template <>
-Strategies<GroupNormProblem> strategies() {
+Strategies<NormProblem> strategies() {
   return kStrategies;
 }
 

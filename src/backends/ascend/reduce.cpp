@@ -24,6 +24,7 @@ float single(double value) {
 }
 
 Verdict plan_reduction(const ReduceProblem& problem, Program& program) {
+  if (problem.statistic != Statistic::sum) throw Refusal{"of the reductions, it has only sum and lp_norm"};
   add_reduction(program, Address::output(0), Address::input(0), problem);
   return Verdict::takes();
 }

@@ -26,7 +26,7 @@ Strategies<FftProblem> strategies();
 template <>
 Strategies<GroupNormGradProblem> strategies();
 template <>
-Strategies<GroupNormProblem> strategies();
+Strategies<NormProblem> strategies();
 template <>
 Strategies<LpNormGradProblem> strategies();
 template <>

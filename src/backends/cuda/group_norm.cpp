@@ -1,7 +1,8 @@
-#include "ops/group_norm.h"
+#include "ops/norm.h"
 
 #include "backends/cuda/lines.h"
 #include "backends/cuda/strategies.h"
+#include "core/fail.h"
 
 namespace tilewright::cuda {
 namespace {
@@ -11,7 +12,7 @@ LinesParams params_for(Program& program, const Groups& problem) {
   params.activation = nonlinearity_of(problem.activation);
   params.slope = problem.activation.slope;
   params.channels = divisor_of(problem.all_channels());
-  params.channels_of_group = divisor_of(problem.channels.length);
+  params.channels_of_group = divisor_of(problem.channels[0].length);
   if (problem.weight) params.entries[kWeight] = list_of(program, problem.weight->values);
   if (problem.bias) params.entries[kBias] = list_of(program, problem.bias->values);
   return params;
@@ -22,15 +23,18 @@ void bind_parameters(const Groups& problem, const Run& run, LinesParams& p) {
   if (problem.bias) p.entries[kBias].data = run.input(problem.bias->input);
 }
 
-Lines groups_of(const GroupNormProblem& problem) {
+Lines groups_of(const NormProblem& problem) {
+  if (problem.form != NormForm::group)
+    unsupported(problem.name(), "of the norms, the CUDA back end has only group_norm");
   LineAxes along = unnumbered(problem.positions);
-  along.push_back(problem.weight || problem.bias ? numbered({problem.channels})[0]
-                                                 : unnumbered({problem.channels})[0]);
-  return {"group_norm", "group_norm", problem.dtype, problem.dtype, 1, numbered({problem.images, problem.groups}),
-          along};
+  along.push_back(problem.weight || problem.bias ? numbered({problem.channels[0]})[0]
+                                                 : unnumbered({problem.channels[0]})[0]);
+  return {
+      "group_norm", "group_norm", problem.dtype, problem.dtype, 1, numbered({problem.images[0], problem.groups}),
+      along};
 }
 
-void plan_group_norm(const GroupNormProblem& problem, Program& program, Sharing sharing) {
+void plan_group_norm(const NormProblem& problem, Program& program, Sharing sharing) {
   LinesParams params = params_for(program, problem);
   params.floor = problem.eps;
   params.entries[kMean] = list_of(program, problem.mean);
@@ -50,7 +54,7 @@ Lines channels_of(const GroupNormGradProblem& problem) {
           problem.dtype,
           std::nullopt,
           2,
-          numbered({problem.images, problem.groups, problem.channels}),
+          numbered({problem.images[0], problem.groups, problem.channels[0]}),
           unnumbered(problem.positions)};
 }
 
@@ -61,10 +65,10 @@ using MeasuredAt = std::optional<std::array<int64_t, 2>>;
 MeasuredAt add_statistics(const GroupNormGradProblem& problem, Program& program, LinesParams& params) {
   params.entries[kMean] = list_of(program, problem.mean);
   params.entries[kRstd] = list_of(program, problem.rstd);
-  const int64_t groups = problem.images.length * problem.groups.length;
+  const int64_t groups = problem.images[0].length * problem.groups.length;
   if (!problem.rounded || groups == 0 || problem.size() == 0) return std::nullopt;
 
-  const GroupNormProblem measurement = problem.measurement();
+  const NormProblem measurement = problem.measurement();
   LinesParams own = params_for(program, measurement);
   own.floor = measurement.eps;
   own.relative = problem.rounded->relative;
@@ -90,7 +94,7 @@ MeasuredAt add_statistics(const GroupNormGradProblem& problem, Program& program,
 /// Sums each channel of each image, then those over the images and over each group, and makes dx of the latter.
 void plan_gradient(const GroupNormGradProblem& problem, Program& program, Sharing sharing) {
   constexpr int64_t kPair = 2 * sizeof(double);
-  const int64_t images = problem.size() > 0 ? problem.images.length : 0;
+  const int64_t images = problem.size() > 0 ? problem.images[0].length : 0;
   const int64_t sums = program.reserve(capped_product({images, problem.all_channels(), kPair}));
   const int64_t terms = program.reserve(capped_product({images, problem.groups.length, kPair}));
   LinesParams params = params_for(program, problem);
@@ -113,7 +117,7 @@ void plan_gradient(const GroupNormGradProblem& problem, Program& program, Sharin
                                  nullptr,
                                  images,
                                  problem.all_channels(),
-                                 problem.channels.length,
+                                 problem.channels[0].length,
                                  static_cast<double>(problem.size()),
                                  params.entries[kWeight],
                                  list_of(program, problem.dweight),
@@ -136,8 +140,8 @@ void plan_gradient(const GroupNormGradProblem& problem, Program& program, Sharin
 }  // namespace
 
 template <>
-Strategies<GroupNormProblem> strategies() {
-  return LineStrategies<GroupNormProblem, groups_of, plan_group_norm>::kList;
+Strategies<NormProblem> strategies() {
+  return LineStrategies<NormProblem, groups_of, plan_group_norm>::kList;
 }
 
 template <>

@@ -32,6 +32,8 @@ Lines lines_of(const ReduceProblem& problem) {
 }
 
 void plan_reduction(const ReduceProblem& problem, Program& program, Sharing sharing) {
+  if (problem.statistic != Statistic::sum)
+    unsupported(name_of(problem.statistic), "of the reductions, the CUDA back end has only sum and lp_norm");
   if (problem.input == DType::f64 && problem.p && *problem.p != 0 && std::abs(*problem.p) < kLeastExponentOfDoubles)
     unsupported("lp_norm", "p is ", *problem.p, ", but on the GPU float64 takes no 0 < |p| < 0.05");
   LinesParams params = params_for(problem.p);

@@ -58,6 +58,17 @@ long double norm_of(const Line& line, double p) {
   return extreme * std::pow(sum, 1.0L / p);
 }
 
+long double statistic_of(const Line& line, Statistic statistic) {
+  if (statistic == Statistic::sum) return line.sum(std::identity{});
+  if (statistic == Statistic::mean) return line.sum(std::identity{}) / static_cast<long double>(volume(line.axes));
+  const long double sign = statistic == Statistic::amax ? 1 : -1;
+  long double extreme = -sign * std::numeric_limits<long double>::infinity();
+  line.each([&](long double x, const Offsets&) {
+    if (std::isnan(x) || sign * x > sign * extreme) extreme = x;
+  });
+  return extreme;
+}
+
 /// The norm's derivative by one element. `ties` counts those that equal the extreme.
 long double derivative(long double x, const Norm& norm, double p, long double ties) {
   if (std::isnan(x)) return x;
@@ -75,7 +86,7 @@ template <>
 void evaluate(const ReduceProblem& problem, const Launch& launch) {
   for_each_cell(problem.kept, [&](const Offsets& start) {
     const Line line{problem.input, launch.input(0) + problem.origin, problem.reduced, start};
-    long double result = problem.p ? norm_of(line, *problem.p) : line.sum(std::identity{});
+    long double result = problem.p ? norm_of(line, *problem.p) : statistic_of(line, problem.statistic);
     if (problem.p && result < problem.floor) result = problem.floor;
     write_element(problem.output, launch.output(0) + start[kOut], {result});
   });

@@ -23,7 +23,7 @@ __aicore__ void join_lengths(Lanes each, const Floats (&terms)[kTerms], const fl
 
 }  // namespace
 
-/// With a `given_rstd`, it only measures, for a gradient whose statistics were rounded: ops/group_norm.h has the
+/// With a `given_rstd`, it only measures, for a gradient whose statistics were rounded: ops/norm.h has the
 /// rule.
 __global__ __aicore__ void kernels::group_norm(GM_ADDR x, GM_ADDR y, GM_ADDR mean, GM_ADDR rstd, GM_ADDR given_rstd,
                                                GM_ADDR weight, GM_ADDR bias, GM_ADDR tiling) {

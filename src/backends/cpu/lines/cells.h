@@ -2,6 +2,8 @@
 //
 //   void add(Totals& totals, const auto& cells) const;   for reduce_loops.h, or
 //   V map(const auto& cells) const;                      for map_loops.h.
+//
+// A formula that has both can also be fused: see fused.h.
 #pragma once
 
 #include <utility>
@@ -12,15 +14,16 @@
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
 /// The defaults, which a formula hides as needed.
-template <class Element>
+template <class Element, class Result = Element>
 struct LineFormula {
   using Stored = Element;
+  using Out = Result;
   using T = Wide<Stored>;
   using V = Vec<T>;
 
   static constexpr std::size_t kInputs = 1;
   static constexpr std::size_t kFactors = 0;  ///< Per line.
-  static constexpr bool kPerCell = false;     ///< Whether it uses Factors::per_cell, which only rows have.
+  static constexpr bool kPerCell = false;  ///< Whether it uses Factors::per_cell. Columns have those only if fused.
   static constexpr std::size_t kTotals = 1;
   static constexpr Combine kCombine = Combine::add;
   /// A few instructions, so that loops must be unrolled to keep up with memory.
@@ -74,8 +77,11 @@ class CellOffsets {
   int64_t period_;
 };
 
+/// Where a loop has its lines' factors: in Factors::per_line, or in registers, from which it hands them to at().
+enum class FactorsIn : bool { arrays, registers };
+
 /// Adjacent elements of a tile: a row is one line, and a row of columns has one cell of each.
-template <class F, LinesAs as>
+template <class F, LinesAs as, FactorsIn source = FactorsIn::arrays>
 class Run {
  public:
   using T = typename F::T;
@@ -88,13 +94,15 @@ class Run {
       inputs_[input] = reinterpret_cast<const Stored*>(tile.data[kIn + input] + run * tile.pitch[kIn + input]);
       ahead_[input] = tile.ahead[kIn + input];
     });
-    if constexpr (as == LinesAs::rows) {
+    if constexpr (kSplats) {
       unrolled<F::kFactors>([&](auto factor) TILEWRIGHT_INLINE_LAMBDA {
         factors_[factor] = splat(reinterpret_cast<const T*>(per_line_[factor])[run]);
       });
     }
     if constexpr (F::kPerCell) {
-      per_cell_ = tile.factors.per_cell.from_byte(cell * kSize<T>);
+      unrolled<2>([&](auto which) TILEWRIGHT_INLINE_LAMBDA {
+        per_cell_[which] = reinterpret_cast<const T*>(tile.factors.per_cell[which]) + cell;
+      });
       if (tile.factors.cell_sums.data != nullptr) cell_sums_ = tile.factors.cell_sums.from_byte(cell * kSize<T>);
     }
   }
@@ -112,13 +120,16 @@ class Run {
     TILEWRIGHT_INLINE V x() const { return load(run.inputs_[0] + index, extent); }
     TILEWRIGHT_INLINE V grad() const { return load(run.inputs_[1] + index, extent); }
     TILEWRIGHT_INLINE V factor(std::size_t which) const { return factors[which]; }
-    TILEWRIGHT_INLINE V cell_factor(std::size_t which) const { return load(entries(run.per_cell_, which)); }
-    TILEWRIGHT_INLINE void add_to_cell_sum(std::size_t which, V term) const {
-      T* const sums = entries(run.cell_sums_, which);
-      store(load(sums) + within(extent, term, splat<T>(0)), sums);
+    TILEWRIGHT_INLINE V cell_factor(std::size_t which) const {
+      if constexpr (as == LinesAs::rows) {
+        return load(run.per_cell_[which] + index, extent);
+      } else {
+        return splat(*run.per_cell_[which]);
+      }
     }
-    TILEWRIGHT_INLINE T* entries(Arrays arrays, std::size_t which) const {
-      return reinterpret_cast<T*>(arrays[which]) + index;
+    TILEWRIGHT_INLINE void add_to_cell_sum(std::size_t which, V term) const {
+      T* const sums = reinterpret_cast<T*>(run.cell_sums_[which]) + index;
+      store(load(sums) + within(extent, term, splat<T>(0)), sums);
     }
   };
 
@@ -165,6 +176,11 @@ class Run {
     });
   }
 
+  /// Prefetches the cache line that lies `bytes` beyond an element, in each input.
+  TILEWRIGHT_INLINE void prefetch_beyond(int64_t index, int64_t bytes) const {
+    unrolled<F::kInputs>([&](auto input) TILEWRIGHT_INLINE_LAMBDA { prefetch(inputs_[input] + index, bytes); });
+  }
+
   TILEWRIGHT_INLINE void advance(const Offsets& pitch) {
     unrolled<F::kInputs>([&](auto input) TILEWRIGHT_INLINE_LAMBDA {
       inputs_[input] =
@@ -172,14 +188,16 @@ class Run {
     });
   }
 
-  static constexpr bool kEvenOdd = std::is_same_v<Stored, BF16> && as == LinesAs::rows && !F::kPerCell;
+  static constexpr bool kEvenOdd = std::is_same_v<typename F::Out, BF16> && as == LinesAs::rows && !F::kPerCell;
 
  private:
+  static constexpr bool kSplats = as == LinesAs::rows && source == FactorsIn::arrays;
+
   std::array<const Stored*, F::kInputs> inputs_;
   std::array<int64_t, F::kInputs> ahead_;
-  std::array<V, as == LinesAs::rows ? F::kFactors : 0> factors_;
+  std::array<V, kSplats ? F::kFactors : 0> factors_;
   Arrays per_line_;
-  Arrays per_cell_;
+  std::array<const T*, 2> per_cell_{};
   Arrays cell_sums_;
 };
 

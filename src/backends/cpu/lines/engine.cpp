@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/expr/epilogue.h"
 #include "backends/cpu/lines/folding.h"
 #include "backends/cpu/lines/lists.h"
 
@@ -25,44 +27,6 @@ int64_t prefetch_distance(LinesAs as, int64_t run_bytes, int64_t pitch) {
                                                               : pitch * ceil_div(latency_bytes, run_bytes);
 }
 
-/// Streams the whole cache lines of a tile, as far as that pays.
-void map_streaming(Mapper mapper, LineTile tile, LinesAs as, DType dtype) {
-  // A shorter run that starts or ends within a line would stream too little of itself.
-  constexpr int64_t kLongRunBytes = 2048;
-  const bool rows = as == LinesAs::rows;
-  const int64_t element_bytes = size_of(dtype);
-  const int64_t bytes = (rows ? tile.length : tile.count) * element_bytes;
-  const bool whole_lines =
-      bytes_to_line_start(tile.data[kOut]) == 0 && (bytes | tile.pitch[kOut]) % kLineBytes == 0;
-  if (whole_lines || bytes < kLongRunBytes) {
-    tile.stream = whole_lines;
-    return mapper(tile);
-  }
-  const int64_t sum_bytes = size_of(sum_dtype(dtype));
-  for (int64_t run = 0; run < (rows ? tile.count : tile.length); ++run) {
-    // Each end takes one more line, so that it fills a vector.
-    const auto with_a_line = [](int64_t end_bytes) { return end_bytes > 0 ? end_bytes + kLineBytes : 0; };
-    const int64_t head = with_a_line(bytes_to_line_start(tile.data[kOut] + run * tile.pitch[kOut]));
-    const std::array<int64_t, 4> ends{0, head, bytes - with_a_line((bytes - head) % kLineBytes), bytes};
-    for (std::size_t part = 0; part < 3; ++part) {
-      const int64_t first = ends[part] / element_bytes;
-      const int64_t cells = ends[part + 1] / element_bytes - first;
-      if (cells == 0) continue;
-      LineTile piece = tile;
-      for (std::size_t operand = 0; operand < kMaxOperands; ++operand) {
-        if (tile.data[operand] != nullptr) piece.data[operand] += run * tile.pitch[operand] + ends[part];
-      }
-      piece.count = rows ? 1 : cells;
-      piece.length = rows ? cells : 1;
-      piece.first_line += rows ? run : first;
-      piece.first_cell += rows ? first : run;
-      if (piece.factors.per_line.data != nullptr) piece.factors.per_line.data += (rows ? run : first) * sum_bytes;
-      piece.stream = part == 1;
-      mapper(piece);
-    }
-  }
-}
-
 }  // namespace
 
 LineEngine::Cuts::Cuts(const Axes& axes, int64_t most) : lengths(innermost_tile(axes, most)) {
@@ -77,13 +41,14 @@ LineEngine::Cuts::Cuts(const Axes& axes, int64_t most) : lengths(innermost_tile(
 LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Target& target)
     : lists_(kernels_for<ListKernels>(target)),
       as_(tiling.as),
-      dtype_(job.dtype),
+      element_bytes_{job.element_bytes(kOut), job.element_bytes(kIn), job.element_bytes(kIn2)},
       sums_(sum_dtype(job.dtype)),
       sum_bytes_(size_of(sums_)),
       first_operand_(job.first_operand()),
       end_operand_(job.end_operand()),
-      split_(tiling.split),
+      split_(tiling.split && job.totals > 0),
       folded_(tiling.folded),
+      fusion_(tiling.fusion),
       lines_(job.kept, tiling.lines),
       cells_(job.along, tiling.step),
       grid_(concatenated(job.kept, job.along), concatenated(lines_.lengths, cells_.lengths), {}) {
@@ -96,8 +61,9 @@ LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Targe
   stream_ = job.writes && should_stream(target, cells * job.cell_bytes());
   const int64_t batch_tiles = std::min(batch_panels_ * cells_.tiles, grid_.tiles());
   const int64_t cost = std::min(cells, kMaxBytes / job.cost) * job.cost;
+  if (tiling.split && !split_) parts_ = std::min<int64_t>(batch_tiles, 2 * target.cores);
   // Threads that split a batch meet several times, and hand each other its totals.
-  workers_ = split_ ? plan_workers(target, batch_tiles, cost / 4) : plan_workers(target, batches(), cost);
+  workers_ = split_ ? plan_workers(target, batch_tiles, cost / 4) : plan_workers(target, batches() * parts_, cost);
 
   can_join_ = tiling.as == LinesAs::rows && cells_.tiles == 1 && lines_.length >= job.unit;
   for (std::size_t index = 0; index < grid_.shapes(); ++index) {
@@ -106,17 +72,25 @@ LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Targe
       can_join_ &= job.unit == 1 || shape.tile.pitch[operand] == shape.tile.length * job.element_bytes();
     }
   }
-  for (std::size_t operand = first_operand_; operand < end_operand_; ++operand) {
-    if (std::ranges::none_of(shapes_, [&](const Shape& shape) { return shape.stages[operand].has_value(); }))
-      continue;
-    buffer_at_[operand] = buffers_bytes_;
-    buffers_bytes_ += round_up(lines_.length * cells_.length * job.element_bytes(), kLineBytes) + kLineBytes;
-  }
-
   array_pitch_ = array_pitch(sums_, batch_lines_);
   partial_pitch_ = array_pitch(sums_, lines_.length);
+
+  const auto reserve = [&](int64_t bytes) {
+    return std::exchange(buffers_bytes_, buffers_bytes_ + round_up(bytes, kLineBytes));
+  };
+  for (std::size_t operand = first_operand_; operand < end_operand_; ++operand) {
+    if (std::ranges::any_of(shapes_, [&](const Shape& shape) { return shape.stages[operand].has_value(); }))
+      buffer_at_[operand] = reserve(lines_.length * cells_.length * element_bytes_[operand] + kLineBytes);
+  }
+  if (fusion_ != Fusion::none) {
+    const bool by_row = fusion_ == Fusion::lines && as_ == LinesAs::rows;
+    if (as_ == LinesAs::columns) scratch_at_ = reserve(int64_t{kFusedArrays} * partial_pitch_);
+    if (job.keeps_terms || fusion_ == Fusion::lane_groups)
+      kept_at_ = reserve((by_row ? 1 : round_up(lines_.length, job.lanes(target))) * cells_.length * sum_bytes_);
+  }
+
   partial_bytes_ = static_cast<int64_t>(job.totals) * partial_pitch_;
-  if (split_ && job.totals > 0) {
+  if (split_) {
     partials_ = std::min(batch_tiles, std::max<int64_t>(target.l2_bytes / partial_bytes_, 4) * workers_);
   }
   errors_at_ = static_cast<int64_t>(job.arrays) * array_pitch_;
@@ -137,16 +111,19 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
   if (as == LinesAs::columns) std::rotate(axes.begin(), axes.begin() + std::ssize(job.kept), axes.end());
   const auto between = std::span(axes).first((as == LinesAs::rows ? job.kept : job.along).size());
   const auto within = std::span(axes).subspan(between.size());
-  const int64_t run_bytes = volume(within) * job.element_bytes();
   for (std::size_t operand = first_operand_; operand < end_operand_; ++operand) {
+    const int64_t run_bytes = volume(within) * element_bytes_[operand];
     const std::optional<int64_t> pitch = even_stride(between, operand);
-    const bool long_enough = folded_ ? pitch == run_bytes : volume(within) >= job.lanes(target);
-    if (pitch && long_enough && even_stride(within, operand) == job.element_bytes()) {
+    const bool is_adjacent = volume(within) == 1 || even_stride(within, operand) == element_bytes_[operand];
+    const bool suits_kernel = folded_ || fusion_ == Fusion::lane_groups
+                                  ? volume(between) == 1 || pitch == run_bytes
+                                  : fusion_ == Fusion::lines || volume(within) >= job.lanes(target);
+    if (pitch && is_adjacent && suits_kernel) {
       tile.pitch[operand] = volume(between) > 1 ? *pitch : run_bytes;
       tile.ahead[operand] = prefetch_distance(as, run_bytes, tile.pitch[operand]);
     } else {
       tile.pitch[operand] = run_bytes;
-      shape.stages[operand].emplace(axes, operand, job.element_bytes(), target);
+      shape.stages[operand].emplace(axes, operand, element_bytes_[operand], target);
     }
   }
   tile.stream = stream_ && !shape.stages[kOut];
@@ -155,6 +132,83 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
 
 void LineEngine::reduce_tile(const Reducer& reducer, const LineTile& tile, Arrays totals) const {
   folded_ ? reduce_folded(reducer, tile, sums_, lists_, totals) : reducer.run(tile, totals);
+}
+
+LineTile LineEngine::part_of(const LineTile& tile, Range runs, Range elements) const {
+  const auto [lines, cells] = as_ == LinesAs::rows ? std::pair(runs, elements) : std::pair(elements, runs);
+  LineTile part = tile;
+  for (std::size_t operand = first_operand_; operand < end_operand_; ++operand)
+    part.data[operand] += runs.first * tile.pitch[operand] + elements.first * element_bytes_[operand];
+  part.count = lines.count;
+  part.length = cells.count;
+  part.first_line += lines.first;
+  part.first_cell += cells.first;
+  if (part.factors.per_line.data != nullptr) part.factors.per_line.data += lines.first * sum_bytes_;
+  return part;
+}
+
+/// Streams the whole cache lines of a tile, as far as that pays.
+void LineEngine::map_streaming(Mapper mapper, LineTile tile) const {
+  // A shorter run that starts or ends within a line would stream too little of itself.
+  constexpr int64_t kLongRunBytes = 2048;
+  const auto [runs, elements] =
+      as_ == LinesAs::rows ? std::pair(tile.count, tile.length) : std::pair(tile.length, tile.count);
+  const int64_t element_bytes = element_bytes_[kOut];
+  const int64_t bytes = elements * element_bytes;
+  const int64_t steps = fusion_ == Fusion::lane_groups ? runs * bytes : bytes | tile.pitch[kOut];
+  const bool whole_lines = bytes_to_line_start(tile.data[kOut]) == 0 && steps % kLineBytes == 0;
+  if (whole_lines || bytes < kLongRunBytes || fusion_ != Fusion::none) {
+    tile.stream = whole_lines;
+    return mapper(tile);
+  }
+  for (int64_t run = 0; run < runs; ++run) {
+    // Each end takes one more line, so that it fills a vector.
+    const auto with_a_line = [](int64_t end_bytes) { return end_bytes > 0 ? end_bytes + kLineBytes : 0; };
+    const int64_t head = with_a_line(bytes_to_line_start(tile.data[kOut] + run * tile.pitch[kOut]));
+    const std::array<int64_t, 4> ends{0, head, bytes - with_a_line((bytes - head) % kLineBytes), bytes};
+    for (std::size_t part = 0; part < 3; ++part) {
+      if (ends[part] == ends[part + 1]) continue;
+      LineTile piece =
+          part_of(tile, {run, 1}, {ends[part] / element_bytes, (ends[part + 1] - ends[part]) / element_bytes});
+      piece.stream = part == 1;
+      mapper(piece);
+    }
+  }
+}
+
+void LineEngine::map_and_finish(Mapper mapper, const LineTile& tile, const TileEpilogue& epilogue,
+                                const Launch& launch) const {
+  // A piece stays in the first cache beside its inputs. The last of a run may be a little longer, lest it be
+  // shorter than a vector.
+  constexpr int64_t kPiece = 4096;
+  constexpr int64_t kMargin = kLineBytes / sizeof(float);
+  alignas(kLineBytes) std::array<float, kPiece + 2 * kMargin> unrounded;
+  const bool rows = as_ == LinesAs::rows;
+  const auto [runs, elements] = rows ? std::pair(tile.count, tile.length) : std::pair(tile.length, tile.count);
+  const bool is_fused = fusion_ != Fusion::none;
+  const int64_t most_runs = is_fused && !rows ? runs : std::max<int64_t>(kPiece / elements, 1);
+  for (int64_t run = 0; run < runs; run += most_runs) {
+    for (int64_t first = 0, count = 0; first < elements; first += count) {
+      count = is_fused || elements - first <= kPiece + kMargin ? elements - first : kPiece;
+      const int64_t some_runs = std::min(most_runs, runs - run);
+      LineTile piece = part_of(tile, {run, some_runs}, {first, count});
+      const BlockOut out{piece.data[kOut], piece.pitch[kOut], element_bytes_[kOut]};
+      piece.stream = false;
+      if (element_bytes_[kOut] != sum_bytes_) {
+        piece.data[kOut] = reinterpret_cast<std::byte*>(unrounded.data());
+        piece.pitch[kOut] = count * sum_bytes_;
+        piece.ahead[kOut] = 0;
+      }
+      mapper(piece);
+      const TilePlace place{.rows = {rows ? piece.first_line : piece.first_cell, some_runs},
+                            .columns = {rows ? piece.first_cell : piece.first_line, count}};
+      epilogue.run(launch, place, {piece.data[kOut], piece.pitch[kOut], sum_bytes_}, out);
+    }
+  }
+}
+
+int64_t LineEngine::shortest_step() const {
+  return std::ranges::min_element(shapes_, {}, [](const Shape& shape) { return shape.tile.length; })->tile.length;
 }
 
 Tiling LineEngine::tiling() const {
@@ -166,14 +220,14 @@ Tiling LineEngine::tiling() const {
           {"lines per batch", {batch_lines_}},
           {"batches", {batches()}},
           {"threads", {workers_}},
-          {"threads per batch", {split_ ? workers_ : 1}},
+          {"threads per batch", {split_ || parts_ > 1 ? workers_ : 1}},
           {"buffered operands",
            {std::ranges::count_if(full.stages, [](const auto& stage) { return stage.has_value(); })}},
           {"streaming stores", {full.tile.stream ? 1 : 0}}};
 }
 
 LineEngine::Batch::Batch(const LineEngine& engine, const Launch& launch, const Tensors& tensors, int64_t index,
-                         int worker)
+                         Range parts, int worker)
     : engine_(engine),
       launch_(launch),
       tensors_(tensors),
@@ -182,6 +236,12 @@ LineEngine::Batch::Batch(const LineEngine& engine, const Launch& launch, const T
       memory_(launch.workspace + engine.workers_ * engine.buffers_bytes_ + worker * engine.batch_bytes_) {
   const int64_t tiles = engine.batch_panels_ * engine.cells_.tiles;
   tiles_ = {index * tiles, std::min(tiles, engine.grid_.tiles() - index * tiles)};
+  if (engine.parts_ > 1) {
+    const auto start = [&](int64_t part) {
+      return tiles_.first + tiles_.count / engine.parts_ * part + std::min(part, tiles_.count % engine.parts_);
+    };
+    tiles_ = {start(parts.first), start(parts.end()) - start(parts.first)};
+  }
   lines_.first = engine.first_line(index);
   lines_.count = engine.first_line(index + 1) - lines_.first;
 }
@@ -205,14 +265,22 @@ void LineEngine::Batch::for_each_tile(Range tiles, const Factors& factors, bool 
       for (std::size_t operand = maps ? kOut : kIn; operand < engine.end_operand_; ++operand) {
         const std::optional<TileStage>& stage = shape.stages[operand];
         tile.data[operand] = stage ? buffers + engine.buffer_at_[operand] : home(operand);
+        tile.next[operand] = tensors_[operand] + cursor.origin()[operand];
         if (operand == kOut) continue;
         if (stage) stage->move(home(operand), tile.data[operand]);
         // In place, the output's lines are in cache already.
         tile.stream &= tensors_[operand] != tensors_[kOut];
       }
-      tile.first_line = engine.lines_.first(index / engine.cells_.tiles);
-      tile.first_cell = engine.cells_.first(index % engine.cells_.tiles);
-      const int64_t offset = (tile.first_line - lines_.first) / joined * engine.sum_bytes_;
+      if (engine.fusion_ != Fusion::none) {
+        tile.scratch = {buffers + engine.scratch_at_, engine.partial_pitch_};
+        tile.kept = buffers + engine.kept_at_;
+      }
+      // A fused tile may be so small that a division shows.
+      const bool has_whole_lines = engine.cells_.tiles == 1;
+      tile.first_line = engine.lines_.first(has_whole_lines ? index : index / engine.cells_.tiles);
+      if (!has_whole_lines) tile.first_cell = engine.cells_.first(index % engine.cells_.tiles);
+      const int64_t line = tile.first_line - lines_.first;
+      const int64_t offset = (joined > 1 ? line / joined : line) * engine.sum_bytes_;
       tile.factors = factors;
       if (factors.per_line.data != nullptr) tile.factors.per_line.data += offset;
       if (joined > 1) {
@@ -236,8 +304,10 @@ void LineEngine::Batch::merge(const Reducer& reducer, int64_t tile, Arrays parti
   const int64_t count = (engine.lines_.first(panel + 1) - first) / joined;
   const Arrays errors{memory_ + engine.errors_at_, engine.partial_pitch_};
   totals = totals.from_byte((first - lines_.first) / joined * engine.sum_bytes_);
+  const bool starts = tile % engine.cells_.tiles == 0;
+  if (!starts && reducer.merge != nullptr) return reducer.merge(totals, errors, partial, count);
   for (std::size_t total = 0; total < reducer.totals; ++total) {
-    if (tile % engine.cells_.tiles == 0) {
+    if (starts) {
       std::memcpy(totals[total], partial[total], count * engine.sum_bytes_);
       std::memset(errors[total], 0, count * engine.sum_bytes_);
     } else {
@@ -268,9 +338,15 @@ void LineEngine::Batch::reduce(const Reducer& reducer, const Factors& factors, A
   }
 }
 
+void LineEngine::Batch::map(Mapper mapper, const Factors& factors, const TileEpilogue& epilogue) const {
+  for_each_tile(tiles_, factors, true, 1, [&](const LineTile& tile, int64_t, int64_t) {
+    engine_.map_and_finish(mapper, tile, epilogue, launch_);
+  });
+}
+
 void LineEngine::Batch::map(Mapper mapper, const Factors& factors) const {
   for_each_tile(tiles_, factors, true, 1, [&](const LineTile& tile, int64_t, int64_t) {
-    tile.stream ? map_streaming(mapper, tile, engine_.as_, engine_.dtype_) : mapper(tile);
+    tile.stream ? engine_.map_streaming(mapper, tile) : mapper(tile);
   });
 }
 

@@ -15,6 +15,8 @@
 
 namespace tilewright::cpu {
 
+class TileEpilogue;
+
 class LineEngine {
  public:
   using Tensors = std::array<const std::byte*, kMaxOperands>;
@@ -30,11 +32,16 @@ class LineEngine {
     /// Factors and totals are indexed from the batch's first line. If `joined` lines count as one, which
     /// can_join() must allow, they are indexed by those.
     void reduce(const Reducer& reducer, const Factors& factors, Arrays totals, int64_t joined = 1) const;
+    /// If the tiling is fused, so is the mapper.
     void map(Mapper mapper, const Factors& factors) const;
+    /// The mapper writes the type of the sums, a piece of a tile at a time, and the epilogue makes the output of
+    /// each piece. Its rows are the tile's runs. A fused mapper needs an output of that same type.
+    void map(Mapper mapper, const Factors& factors, const TileEpilogue& epilogue) const;
 
    private:
     friend LineEngine;
-    Batch(const LineEngine& engine, const Launch& launch, const Tensors& tensors, int64_t index, int worker);
+    Batch(const LineEngine& engine, const Launch& launch, const Tensors& tensors, int64_t index, Range parts,
+          int worker);
 
     template <class Visit>
     void for_each_tile(Range tiles, const Factors& factors, bool maps, int64_t joined, Visit visit) const;
@@ -58,19 +65,27 @@ class LineEngine {
   /// Whether a tile always holds whole units, each of them one run of memory.
   bool can_join() const { return can_join_; }
 
+  /// The fewest cells of a line that any tile has.
+  int64_t shortest_step() const;
+
   /// Calls body(batch) for each, on any thread; but one thread takes each `together` of them, in their order. The
   /// engine's memory is at the start of the launch's workspace.
+  ///
+  /// If a job has no totals, threads that share a batch never meet: each calls the body, which then maps only that
+  /// thread's tiles. Working out the factors again costs less than fetching them from another core.
   template <class Body>
   void run(const Launch& launch, const Tensors& tensors, Range batches, const Body& body,
            int64_t together = 1) const {
-    parallel_for(launch, split_ ? 1 : workers_, ceil_div(batches.count, together),
-                 [&](int worker, int64_t begin, int64_t end) {
-                   for (int64_t batch = begin * together; batch < std::min(end * together, batches.count);
-                        ++batch) {
-                     body(Batch(*this, launch, tensors, batches.first + batch, worker));
-                   }
-                   if (stream_) finish_streaming();
-                 });
+    const auto work = [&](int worker, int64_t begin, int64_t end) {
+      end = std::min(end * together, batches.count * parts_);
+      for (int64_t task = begin * together; task < end;) {
+        const Range parts{task % parts_, std::min(parts_ - task % parts_, end - task)};
+        body(Batch(*this, launch, tensors, batches.first + task / parts_, parts, worker));
+        task += parts.count;
+      }
+      if (stream_) finish_streaming();
+    };
+    parallel_for(launch, split_ ? 1 : workers_, ceil_div(batches.count * parts_, together), work);
   }
 
   int64_t workspace_bytes() const { return workers_ * buffers_bytes_ + (split_ ? 1 : workers_) * batch_bytes_; }
@@ -81,7 +96,9 @@ class LineEngine {
   /// How a run of numbers is cut: into spans, and each span into tiles of which the last may be short.
   struct Cuts {
     Cuts(const Axes& axes, int64_t most);
-    int64_t first(int64_t tile) const { return tile / per_span * span + tile % per_span * length; }
+    int64_t first(int64_t tile) const {
+      return tile < per_span ? tile * length : tile / per_span * span + tile % per_span * length;
+    }
 
     Lengths lengths;
     int64_t length = 1;
@@ -97,22 +114,29 @@ class LineEngine {
 
   Shape prepare_shape(const LineJob& job, LinesAs as, Axes axes, const Target& target) const;
   void reduce_tile(const Reducer& reducer, const LineTile& tile, Arrays totals) const;
+  void map_streaming(Mapper mapper, LineTile tile) const;
+  void map_and_finish(Mapper mapper, const LineTile& tile, const TileEpilogue& epilogue,
+                      const Launch& launch) const;
+  /// Some of a tile's runs, and some of the elements of each.
+  LineTile part_of(const LineTile& tile, Range runs, Range elements) const;
 
   const ListKernels& lists_;
   LinesAs as_;
-  DType dtype_;
+  Offsets element_bytes_;
   DType sums_;
   int64_t sum_bytes_;
   std::size_t first_operand_;
   std::size_t end_operand_;
   bool split_;
   bool folded_;
+  Fusion fusion_;
   Cuts lines_;  ///< Into panels.
   Cuts cells_;  ///< Into steps. A tile is one step of one panel.
   TileGrid grid_;
   std::vector<Shape> shapes_;
   int64_t batch_panels_ = 1;
   int64_t batch_lines_ = 1;
+  int64_t parts_ = 1;  ///< Of a batch, for threads that share it without meeting.
   bool can_join_ = false;
   bool stream_ = false;
 
@@ -120,6 +144,8 @@ class LineEngine {
 
   // Each worker's buffers come first in the workspace, and then each batch's memory.
   Offsets buffer_at_{};
+  int64_t scratch_at_ = 0;
+  int64_t kept_at_ = 0;
   int64_t buffers_bytes_ = 0;
   int64_t array_pitch_ = 0;
   int64_t partial_pitch_ = 0;

@@ -59,8 +59,9 @@ void merge_lists(std::byte* totals, std::byte* errors, const std::byte* terms, i
 }
 
 template <class T>
-constexpr std::array<ListKernels::Merge, 3> kMerges{merge_lists<Combine::add, T>, merge_lists<Combine::largest, T>,
-                                                    merge_lists<Combine::smallest, T>};
+constexpr std::array<ListKernels::Merge, 5> kMerges{
+    merge_lists<Combine::add, T>, merge_lists<Combine::largest, T>, merge_lists<Combine::smallest, T>,
+    merge_lists<Combine::maximum, T>, merge_lists<Combine::minimum, T>};
 
 ListKernels::Merge find_merge(Combine how, DType sums) {
   return (sums == DType::f64 ? kMerges<double> : kMerges<float>)[static_cast<std::size_t>(how)];

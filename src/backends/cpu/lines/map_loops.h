@@ -26,7 +26,7 @@ class MapLoops {
  private:
   using T = typename F::T;
   using V = typename F::V;
-  using Stored = typename F::Stored;
+  using Out = typename F::Out;
   using Columns = Run<F, LinesAs::columns>;
 
   /// A few rows that are far apart share each vector of factors, and keep several streams going.
@@ -47,20 +47,20 @@ class MapLoops {
         std::byte* out = tile.data[kOut] + block * tile.pitch[kOut];
 #pragma GCC unroll 1
         for (int64_t row = 0; row < rows; ++row, run.advance(pitch), out += pitch[kOut]) {
-          body(run, reinterpret_cast<Stored*>(out), row);
+          body(run, reinterpret_cast<Out*>(out), row);
         }
       };
       // The last vector overlaps others, so it is read before they are written.
       std::array<V, kBlock> last;
       if (ragged) {
-        each_row([&](const Columns& run, Stored*, int64_t row)
+        each_row([&](const Columns& run, Out*, int64_t row)
                      TILEWRIGHT_INLINE_LAMBDA { last[row] = formula.map(run.at(last_vector<T>(count))); });
       }
       int64_t index = 0;
       for (; index + 2 * kLanes<T> <= count; index += 2 * kLanes<T>) {
         const auto low = first.factors_at(index);
         const auto high = first.factors_at(index + kLanes<T>);
-        each_row([&](const Columns& run, Stored* out, int64_t) TILEWRIGHT_INLINE_LAMBDA {
+        each_row([&](const Columns& run, Out* out, int64_t) TILEWRIGHT_INLINE_LAMBDA {
           prefetch(out + index, tile.ahead[kOut]);
           run.template prefetch_for<2>(index);
           const V one = formula.map(run.at(index, Whole{}, low));
@@ -68,7 +68,7 @@ class MapLoops {
         });
       }
       if (index == count) continue;
-      each_row([&](const Columns& run, Stored* out, int64_t row) TILEWRIGHT_INLINE_LAMBDA {
+      each_row([&](const Columns& run, Out* out, int64_t row) TILEWRIGHT_INLINE_LAMBDA {
         if (index + kLanes<T> <= count) store_tidy(formula.map(run.at(index)), out + index);
         if (ragged) store_tidy(last[row], out + last_vector<T>(count));
       });
@@ -88,7 +88,7 @@ class MapLoops {
     CellOffsets cells(tile);
     for (int64_t which = 0; which < runs; ++which) {
       const Row row(tile, which, cells.next());
-      auto* const out = reinterpret_cast<Stored*>(tile.data[kOut] + which * tile.pitch[kOut]);
+      auto* const out = reinterpret_cast<Out*>(tile.data[kOut] + which * tile.pitch[kOut]);
       // The last vector overlaps others, so it is read before they are written.
       V last = splat<T>(0);
       if (ragged) last = formula.map(row.at(last_index));

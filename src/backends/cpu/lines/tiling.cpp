@@ -18,7 +18,7 @@ int64_t even_cells(const LineJob& job, const Axes& axes, std::size_t operand, bo
   for (std::size_t count = 1; count <= axes.size(); ++count) {
     const auto inner = std::span(axes).last(count);
     const std::optional<int64_t> stride = even_stride(inner, operand);
-    if (!stride || (adjacent && volume(inner) > 1 && *stride != job.element_bytes())) break;
+    if (!stride || (adjacent && volume(inner) > 1 && *stride != job.element_bytes(operand))) break;
     cells = volume(inner);
   }
   return cells;
@@ -132,6 +132,11 @@ LineTiling cut_lines(const LineJob& job, LinesAs as, const Target& target) {
     tiling.lines =
         as == LinesAs::columns ? even_part(job, tiling.lines, tiling.lines / 2 + 1) : ceil_div(tiling.lines, 2);
   }
+  // Where nothing is summed, the step decides no bits. Equal shares of the rows keep each core's in its own cache.
+  if (as == LinesAs::columns && job.totals == 0 && target.cores > 1) {
+    const int64_t steps = round_up(ceil_div(volume(job.along), tiling.step), 2 * target.cores);
+    tiling.step = std::max(ceil_div(volume(job.along), steps), std::min<int64_t>(tiling.step, 32));
+  }
   return tiling;
 }
 
@@ -147,6 +152,7 @@ bool is_better_split(const LineJob& job, const LineTiling& tiling, const Target&
 
 LineTiling split(const LineJob& job, LineTiling tiling, const Target& target) {
   tiling.split = true;
+  if (job.totals == 0) return tiling;
   tiling.batch_lines = kTasksPerCore * target.cores * std::max(tiling.lines, job.unit);
   if (job.rereads) {
     const int64_t line_bytes = volume(job.along) * job.element_bytes();

@@ -1,6 +1,8 @@
 // A job for the line engine, and the two ways to cut it into tiles.
 #pragma once
 
+#include <optional>
+
 #include "backends/cpu/lines/tile.h"
 #include "core/dtype_kinds.h"
 #include "tilewright/target.h"
@@ -11,7 +13,8 @@ namespace tilewright::cpu {
 struct LineJob {
   Axes kept;
   Axes along;
-  DType dtype = DType::f32;  ///< Of the inputs, and of the output if there is one.
+  DType dtype = DType::f32;       ///< Of the inputs.
+  std::optional<DType> output{};  ///< If the output has another type.
   std::size_t inputs = 1;
   bool writes = false;
   /// Whether the inputs are reduced before they are mapped, and so should stay in cache.
@@ -24,12 +27,19 @@ struct LineJob {
   int64_t chain = 32;
   /// A cell takes about as long as moving this many bytes in cache.
   int64_t cost = 4;
+  bool keeps_terms = false;  ///< Whether a fused kernel keeps its terms, to compute its results from.
 
   int64_t element_bytes() const { return size_of(dtype); }
+  int64_t element_bytes(std::size_t operand) const {
+    return size_of(operand == kOut ? output.value_or(dtype) : dtype);
+  }
+  int64_t sum_bytes() const { return size_of(sum_dtype(dtype)); }
   std::size_t first_operand() const { return writes ? kOut : kIn; }
   std::size_t end_operand() const { return kIn + inputs; }
-  int64_t cell_bytes() const { return static_cast<int64_t>(end_operand() - first_operand()) * element_bytes(); }
-  int64_t lanes(const Target& target) const { return target.vector_bytes() / size_of(sum_dtype(dtype)); }
+  int64_t cell_bytes() const {
+    return static_cast<int64_t>(inputs) * element_bytes() + (writes ? element_bytes(kOut) : 0);
+  }
+  int64_t lanes(const Target& target) const { return target.vector_bytes() / sum_bytes(); }
 };
 
 /// Only `as` and `step` decide an order of summation, and `lines` if they are folded, so only the rest may depend
@@ -41,7 +51,8 @@ struct LineTiling {
   int64_t batch_lines = 1;  ///< Rounded to whole tiles and units.
   /// Whether the threads share each batch. Otherwise each takes batches of its own.
   bool split = false;
-  bool folded = false;  ///< See folding.h.
+  bool folded = false;           ///< See folding.h.
+  Fusion fusion = Fusion::none;  ///< See fusion.h.
 };
 
 /// Whether enough lines to fill a vector lie closer to each other than a line's own cells do.

@@ -20,6 +20,8 @@ struct Terms : LineFormula<Stored> {
   static constexpr std::size_t kFactors = term == Term::tie ? 1 : 0;
   static constexpr Combine kCombine = term == Term::largest    ? Combine::largest
                                       : term == Term::smallest ? Combine::smallest
+                                      : term == Term::maximum  ? Combine::maximum
+                                      : term == Term::minimum  ? Combine::minimum
                                                                : Combine::add;
   using LineFormula<Stored>::LineFormula;
 
@@ -38,6 +40,8 @@ struct Terms : LineFormula<Stored> {
       total = total + hn::IfThenZeroElse(x == splat<T>(0), splat<T>(1));
     } else if constexpr (term == Term::tie) {
       total = total + hn::IfThenElseZero(hn::Abs(x) == hn::Abs(cells.factor(0)), splat<T>(1));
+    } else if constexpr (term == Term::maximum || term == Term::minimum) {
+      total = combined<kCombine>(total, x);
     } else {
       total = combined<kCombine>(total, hn::Abs(x));
     }
@@ -81,6 +85,8 @@ Reducer find_reducer(Term term, DType dtype, LinesAs as) {
       case Term::nonzero: return reducer_of<Terms<Stored, Term::nonzero>>(as);
       case Term::largest: return reducer_of<Terms<Stored, Term::largest>>(as);
       case Term::smallest: return reducer_of<Terms<Stored, Term::smallest>>(as);
+      case Term::maximum: return reducer_of<Terms<Stored, Term::maximum>>(as);
+      case Term::minimum: return reducer_of<Terms<Stored, Term::minimum>>(as);
       case Term::tie: return reducer_of<Terms<Stored, Term::tie>>(as);
       case Term::simple_power: return reducer_of<SimplePowers<Stored, false>>(as);
       case Term::scaled_simple_power: return reducer_of<SimplePowers<Stored, true>>(as);
@@ -153,14 +159,27 @@ struct Roots {
                         [](auto at) TILEWRIGHT_INLINE_LAMBDA { return hn::Not(is_finite(at.get(K::kSums))); });
   }
 
-  static void restore(Arrays arrays, int64_t count) {
-    for_each_entry<T>(arrays, count, [](auto at) TILEWRIGHT_INLINE_LAMBDA {
-      const V sum = at.get(K::kSums);
-      at.set(K::kSums, hn::IfThenElse(is_finite(sum), sum, at.get(K::kScaledSums) * splat(1 / kShrink<T>)));
+  static void divide(Arrays arrays, int64_t count, int64_t divisor) {
+    for_each_entry<T>(arrays, count, [&](auto at) TILEWRIGHT_INLINE_LAMBDA {
+      at.set(K::kSums, at.get(K::kSums) / splat(static_cast<T>(divisor)));
     });
   }
 
-  static constexpr RootKernels kTable{any_doubtful, any_to_scale, choose, root, weigh, any_not_finite, restore};
+  static void restore(Arrays arrays, int64_t count, int64_t divisor) {
+    // The mean of finite numbers is finite, however its sum was rounded.
+    const V most = splat(divisor > 1 ? std::numeric_limits<T>::max() : kInfinity<T>);
+    for_each_entry<T>(arrays, count, [&](auto at) TILEWRIGHT_INLINE_LAMBDA {
+      const V sum = at.get(K::kSums);
+      const V scaled = at.get(K::kScaledSums);
+      const V restored = scaled / splat(static_cast<T>(divisor)) * splat(1 / kShrink<T>);
+      const auto too_large = hn::And(is_finite(scaled), hn::Abs(restored) > most);
+      at.set(K::kSums, hn::IfThenElse(is_finite(sum), sum,
+                                      hn::IfThenElse(too_large, hn::CopySignToAbs(most, scaled), restored)));
+    });
+  }
+
+  static constexpr RootKernels kTable{any_doubtful, any_to_scale,   choose, root,
+                                      weigh,        any_not_finite, divide, restore};
 };
 
 RootKernels find_roots(DType sums) { return sums == DType::f64 ? Roots<double>::kTable : Roots<float>::kTable; }

@@ -15,6 +15,8 @@ enum class Term : std::uint8_t {
   nonzero,
   largest,
   smallest,
+  maximum,  ///< These two are of the values, and the two before them of the magnitudes.
+  minimum,
   simple_power,         ///< For a small multiple of 1/2.
   scaled_simple_power,  ///< The same, of |x| over the line's factor.
   power,                ///< Of |x| over the line's factor.
@@ -56,8 +58,10 @@ struct RootKernels {
 
   // For plain sums, whose scaled ones are of Term::shrunk_value.
   bool (*any_not_finite)(Arrays, int64_t count);
-  /// Replaces each sum that is not finite by its scaled one, scaled back.
-  void (*restore)(Arrays, int64_t count);
+  /// Divides the sums, to make means of them.
+  void (*divide)(Arrays, int64_t count, int64_t divisor);
+  /// Replaces each sum that is not finite by its scaled one, divided and scaled back.
+  void (*restore)(Arrays, int64_t count, int64_t divisor);
 };
 
 struct ReduceKernels {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <optional>
 
 #include "backends/cpu/dispatch.h"
@@ -15,6 +16,8 @@ namespace tilewright::cpu {
 namespace {
 
 Term term_of(const ReduceProblem& problem) {
+  if (problem.statistic == Statistic::amax) return Term::maximum;
+  if (problem.statistic == Statistic::amin) return Term::minimum;
   if (!problem.p) return Term::value;
   const double p = *problem.p;
   if (p == 0) return Term::nonzero;
@@ -43,6 +46,7 @@ class Reduction final : public LineKernel {
       : LineKernel(job, tiling, target),
         floor_(problem.floor),
         origin_(problem.origin),
+        divisor_(problem.statistic == Statistic::mean ? volume(problem.reduced) : 1),
         results_({problem.output, problem.kept, kOut}, sum_dtype(problem.input), target) {
     const ReduceKernels& kernels = kernels_for<ReduceKernels>(target);
     const Term term = term_of(problem);
@@ -63,20 +67,22 @@ class Reduction final : public LineKernel {
   }
 
  private:
-  /// For a sum, or a norm that takes no root.
+  /// For a statistic, or a norm that takes no root.
   void combine(const LineEngine::Batch& batch) const {
     const Arrays arrays = batch.arrays();
     const int64_t count = batch.lines().count;
     batch.reduce(terms_, {}, arrays);
     if (floor_ > 0) roots_.root(arrays, count, 1, false, floor_);
+    if (divisor_ > 1) roots_.divide(arrays, count, divisor_);
     // A sum may have overflowed on the way although its terms cancel in the end.
     if (shrunk_values_.run == nullptr || !roots_.any_not_finite(arrays, count)) return;
     batch.reduce(shrunk_values_, {}, arrays.from_array(RootKernels::kScaledSums));
-    roots_.restore(arrays, count);
+    roots_.restore(arrays, count, divisor_);
   }
 
   double floor_;
   int64_t origin_;
+  int64_t divisor_;
   List results_;
   std::optional<Norms> norms_;
   Reducer terms_;
@@ -89,7 +95,9 @@ Verdict consider_empty(const ReduceProblem& problem, const Target& /*target*/) {
 }
 
 std::unique_ptr<Kernel> build_empty(const ReduceProblem& problem, const Target& /*target*/) {
-  return build_constants({{0, {problem.output, problem.kept, kOut}, volume(problem.kept), problem.floor}});
+  const double result =
+      problem.statistic == Statistic::mean ? std::numeric_limits<double>::quiet_NaN() : problem.floor;
+  return build_constants({{0, {problem.output, problem.kept, kOut}, volume(problem.kept), result}});
 }
 
 bool has_tiny_p(const ReduceProblem& problem) {

@@ -1,58 +1,32 @@
-// The softmax kernels work on a panel: `count` lines of `length` elements, either as rows (a line's elements are
-// adjacent, and lines are `pitch` apart) or as columns (the other way round).
 #pragma once
 
-#include <array>
-#include <cstddef>
-
+#include "backends/cpu/lines/tile.h"
 #include "ops/softmax.h"
 #include "tilewright/target.h"
 
 namespace tilewright::cpu {
 
-enum class Orientation : std::uint8_t {
-  rows,
-  columns,
-  lane_groups,  ///< Rows without gaps between them, whose length divides a vector's. Only whole lines.
+/// The arrays of lines that are not fused. The first two are also the formulas' factors.
+struct SoftmaxArrays {
+  static constexpr std::size_t kMaximum = 0;
+  static constexpr std::size_t kSum = 1;   ///< Or, once the line is complete, the factor that is made of it.
+  static constexpr std::size_t kBase = 2;  ///< Until then, the sum is that of exp(x - base).
+  static constexpr std::size_t kArrays = 3;
 };
 
-struct Panel {
-  struct Operand {
-    std::byte* data = nullptr;
-    int64_t pitch = 0;                 ///< In bytes.
-    const std::byte* ahead = nullptr;  ///< Where the next panel starts: only ever prefetched.
-  };
-
-  std::array<Operand, kMaxOperands> operands{};
-  int64_t length = 0;
-  int64_t count = 0;
-  Masked masked = Masked::nan;
-  bool stream = false;  ///< Stream the output, if it is made of whole cache lines.
+/// For lines that are read twice.
+struct SoftmaxPasses {
+  Reducer sums;
+  std::size_t first_total = 0;  ///< The array where the reducer's totals start.
+  /// From the totals to the factors. A gradient's sum is its factor, and has none.
+  void (*conclude)(Arrays, int64_t count, double if_masked) = nullptr;
+  Mapper results = nullptr;
 };
 
-/// What is known about the lines of a panel, or about a stretch of each: three arrays of `capacity` numbers, in the
-/// type that sums are kept in. The capacity is a whole number of vectors, and at least the count of lines.
-struct Statistics {
-  static constexpr int64_t kArrays = 3;
-
-  std::byte* data = nullptr;
-  int64_t capacity = 0;
-};
-
-struct PanelKernels {
-  /// Whole lines, in one go. `kept` has room for terms, in whole vectors: for those of all the lane groups, and
-  /// for the kind softmax also for those of one row, or of all the columns.
-  void (*whole)(const Panel&, Statistics scratch, std::byte* kept);
-
-  // Longer lines are cut into stretches, and take three steps.
-  void (*reduce)(const Panel&, Statistics stretch);
-  /// Combines the stretches' statistics, which follow each other in memory, into the first.
-  void (*merge)(Statistics first, int64_t stretches, int64_t count, Masked masked);
-  void (*finish)(const Panel&, Statistics merged);
-};
-
+/// The constant is the result for a line that is all masked.
 struct SoftmaxKernels {
-  PanelKernels (*find)(const SoftmaxProblem&, Orientation);
+  Mapper (*fused)(const SoftmaxProblem&, LinesAs, Fusion);
+  SoftmaxPasses (*passes)(const SoftmaxProblem&, LinesAs);
 
   template <InstructionSet>
   static const SoftmaxKernels& compiled();

@@ -166,7 +166,7 @@ struct GroupNorm : Formula<T> {
   Real bias;
 };
 
-/// Only the statistics, for a gradient whose given ones were rounded. ops/group_norm.h has the rule for rstd.
+/// Only the statistics, for a gradient whose given ones were rounded. ops/norm.h has the rule for rstd.
 template <class T>
 struct GroupStatistics : GroupNorm<T> {
   static constexpr bool kWrites = false;
