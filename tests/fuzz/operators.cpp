@@ -61,18 +61,28 @@ class Arguments {
     return desc;
   }
 
+  std::vector<TensorDesc> tensors(std::size_t count) {
+    std::vector<TensorDesc> all;
+    while (all.size() < count) all.push_back(tensor());
+    return all;
+  }
+
   OptionValue option(const OptionInfo& info) {
     if (!info.required && below(2) == 0) return {};
     switch (info.kind) {
       case OptionKind::integer: return integer();
       case OptionKind::integers: return below(4) == 3 ? tensor().shape : integers(below(5));
-      case OptionKind::word: return word();
+      case OptionKind::word:
+        return info.choices.empty() ? word() : std::string(info.choices[below(info.choices.size())]);
       case OptionKind::dtype: return dtype();
       case OptionKind::flag: return true;
       case OptionKind::scalar: return below(2) == 0 ? Scalar(integer()) : Scalar(real());
       case OptionKind::margins: return margins();
       case OptionKind::padding: return below(8) == 7 ? Padding::same() : Padding(margins());
       case OptionKind::tensor: return tensor();
+      case OptionKind::reals: return std::vector(below(4), real());
+      case OptionKind::expr: return expr(3);
+      case OptionKind::epilogue: return Epilogue{expr(3), tensors(below(3))};
       default:
         return std::vector(below(4), Output{dtype(),
                                             std::vector(below(3), static_cast<float>(below(4))),
@@ -93,9 +103,16 @@ class Arguments {
   }
 
   std::string word() {
-    return source_.PickValueInArray({"channels_last", "reflect", "symmetric", "edge", "circular", "image", "batch",
-                                     "relu", "silu", "zero", "hf32", "ortho", "forward", "NC1HWC0", "NDC1HWC0",
-                                     "FRACTAL_NZ", "FRACTAL_Z", "FRACTAL_Z_3D", ""});
+    return source_.PickValueInArray({"NC1HWC0", "NDC1HWC0", "FRACTAL_NZ", "FRACTAL_Z", "FRACTAL_Z_3D", ""});
+  }
+
+  Expr expr(int depth) {
+    if (depth == 0 || below(4) == 0) return below(4) == 3 ? Expr(real()) : Expr::operand(below(3));
+    if (below(16) == 15) return expr(depth - 1).cast(dtype());
+    const Expr::Function& function = Expr::functions()[below(Expr::functions().size())];
+    std::vector<Expr> arguments;
+    while (arguments.size() < function.most_arguments) arguments.push_back(expr(depth - 1));
+    return Expr::call(function.name, arguments);
   }
 
   Margins margins() {
@@ -132,23 +149,16 @@ void show(const Operator& op, std::span<const TensorDesc> inputs, std::span<cons
   std::string text(op.name);
   for (const TensorDesc& input : inputs) text += "; " + to_string(input);
   for (std::size_t i = 0; i < options.size(); ++i) {
-    const auto add = [&]<class T>(const T& value) {
-      using std::to_string;
-      if constexpr (!std::is_same_v<T, std::monostate>) text += "; " + std::string(op.options[i].name) + " ";
-      if constexpr (std::is_same_v<T, std::string>) text += value;
-      if constexpr (std::is_same_v<T, DType>) text += name_of(value);
-      if constexpr (std::is_same_v<T, Padding>) text += value.is_same() ? "same" : to_string(value.margins());
-      if constexpr (requires { to_string(value); }) text += to_string(value);
-    };
-    std::visit(add, options[i]);
+    if (options[i].index() != 0) text += "; " + std::string(op.options[i].name) + " " + option_text(options[i]);
+    if (op.options[i].kind != OptionKind::epilogue) continue;
+    for (const TensorDesc& operand : inputs_in(options[i])) text += " with " + to_string(operand);
   }
   std::fprintf(stderr, "%s\n", text.c_str());
 }
 
 void call(Arguments& arguments) {
   const Operator& op = operators()[arguments.below(operators().size())];
-  std::vector<TensorDesc> inputs;
-  while (inputs.size() < op.inputs.size()) inputs.push_back(arguments.tensor());
+  const std::vector<TensorDesc> inputs = arguments.tensors(op.variadic ? 1 + arguments.below(4) : op.inputs.size());
   std::vector<OptionValue> options;
   while (options.size() < op.options.size()) options.push_back(arguments.option(op.options[options.size()]));
   show(op, inputs, options);
