@@ -119,9 +119,10 @@ Verdict consider_short_rows(const LineJob& job, const Target& target) {
 Verdict consider_rows(const LineJob& job, const Target& target) {
   if (has_few_long_rows(job, target)) return Verdict::passes("a few long groups are better split over threads");
   if (!has_dense_rows(job)) return Verdict::takes();
-  // On Zen 5, small_planes is up to a third quicker below this, and up to twice as quick on 16-bit types.
-  constexpr int64_t kLeastVectors = 6;
-  if (volume(job.along) < kLeastVectors * job.lanes(target))
+  // On Zen 5, small_planes is up to a third quicker below this, and up to twice as quick on 16-bit types. It also
+  // ends a ragged row more cheaply, with a whole vector that overlaps the one before.
+  const int64_t least_vectors = volume(job.along) % job.lanes(target) == 0 ? 6 : 20;
+  if (volume(job.along) < least_vectors * job.lanes(target))
     return Verdict::passes("short groups gain by sharing each step");
   if (job.element_bytes() == 2) return Verdict::passes("16-bit rows keep the CPU busy, and separate loops do less");
   return Verdict::takes();
@@ -133,7 +134,6 @@ std::unique_ptr<Kernel> build_fused(const NormProblem& problem, const Target& ta
   // than one until the tensor overflowed the second cache.
   constexpr int64_t kLeastSharedBytes = 8192;
   LineJob job = fused_job(problem);
-  job.cost /= 2;
   if (has_dense_columns(job, 2) && inner_lines(job) == volume(job.kept) &&
       inner_lines(job) * job.element_bytes() < kLeastSharedBytes)
     job.cost = 1;
