@@ -7,8 +7,56 @@ namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
+template <class Stored>
+TILEWRIGHT_INLINE Wide<Stored> element_at(const std::byte* address) {
+  if constexpr (std::is_floating_point_v<Stored>) {
+    return *reinterpret_cast<const Stored*>(address);
+  } else {
+    return hn::GetLane(load(reinterpret_cast<const Stored*>(address), Part{1}));
+  }
+}
+
+template <class Stored>
+TILEWRIGHT_INLINE void set_element(std::byte* address, Wide<Stored> value) {
+  if constexpr (std::is_floating_point_v<Stored>) {
+    *reinterpret_cast<Stored*>(address) = value;
+  } else {
+    store(splat(value), reinterpret_cast<Stored*>(address), Part{1});
+  }
+}
+
+template <int64_t bytes>
+bool copy_singles(const ResampledLines& given) {
+  const ResampledLines lines = given;
+  const int64_t row = lines.rows->offsets[0];
+  for_each_result(lines, [&](const Taps& /*taps*/, const std::byte* cell, std::byte* out)
+                             TILEWRIGHT_INLINE_LAMBDA { std::memcpy(out, cell + row, bytes); });
+  return false;
+}
+
+bool copy_any_singles(const ResampledLines& lines) {
+  switch (lines.run) {
+    case 1: return copy_singles<1>(lines);
+    case 2: return copy_singles<2>(lines);
+    case 4: return copy_singles<4>(lines);
+    default: return copy_runs(lines);
+  }
+}
+
 template <class In, class Out>
-bool average_windows(const ResampledLines& given) {
+bool interpolate_singles(const ResampledLines& given) {
+  using T = Wide<In>;
+  const ResampledLines lines = given;
+  for_each_result(lines, [&](const Taps& taps, const std::byte* cell, std::byte* out) TILEWRIGHT_INLINE_LAMBDA {
+    const auto weight = static_cast<T>(taps.weight);
+    set_element<Out>(
+        out, (1 - weight) * element_at<In>(cell) + weight * element_at<In>(cell + (taps.count - 1) * kSize<In>));
+  });
+  return false;
+}
+
+template <class In, class Out>
+bool average_singles(const ResampledLines& given) {
   using T = Wide<In>;
   const ResampledLines lines = given;
   FiniteWatch<T> watch;
@@ -26,19 +74,10 @@ bool average_windows(const ResampledLines& given) {
     const Vec<T> last = lines.in_end - reinterpret_cast<const std::byte*>(tail) >= kStoredBytes<In>
                             ? within(rest, load(tail), splat<T>(0))
                             : load(tail, rest);
-    const Vec<T> mean = hn::SumOfLanes(Tag<T>(), sum + last) * splat(static_cast<T>(taps.weight));
-    store(watch.seen(mean), reinterpret_cast<Out*>(out), Part{1});
+    const Vec<T> mean = watch.means(hn::SumOfLanes(Tag<T>(), sum + last), splat(static_cast<T>(taps.weight)));
+    set_element<Out>(out, hn::GetLane(mean));
   });
   return watch.has_seen_others();
-}
-
-template <class Stored>
-double element_at(const std::byte* address) {
-  if constexpr (std::is_floating_point_v<Stored>) {
-    return *reinterpret_cast<const Stored*>(address);
-  } else {
-    return hn::GetLane(load(reinterpret_cast<const Stored*>(address), Part{1}));
-  }
 }
 
 /// The sum of a box's cells, each times `scale`.
@@ -67,7 +106,7 @@ void average_box(const BoxView& x, const PoolIndex& extent, double factor, std::
   double mean = sum_of_box<Stored>(x, extent, 1) * factor;
   if (std::is_same_v<Stored, double> && !__builtin_isfinite(mean))
     mean = sum_of_box<Stored>(x, extent, kShrink) * factor / kShrink;
-  store(splat(static_cast<Wide<Stored>>(mean)), reinterpret_cast<Stored*>(y), Part{1});
+  set_element<Stored>(y, static_cast<Wide<Stored>>(mean));
 }
 
 template <class In, class Out>
@@ -77,7 +116,7 @@ ResampleKernels::Resample find_blender(Blend blend, Traversal traversal) {
     case Traversal::runs: return averages ? average_runs<In, Out> : interpolate_runs<In, Out>;
     case Traversal::patches: return averages ? average_patches<In, Out, 1> : interpolate_patches<In, Out, 1>;
     case Traversal::wide_patches: return averages ? average_patches<In, Out, 2> : interpolate_patches<In, Out, 2>;
-    default: return average_windows<In, Out>;
+    default: return averages ? average_singles<In, Out> : interpolate_singles<In, Out>;
   }
 }
 
@@ -86,7 +125,8 @@ ResampleKernels::Resample find_copier(Traversal traversal) {
     case Traversal::runs: return copy_runs;
     case Traversal::patches: return copy_patches<1>;
     case Traversal::wide_patches: return copy_patches<2>;
-    default: return copy_byte_patches;
+    case Traversal::byte_patches: return copy_byte_patches;
+    default: return copy_any_singles;
   }
 }
 

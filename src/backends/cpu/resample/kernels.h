@@ -24,6 +24,8 @@ struct Taps {
   int64_t first = 0;
   int64_t count = 1;
   double weight = 0;
+  /// In a table: how many results from this one on have its count and weight, and lie evenly far apart.
+  int64_t alike = 1;
 };
 
 /// An average adds this many terms plainly, and compensates beyond that. Each plain addition may lose half an ulp,
@@ -45,6 +47,8 @@ struct Patch {
 struct PatchTable {
   int64_t patches;
   int64_t patches_offset;
+  int64_t last_in;    ///< The greatest of the patches'.
+  int64_t most_taps;  ///< Likewise.
 };
 inline constexpr int64_t kPatchVectorsOffset = 64;
 
@@ -67,14 +71,16 @@ struct ResampledLines {
   int64_t count;
   int64_t in_step;
   int64_t out_step;
+  /// For patches of `nearest`: which line of the input each line comes from. If null, each comes from its own.
+  const Taps* line_taps;
   const std::byte* table;  ///< A PatchTable, or else the Taps of each result.
   int64_t results;         ///< In each line.
   int64_t run;             ///< The elements of a cell; for `nearest`, its bytes.
   int64_t cell_step;
   int64_t result_step;
-  const SourceRows* rows;  ///< For Traversal::runs.
-  int64_t last_results;    ///< For patches, whose last line may be cut short.
-  bool streams;            ///< For Traversal::runs, whose results are then whole cache lines.
+  const SourceRows* rows;
+  int64_t last_results;  ///< For patches, whose last line may be cut short.
+  bool streams;          ///< For Traversal::runs, whose results are then whole cache lines.
 };
 
 /// What a kernel has in the lanes of a vector.
@@ -83,7 +89,7 @@ enum class Traversal : std::uint8_t {
   patches,       ///< Adjacent results, permuted from one vector.
   wide_patches,  ///< The same, from two vectors.
   byte_patches,  ///< The same for `nearest`, on elements that are not whole 32-bit words.
-  windows,       ///< The taps of one average.
+  singles,       ///< One result at a time, where results lie far apart. The lanes have an average's taps.
 };
 
 struct ResampleKernels {

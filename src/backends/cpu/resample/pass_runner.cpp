@@ -47,9 +47,10 @@ bool PassRunner::run(const BoxView& in, int64_t cells, const PassOutput& out, co
       continue;
     }
     all_steps |= loop.out_step;
-    if (loop.taps == nullptr && repeat.count == 1) {
+    const bool has_repeat = repeat.count > 1 || repeat.taps != nullptr;
+    if (!has_repeat && (loop.taps == nullptr || pass_.has_patches())) {
       repeat = loop;
-    } else if (loop.taps == nullptr && loop.in_step == repeat.count * repeat.in_step &&
+    } else if (loop.taps == nullptr && repeat.taps == nullptr && loop.in_step == repeat.count * repeat.in_step &&
                loop.out_step == repeat.count * repeat.out_step) {
       repeat.count *= loop.count;
     } else {
@@ -65,6 +66,7 @@ bool PassRunner::run(const BoxView& in, int64_t cells, const PassOutput& out, co
       .count = repeat.count,
       .in_step = repeat.in_step,
       .out_step = repeat.out_step,
+      .line_taps = repeat.taps,
       .table = tables[pass_.line],
       .results = out.extent[pass_.line],
       .run = blend_ == Blend::nearest ? run * in_bytes_ : run,

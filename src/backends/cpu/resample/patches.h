@@ -33,9 +33,15 @@ struct NearEnds {
   template <int64_t bytes>
   TILEWRIGHT_INLINE void store(Bytes<bytes> vector, std::byte* to) const {
     if (out_end - to >= bytes) return store_bytes(vector, to);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    // A line that is followed by a gap ends in such a store, and AVX-512 masks stores at no cost.
+    const Tag<std::uint8_t, bytes> tag;
+    hn::BlendedStore(vector, hn::FirstN(tag, out_end - to), tag, reinterpret_cast<std::uint8_t*>(to));
+#else
     std::array<std::byte, bytes> whole;
     store_bytes(vector, whole.data());
     copy_few<bytes / 2>(whole.data(), to, out_end - to);
+#endif
   }
 };
 
@@ -48,34 +54,53 @@ struct PatchSizes {
   int64_t vectors;  ///< All that one patch has in the table.
 };
 
-/// Calls body(patch, its vectors, from, to, access) for each patch of each line, where `access` is FarFromEnds or
-/// NearEnds.
+/// Calls body(patch, its vectors, from, to, access) for each patch of each line. `access` is FarFromEnds if the
+/// patch may load as many taps as any in its table has, and store a whole vector; and NearEnds otherwise.
 template <PatchSizes sizes, class Body>
 TILEWRIGHT_INLINE void for_each_patch(const ResampledLines& given, Body body) {
   const ResampledLines lines = given;
   const PatchTable table = *reinterpret_cast<const PatchTable*>(lines.table);
   const auto* const patches = reinterpret_cast<const Patch*>(lines.table + table.patches_offset);
+  const std::byte* const first_line = lines.in + lines.rows->offsets[0];
   const int64_t line_bytes = lines.results * lines.result_step;
   const int64_t last_bytes = lines.last_results * lines.result_step;
-  const int64_t load_reach = sizes.sources * sizes.lanes * sizes.in_element - lines.cell_step;
+  const int64_t load_bytes =
+      sizes.sources * sizes.lanes * sizes.in_element + (table.most_taps - 1) * lines.cell_step;
+  constexpr int64_t kStoreBytes = sizes.lanes * sizes.out_element;
+  const auto from = [&](int64_t index) TILEWRIGHT_INLINE_LAMBDA { return patches[index].in * sizes.in_element; };
+  const auto to = [&](int64_t index) TILEWRIGHT_INLINE_LAMBDA { return patches[index].out * sizes.out_element; };
+  const auto run = [&](const std::byte* in, std::byte* out, int64_t index, auto access) TILEWRIGHT_INLINE_LAMBDA {
+    body(patches[index], lines.table + kPatchVectorsOffset + index * sizes.vectors, in + from(index),
+         out + to(index), access);
+  };
+  const auto start_of = [&](int64_t line) TILEWRIGHT_INLINE_LAMBDA {
+    return first_line + (lines.line_taps != nullptr ? lines.line_taps[line].first : line) * lines.in_step;
+  };
+  const int64_t line_reach = table.last_in * sizes.in_element + load_bytes;
+
+  // A line may overrun into the next if nothing lies between them.
+  const bool is_dense = lines.out_step == line_bytes;
+  const int64_t last_to = to(table.patches - 1);
+  const int64_t overrun = last_to + kStoreBytes - line_bytes;
+  int64_t whole_lines = last_to >= line_bytes || (overrun > 0 && !is_dense) ? 0 : lines.count;
+  while (whole_lines > 0 && (lines.count - whole_lines) * line_bytes + last_bytes < last_to + kStoreBytes)
+    --whole_lines;
+
   for (int64_t line = 0; line < lines.count; ++line) {
-    const std::byte* const in = lines.in + line * lines.in_step;
+    const std::byte* const in = start_of(line);
     std::byte* const out = lines.out + line * lines.out_step;
+    if (line < whole_lines && lines.in_end - in >= line_reach) [[likely]] {
+      for (int64_t index = 0; index < table.patches; ++index) run(in, out, index, FarFromEnds());
+      continue;
+    }
     const int64_t later_lines = lines.count - 1 - line;
     const int64_t wanted = later_lines > 0 ? line_bytes : last_bytes;
-    const int64_t writable = lines.out_step == line_bytes ? later_lines * line_bytes + last_bytes : wanted;
-    const int64_t last_whole_load = lines.in_end - in - load_reach;
-    const std::byte* vectors = lines.table + kPatchVectorsOffset;
-    for (int64_t index = 0; index < table.patches; ++index, vectors += sizes.vectors) {
-      const Patch patch = patches[index];
-      const int64_t from = patch.in * sizes.in_element;
-      const int64_t to = patch.out * sizes.out_element;
-      if (to >= wanted) break;
-      if (to + sizes.lanes * sizes.out_element <= writable &&
-          from + patch.most_taps * lines.cell_step <= last_whole_load) [[likely]] {
-        body(patch, vectors, in + from, out + to, FarFromEnds());
+    const int64_t writable = is_dense ? later_lines * line_bytes + last_bytes : wanted;
+    for (int64_t index = 0; index < table.patches && to(index) < wanted; ++index) {
+      if (to(index) + kStoreBytes <= writable && from(index) + load_bytes <= lines.in_end - in) [[likely]] {
+        run(in, out, index, FarFromEnds());
       } else {
-        body(patch, vectors, in + from, out + to, NearEnds{lines.in_end, out + writable});
+        run(in, out, index, NearEnds{lines.in_end, out + writable});
       }
     }
   }
@@ -154,7 +179,7 @@ bool interpolate_patches(const ResampledLines& lines) {
   using T = Wide<In>;
   const int64_t cell_step = lines.cell_step;
   for_each_patch<kBlendedSizes<In, Out, sources>>(
-      lines, [&](Patch patch, const std::byte* vectors, const std::byte* from, std::byte* to,
+      lines, [&](const Patch& patch, const std::byte* vectors, const std::byte* from, std::byte* to,
                  auto access) TILEWRIGHT_INLINE_LAMBDA {
         const PatchLanes<T> lanes{vectors};
         const auto picks = lanes.picks();
@@ -169,36 +194,97 @@ bool interpolate_patches(const ResampledLines& lines) {
   return false;
 }
 
-template <class In, class Out, std::size_t sources>
-bool average_patches(const ResampledLines& lines) {
+/// The sums of a patch's taps from `tap` up to `end`.
+template <class In, std::size_t sources, class Access>
+TILEWRIGHT_INLINE Vec<Wide<In>> plain_patch_sums(Patch patch, PatchLanes<Wide<In>> lanes, const std::byte* from,
+                                                 int64_t cell_step, int64_t tap, int64_t end, Access access) {
+  using T = Wide<In>;
+  // The taps that every lane has are added up first, and permuted once.
+  std::array<Vec<T>, sources> shared;
+  unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = splat<T>(0); });
+  for (const int64_t stop = end < patch.fewest_taps ? end : patch.fewest_taps; tap < stop; ++tap) {
+    const auto terms = load_sources<In, sources>(from + tap * cell_step, access);
+    unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = shared[i] + terms[i]; });
+  }
+  Vec<T> sum = pick_words(shared, lanes.picks());
+  for (; tap < end; ++tap) {
+    const Vec<T> terms = pick_words(load_sources<In, sources>(from + tap * cell_step, access), lanes.picks());
+    sum = hn::IfThenElse(lanes.have_tap(tap), sum + terms, sum);
+  }
+  return sum;
+}
+
+/// The sums of any patch.
+template <class In, std::size_t sources, class Access>
+TILEWRIGHT_INLINE Vec<Wide<In>> patch_sums(Patch patch, PatchLanes<Wide<In>> lanes, const std::byte* from,
+                                           int64_t cell_step, Access access) {
+  const auto plain_sums = [&](int64_t tap, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
+    return std::array{plain_patch_sums<In, sources>(patch, lanes, from, cell_step, tap, end, access)};
+  };
+  if (patch.most_taps <= kPlainTerms) return plain_sums(0, patch.most_taps)[0];
+  return compensated_sums<Wide<In>, 1>(patch.most_taps, plain_sums)[0];
+}
+
+template <class In, std::size_t sources>
+[[gnu::noinline]] Vec<Wide<In>> patch_sums_near_end(Patch patch, PatchLanes<Wide<In>> lanes, const std::byte* from,
+                                                    int64_t cell_step, NearEnds access) {
+  return patch_sums<In, sources>(patch, lanes, from, cell_step, access);
+}
+
+/// The same without loops, for a patch of at most that many taps.
+template <class In, std::size_t sources, std::size_t taps>
+TILEWRIGHT_INLINE Vec<Wide<In>> short_patch_sums(Patch patch, PatchLanes<Wide<In>> lanes, const std::byte* from,
+                                                 int64_t cell_step) {
+  using T = Wide<In>;
+  const auto terms_of = [&](int64_t tap) TILEWRIGHT_INLINE_LAMBDA {
+    return load_sources<In, sources>(from + tap * cell_step, FarFromEnds());
+  };
+  const auto picks = lanes.picks();
+  auto shared = terms_of(0);
+  if (patch.fewest_taps == taps) {
+    unrolled<taps - 1>([&](auto tap) TILEWRIGHT_INLINE_LAMBDA {
+      const auto terms = terms_of(tap + 1);
+      unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = shared[i] + terms[i]; });
+    });
+    return pick_words(shared, picks);
+  }
+  Vec<T> sum = hn::IfThenElseZero(lanes.have_tap(0), pick_words(shared, picks));
+  unrolled<taps - 1>([&](auto tap) TILEWRIGHT_INLINE_LAMBDA {
+    sum = sum + hn::IfThenElseZero(lanes.have_tap(tap + 1), pick_words(terms_of(tap + 1), picks));
+  });
+  return sum;
+}
+
+/// `taps` is the most that a patch of the table has, or 0 for any number.
+template <class In, class Out, std::size_t sources, std::size_t taps>
+bool average_patches_of(const ResampledLines& lines) {
   using T = Wide<In>;
   const int64_t cell_step = lines.cell_step;
   FiniteWatch<T> watch;
   for_each_patch<kBlendedSizes<In, Out, sources>>(
-      lines, [&](Patch patch, const std::byte* vectors, const std::byte* from, std::byte* to,
-                 auto access) TILEWRIGHT_INLINE_LAMBDA {
+      lines, [&]<class Access>(const Patch& patch, const std::byte* vectors, const std::byte* from, std::byte* to,
+                               Access access) TILEWRIGHT_INLINE_LAMBDA {
         const PatchLanes<T> lanes{vectors};
-        const auto picks = lanes.picks();
-        const auto plain_sums = [&](int64_t tap, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
-          // The taps that every lane has are added up first, and permuted once.
-          std::array<Vec<T>, sources> shared;
-          unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = splat<T>(0); });
-          for (const int64_t stop = end < patch.fewest_taps ? end : patch.fewest_taps; tap < stop; ++tap) {
-            const auto terms = load_sources<In, sources>(from + tap * cell_step, access);
-            unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = shared[i] + terms[i]; });
-          }
-          Vec<T> sum = pick_words(shared, picks);
-          for (; tap < end; ++tap) {
-            const Vec<T> terms = pick_words(load_sources<In, sources>(from + tap * cell_step, access), picks);
-            sum = hn::IfThenElse(lanes.have_tap(tap), sum + terms, sum);
-          }
-          return std::array{sum};
-        };
-        const auto [sum] = patch.most_taps <= kPlainTerms ? plain_sums(0, patch.most_taps)
-                                                          : compensated_sums<T, 1>(patch.most_taps, plain_sums);
-        access.template store<kStoredBytes<Out>>(narrow<Out>(watch.seen(sum * lanes.weights())), to);
+        Vec<T> sums;
+        if constexpr (std::is_same_v<Access, NearEnds>) {
+          sums = patch_sums_near_end<In, sources>(patch, lanes, from, cell_step, access);
+        } else if constexpr (taps == 0) {
+          sums = patch_sums<In, sources>(patch, lanes, from, cell_step, access);
+        } else {
+          sums = short_patch_sums<In, sources, taps>(patch, lanes, from, cell_step);
+        }
+        access.template store<kStoredBytes<Out>>(narrow<Out>(watch.means(sums, lanes.weights())), to);
       });
   return watch.has_seen_others();
+}
+
+template <class In, class Out, std::size_t sources>
+bool average_patches(const ResampledLines& lines) {
+  switch (reinterpret_cast<const PatchTable*>(lines.table)->most_taps) {
+    case 2: return average_patches_of<In, Out, sources, 2>(lines);
+    case 3: return average_patches_of<In, Out, sources, 3>(lines);
+    default: return average_patches_of<In, Out, sources, 0>(lines);
+  }
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

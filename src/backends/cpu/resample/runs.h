@@ -17,13 +17,21 @@ TILEWRIGHT_INLINE void for_each_result(const ResampledLines& lines, Body body) {
   }
 }
 
-/// Calls body(index, extent) for the vectors of a run from `index` on. The last vector steps back over the one
-/// before it, which is quicker than a partial one.
+/// Calls body(index) for the vectors of a run from `index` on. The last vector steps back over the one before it,
+/// which is quicker than a partial one.
+template <class T, class Body>
+TILEWRIGHT_INLINE void for_each_whole_vector(int64_t index, int64_t run, Body body) {
+  if (index == run) return;
+  const int64_t last = run - kLanes<T>;
+  for (; index < last; index += kLanes<T>) body(index);
+  body(last);
+}
+
+/// The same with an extent, for a run of any length.
 template <class T, class Body>
 TILEWRIGHT_INLINE void for_each_vector_from(int64_t index, int64_t run, Body body) {
   if (run < kLanes<T>) return body(0, Part{run});
-  const int64_t last = run - kLanes<T>;
-  for (; index < run; index += kLanes<T>) body(index < last ? index : last, Whole{});
+  for_each_whole_vector<T>(index, run, [&](int64_t at) TILEWRIGHT_INLINE_LAMBDA { body(at, Whole{}); });
 }
 
 inline bool copy_runs(const ResampledLines& given) {
@@ -76,50 +84,133 @@ bool interpolate_runs(const ResampledLines& lines) {
   return false;
 }
 
+/// Results along a line that have the same taps but for their place. Steps are in bytes.
+struct AlikeResults {
+  const std::byte* in;
+  std::byte* out;
+  int64_t count;
+  int64_t in_step;
+  int64_t out_step;
+  int64_t run;
+  int64_t taps;  ///< In each row.
+  double factor;
+};
+
+/// For runs of at least a vector, whose results have that many terms in all their rows.
+template <class In, class Out, std::size_t terms>
+bool average_few_terms(const AlikeResults& given, const ResampledLines& lines) {
+  using T = Wide<In>;
+  const AlikeResults results = given;
+  const bool streams = lines.streams;
+  std::array<int64_t, terms> offsets;
+  int64_t row = 0;
+  int64_t tap = 0;
+  unrolled<terms>([&](auto term) TILEWRIGHT_INLINE_LAMBDA {
+    offsets[term] = lines.rows->offsets[row] + tap * lines.cell_step;
+    row += ++tap == results.taps ? 1 : 0;
+    tap = tap == results.taps ? 0 : tap;
+  });
+  const Vec<T> factor = splat(static_cast<T>(results.factor));
+  FiniteWatch<T> watch;
+  for (int64_t result = 0; result < results.count; ++result) {
+    const auto* const in = reinterpret_cast<const In*>(results.in + result * results.in_step);
+    auto* const out = reinterpret_cast<Out*>(results.out + result * results.out_step);
+    for_each_whole_vector<T>(0, results.run, [&](int64_t index) TILEWRIGHT_INLINE_LAMBDA {
+      const auto* const from = unoptimised(reinterpret_cast<const std::byte*>(in + index));
+      const auto term_at = [&](std::size_t term) TILEWRIGHT_INLINE_LAMBDA {
+        return load(reinterpret_cast<const In*>(from + offsets[term]));
+      };
+      Vec<T> sum = term_at(0);
+      unrolled<terms - 1>([&](auto term) TILEWRIGHT_INLINE_LAMBDA { sum = sum + term_at(term + 1); });
+      store(watch.means(sum, factor), out + index, Whole{}, streams);
+    });
+  }
+  return watch.has_seen_others();
+}
+
 /// A pass has several rows only if all of a window's terms may be added plainly.
 template <class In, class Out>
-bool average_runs(const ResampledLines& given) {
+bool average_any_terms(const AlikeResults& given, const ResampledLines& lines) {
   using T = Wide<In>;
-  constexpr std::size_t kBlock = 4;
-  const ResampledLines lines = given;
+  const AlikeResults results = given;
+  const bool streams = lines.streams;
+  const int64_t cell_step = lines.cell_step;
   const int64_t row_count = lines.rows->count;
   const int64_t* const offsets = lines.rows->offsets.data();
-  const double row_factor = lines.rows->factor;
+  const Vec<T> factor = splat(static_cast<T>(results.factor));
   FiniteWatch<T> watch;
-  for_each_result(lines, [&](const Taps& taps, const std::byte* cell, std::byte* out) TILEWRIGHT_INLINE_LAMBDA {
-    const int64_t count = taps.count;
-    const Vec<T> factor = splat(static_cast<T>(taps.weight * row_factor));
-    const auto average = [&](auto width, int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+  for (int64_t result = 0; result < results.count; ++result) {
+    const std::byte* const in = results.in + result * results.in_step;
+    auto* const out = reinterpret_cast<Out*>(results.out + result * results.out_step);
+    const auto average = [&]<std::size_t width>(int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
       const auto plain_sums = [&](int64_t first, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
         std::array<Vec<T>, width> sums;
         unrolled<width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = splat<T>(0); });
         for (int64_t row = 0; row < row_count; ++row) {
           for (int64_t tap = first; tap < end; ++tap) {
-            const In* const from = reinterpret_cast<const In*>(cell + offsets[row] + tap * lines.cell_step) + index;
+            const In* const from = reinterpret_cast<const In*>(in + offsets[row] + tap * cell_step) + index;
             unrolled<width>(
                 [&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = sums[i] + load(from + i * kLanes<T>, extent); });
           }
         }
         return sums;
       };
-      const auto sums = count <= kPlainTerms ? plain_sums(0, count) : compensated_sums<T, width>(count, plain_sums);
+      const auto sums = results.taps <= kPlainTerms ? plain_sums(0, results.taps)
+                                                    : compensated_sums<T, width>(results.taps, plain_sums);
       unrolled<width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-        store(watch.seen(sums[i] * factor), reinterpret_cast<Out*>(out) + index + i * kLanes<T>, extent,
-              lines.streams);
+        store(watch.means(sums[i], factor), out + index + i * kLanes<T>, extent, streams);
       });
     };
     int64_t index = 0;
-    for (; index + int64_t{kBlock} * kLanes<T> <= lines.run; index += kBlock * kLanes<T>)
-      average(std::integral_constant<std::size_t, kBlock>(), index, Whole{});
-    if (index + 2 * kLanes<T> <= lines.run) {
-      average(std::integral_constant<std::size_t, 2>(), index, Whole{});
+    for (; index + 4 * kLanes<T> <= results.run; index += 4 * kLanes<T>)
+      average.template operator()<4>(index, Whole{});
+    if (index + 2 * kLanes<T> <= results.run) {
+      average.template operator()<2>(index, Whole{});
       index += 2 * kLanes<T>;
     }
-    for_each_vector_from<T>(index, lines.run, [&](int64_t at, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-      average(std::integral_constant<std::size_t, 1>(), at, extent);
+    for_each_vector_from<T>(index, results.run, [&](int64_t at, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+      average.template operator()<1>(at, extent);
     });
-  });
+  }
   return watch.has_seen_others();
+}
+
+template <class In, class Out>
+bool average_alike(AlikeResults results, const ResampledLines& lines) {
+  // Results that follow each other without gaps on both sides, as rows do under a stride of 1, are one long run.
+  if (results.in_step == results.run * kSize<In> && results.out_step == results.run * kSize<Out>) {
+    results.run *= results.count;
+    results.count = 1;
+  }
+  switch (results.run < kLanes<Wide<In>> ? 0 : results.taps * lines.rows->count) {
+    case 2: return average_few_terms<In, Out, 2>(results, lines);
+    case 3: return average_few_terms<In, Out, 3>(results, lines);
+    case 4: return average_few_terms<In, Out, 4>(results, lines);
+    case 5: return average_few_terms<In, Out, 5>(results, lines);
+    case 6: return average_few_terms<In, Out, 6>(results, lines);
+    case 7: return average_few_terms<In, Out, 7>(results, lines);
+    case 8: return average_few_terms<In, Out, 8>(results, lines);
+    case 9: return average_few_terms<In, Out, 9>(results, lines);
+    default: return average_any_terms<In, Out>(results, lines);
+  }
+}
+
+template <class In, class Out>
+bool average_runs(const ResampledLines& lines) {
+  const auto* const table = reinterpret_cast<const Taps*>(lines.table);
+  bool may_overflow = false;
+  for (int64_t line = 0; line < lines.count; ++line) {
+    for (int64_t result = 0; result < lines.results; result += table[result].alike) {
+      const Taps& taps = table[result];
+      const int64_t step = taps.alike > 1 ? table[result + 1].first - taps.first : 0;
+      may_overflow |= average_alike<In, Out>(
+          {lines.in + line * lines.in_step + taps.first * lines.cell_step,
+           lines.out + line * lines.out_step + result * lines.result_step, taps.alike, step * lines.cell_step,
+           lines.result_step, lines.run, taps.count, taps.weight * lines.rows->factor},
+          lines);
+    }
+  }
+  return may_overflow;
 }
 
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA

@@ -17,11 +17,12 @@ constexpr double kMostPatchCellLanes = 64;
 // Rough costs in cycles, on Zen 5. They only have to rank a few ways of doing the same work.
 constexpr double kTileCycles = 300;
 constexpr double kCallCycles = 60;
-constexpr double kResultCycles = 4;    // Finding the cells of a run.
-constexpr double kWindowCycles = 12;   // Adding up the lanes of a window.
-constexpr double kTableCycles = 8;     // Fetching a patch from the second cache, once per tile.
-constexpr double kSegmentCycles = 60;  // Starting on a new stretch of a tensor, before the prefetchers follow.
-constexpr double kBytesPerCycle = 32;
+constexpr double kResultCycles = 4;  // Finding the cells of a run.
+constexpr double kSingleCycles = 2;
+constexpr double kWindowCycles = 12;    // Adding up the lanes of a window.
+constexpr double kTableCycles = 8;      // Fetching a patch from the second cache, once per tile.
+constexpr double kSegmentCycles = 150;  // Starting on a new stretch of a tensor, before the prefetchers follow.
+constexpr double kBytesPerCycle = 48;
 
 /// In floating point, since a product of the input's and the result's lengths may overflow.
 double volume_of(const PoolIndex& extent) {
@@ -32,15 +33,18 @@ double volume_of(const PoolIndex& extent) {
 
 class Scheduler {
  public:
-  Scheduler(const Resampling& resampling, PassOrder pass_order, const Target& target)
+  /// Each bit of `joins` says whether the second, or the third, axis to be resampled joins the pass before it.
+  Scheduler(const Resampling& resampling, PassOrder pass_order, unsigned joins, const Target& target)
       : resampling_(resampling),
         target_(target),
         lengths_(resampling.each(&AxisMap::length)),
         sizes_(resampling.each(&AxisMap::size)),
         order_(order_of(volume_of(sizes_) > volume_of(lengths_) ? resampling.y : resampling.x)),
         axes_(axes_of(order_)) {
-    add_passes(pass_order);
+    is_possible_ = add_passes(pass_order, joins);
   }
+
+  bool is_possible() const { return is_possible_; }
 
   /// Halves the axis that costs least to cut, until the tile suits the caches.
   ResampleSchedule best() const {
@@ -85,7 +89,8 @@ class Scheduler {
     return 3 + static_cast<double>(resampling_.axes[pass.line].most_taps * (pass.source_lanes() / pass.lanes));
   }
 
-  double window_cycles(const ResamplePass& pass) const {
+  double single_cycles(const ResamplePass& pass) const {
+    if (resampling_.blend != Blend::average) return kSingleCycles;
     return kWindowCycles + static_cast<double>(resampling_.axes[pass.line].most_taps / pass.lanes);
   }
 
@@ -113,9 +118,9 @@ class Scheduler {
       if (filled_lanes(wide) > filled_lanes(pass)) pass = wide;
     }
     const bool is_too_long = resampling_.axes[axis].most_taps > kMostPatchTaps;
-    if (resampling_.blend == Blend::average && pass.cell_lanes == 1 &&
-        (is_too_long || window_cycles(pass) < patch_cycles(pass) / filled_lanes(pass))) {
-      pass.traversal = Traversal::windows;
+    if (inside(extent, axis) == 1 &&
+        (is_too_long || single_cycles(pass) < patch_cycles(pass) / filled_lanes(pass))) {
+      pass.traversal = Traversal::singles;
     } else if (is_too_long) {
       pass.traversal = Traversal::runs;
     }
@@ -129,27 +134,34 @@ class Scheduler {
     return taps;
   }
 
-  /// Neighbouring passes over runs become one, which needs no buffer, unless that has many more terms.
-  void add_passes(PassOrder pass_order) {
+  /// Kernels for runs add up several rows. The others can only take their lines from other rows.
+  bool can_join(const ResamplePass& outer, const ResamplePass& inner) const {
+    return outer.traversal == Traversal::runs && taps_of(outer) * taps_of(inner) <= kPlainTerms &&
+           (inner.traversal == Traversal::runs || resampling_.blend == Blend::nearest);
+  }
+
+  bool add_passes(PassOrder pass_order, unsigned joins) {
     BoxAxes sequence = axes_;
     if (pass_order == PassOrder::inner_first) std::ranges::reverse(sequence);
     PoolIndex extent = lengths_;
     for (const PoolAxis axis : sequence) {
       if (!resampling_.axes[axis].is_resampled()) continue;
-      const ResamplePass pass = pass_along(axis, extent);
+      ResamplePass pass = pass_along(axis, extent);
       extent[axis] = sizes_[axis];
-      if (passes_.empty() || passes_.back().traversal != Traversal::runs || pass.traversal != Traversal::runs ||
-          taps_of(passes_.back()) * taps_of(pass) > kPlainTerms) {
-        passes_.push_back(pass);
-      } else {
-        passes_.back().axes.set(axis);
-        passes_.back().line = std::max(passes_.back().line, axis);
+      if (!passes_.empty() && std::exchange(joins, joins / 2) % 2 == 1) {
+        ResamplePass outer = passes_.back();
+        passes_.pop_back();
+        if (pass_order == PassOrder::inner_first) std::swap(outer, pass);
+        if (!can_join(outer, pass)) return false;
+        pass.axes |= outer.axes;
       }
+      passes_.push_back(pass);
     }
     for (const ResamplePass& pass : passes_) {
       if (pass.traversal != Traversal::runs)
         first_whole_place_ = std::min(first_whole_place_, place_of(pass.line) + 1);
     }
+    return joins == 0;
   }
 
   /// Returns false if the axis cannot be cut further. Pieces of the innermost axis are whole vectors if they can
@@ -195,18 +207,22 @@ class Scheduler {
     const double cell = inside(extent, pass.line);
     const double results = volume_of(extent) / cell;
     const auto line = static_cast<double>(extent[pass.line]);
-    if (pass.traversal == Traversal::windows) return results * window_cycles(pass);
+    if (pass.traversal == Traversal::singles) return results * single_cycles(pass);
     if (pass.has_patches()) {
       const double patches = line * static_cast<double>(pass.cell_lanes) / filled_lanes(pass);
-      // Whole lines share their patches.
-      const double per_line = extent[pass.line] == sizes_[pass.line] ? patches : std::ceil(patches) + 1;
-      return results / line * per_line * patch_cycles(pass) + patches * kTableCycles;
+      const bool joins_lines = extent[pass.line] == sizes_[pass.line] && pass.axes.count() == 1;
+      const double per_line =
+          joins_lines ? patches * patch_cycles(pass) : std::ceil(patches) * patch_cycles(pass) + kResultCycles;
+      const double calls = pass.axes.count() > 1 ? results / line / static_cast<double>(extent[kHeight]) : 1;
+      return results / line * per_line + patches * kTableCycles + calls * kCallCycles;
     }
     const double taps = taps_of(pass);
-    const double vectors = std::ceil(cell * static_cast<double>(resampling_.buffer_element_bytes()) /
-                                     static_cast<double>(target_.vector_bytes()));
+    const double vectors = cell * static_cast<double>(resampling_.buffer_element_bytes()) /
+                           static_cast<double>(target_.vector_bytes());
+    // Vectors that straddle cache lines take longer.
+    const double vector_cycles = (1 + taps / 2) * (vectors == std::ceil(vectors) ? 1 : 1.5);
     const double calls = pass.axes.count() > 1 ? results / line : 1;
-    return results * (kResultCycles + taps + vectors * (1 + taps / 2)) + calls * kCallCycles;
+    return results * (kResultCycles + taps / 2 + std::ceil(vectors) * vector_cycles) + calls * kCallCycles;
   }
 
   double memory_cycles(const PoolIndex& extent, const PoolIndex& strides) const {
@@ -243,7 +259,8 @@ class Scheduler {
         buffered += volume_of(extent) * static_cast<double>(resampling_.buffer_element_bytes());
     }
     schedule.buffer_bytes = static_cast<int64_t>(std::min(buffered, static_cast<double>(kMaxBytes)));
-    schedule.cycles = cycles * tiles;
+    // Memory idles during the passes that stay in cache.
+    schedule.cycles = (cycles + buffered / kBytesPerCycle) * tiles;
     return schedule;
   }
 
@@ -254,6 +271,7 @@ class Scheduler {
   Order order_;
   BoxAxes axes_;
   std::vector<ResamplePass> passes_;
+  bool is_possible_;
   std::size_t first_whole_place_ = kPoolAxes;  ///< No tile cuts the axes from this place on.
 };
 
@@ -281,7 +299,14 @@ Resampling with_images_merged(Resampling resampling) {
 }
 
 ResampleSchedule schedule_resampling(const Resampling& resampling, PassOrder order, const Target& target) {
-  return Scheduler(resampling, order, target).best();
+  ResampleSchedule best = Scheduler(resampling, order, 0, target).best();
+  for (unsigned joins = 1; joins < 4; ++joins) {
+    const Scheduler scheduler(resampling, order, joins, target);
+    if (!scheduler.is_possible()) continue;
+    ResampleSchedule other = scheduler.best();
+    if (other.cycles <= best.cycles) best = std::move(other);
+  }
+  return best;
 }
 
 }  // namespace tilewright::cpu

@@ -17,7 +17,7 @@ struct ResamplePass {
   int64_t cell_lanes = 1;  ///< Those that one cell of the line fills. A tile cuts a cell only for Traversal::runs.
   int64_t lane_bytes = 4;  ///< In the buffers.
 
-  bool has_patches() const { return traversal != Traversal::runs && traversal != Traversal::windows; }
+  bool has_patches() const { return traversal != Traversal::runs && traversal != Traversal::singles; }
   /// The lanes that one patch can take its first taps from.
   int64_t source_lanes() const { return traversal == Traversal::wide_patches ? 2 * lanes : lanes; }
 };

@@ -27,11 +27,13 @@ TILEWRIGHT_INLINE std::array<Vec<T>, width> compensated_sums(int64_t taps, Plain
   return sums;
 }
 
-/// Notes whether any vector that it is shown has a lane that is not finite.
+/// Turns sums into means, and notes whether any of those is not finite.
 template <class T>
 class FiniteWatch {
  public:
-  TILEWRIGHT_INLINE Vec<T> seen(Vec<T> value) {
+  TILEWRIGHT_INLINE Vec<T> means(Vec<T> sums, Vec<T> factors) {
+    // Adding zero gives a sum of negative zeros the sign that it has in PyTorch.
+    const Vec<T> value = hn::MulAdd(sums, factors, splat<T>(0));
     // Only a NaN or an infinity leaves any bit set in its difference from itself.
     differences_ = hn::Or(differences_, hn::Sub(value, value));
     return value;

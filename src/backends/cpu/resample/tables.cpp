@@ -94,13 +94,13 @@ AxisTables::AxisTables(const Resampling& resampling, PoolAxis axis, const Resamp
     : map_(resampling.axes[axis]),
       pass_(pass),
       blend_(resampling.blend),
-      has_patches_(pass.has_patches()),
+      has_patches_(pass.has_patches() && axis == pass.line),
       reads_whole_(schedule.reads_whole[axis]),
       tile_(schedule.tile[axis]),
       most_bytes_(tile_ * int64_t{sizeof(Taps)}) {
   if (has_patches_) {
     const int64_t line = tile_ * pass.cell_lanes;
-    if (reads_whole_ && line < kMostJoinedVectors * pass.lanes) {
+    if (reads_whole_ && pass.axes.count() == 1 && line < kMostJoinedVectors * pass.lanes) {
       lines_ = pass.lanes / std::gcd(line, pass.lanes);
       lines_ *= ceil_div(kMostJoinedVectors * pass.lanes, lines_ * line);
     }
@@ -157,10 +157,16 @@ int64_t AxisTables::patch_vector_bytes() const {
 int64_t AxisTables::make_table(Range results, std::byte* table) const {
   const Range cells = cells_of(results);
   if (has_patches_) return make_patches(results, cells, table);
-  for (int64_t index = 0; index < results.count; ++index) {
+  auto* const entries = reinterpret_cast<Taps*>(table);
+  for (int64_t index = results.count; index-- > 0;) {
     Taps taps = map_.taps_of(results.first + index);
     taps.first -= cells.first;
-    std::memcpy(table + index * sizeof taps, &taps, sizeof taps);
+    const Taps* const next = entries + index + 1;
+    if (index + 1 < results.count && next->count == taps.count && next->weight == taps.weight) {
+      const bool is_even = next->alike > 1 && next[1].first - next->first == next->first - taps.first;
+      taps.alike = is_even ? next->alike + 1 : 2;
+    }
+    entries[index] = taps;
   }
   return results.count * int64_t{sizeof(Taps)};
 }
@@ -177,7 +183,9 @@ int64_t AxisTables::make_patches(Range results, Range cells, std::byte* table) c
     }
   }
   const int64_t count = maker.finish();
-  const PatchTable head{count, end_of_vectors(count)};
+  const std::span made(patches, count);
+  const PatchTable head{count, end_of_vectors(count), std::ranges::max(made, {}, &Patch::in).in,
+                        std::ranges::max(made, {}, &Patch::most_taps).most_taps};
   std::memcpy(table, &head, sizeof head);
   std::memmove(table + head.patches_offset, patches, count * sizeof(Patch));
   return head.patches_offset + count * int64_t{sizeof(Patch)};
