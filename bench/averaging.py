@@ -37,21 +37,24 @@ def averaging_task(case: Case, axes: Sequence[Bounds]) -> Task:
     return Task(case, [x], [Near(average(widened(x)), x.dtype, float(uncancelled.max()), uncancelled)])
 
 
-def torch_kernel_forms(torch: Torch, task: Task, name: str, kernel: Callable[[Any], Any]) -> Iterator[Form]:
+def torch_kernel_forms(
+    torch: Torch, task: Task, name: str, kernel: Callable[[Any], Any], *, has_16_bits: bool = True
+) -> Iterator[Form]:
     """`kernel` takes 1-D data as 2-D."""
-    (x,) = torch_planes(torch, task.inputs)
+    (x,), (out,) = torch_planes(torch, task.inputs), torch_planes(torch, task.outputs)
 
     def run(detour: TorchPooling) -> Any:
         return [kernel(detour.convert(x))]
 
-    def read(results: Sequence[Any]) -> Array:
-        return torch.array(results[0]).reshape(task.outputs[0].shape)
-
     for detour in torch_detours(torch, task, kernel):
+        if detour.dtype.itemsize < 4 and not has_16_bits:
+            continue
         if detour.suffix:
             yield detour.form(torch, name, task, partial(run, detour))
+        elif kernel(x).is_contiguous(memory_format=detour.memory_format):
+            yield Form(name, partial(kernel, x), lambda y: torch.array(y).reshape(task.outputs[0].shape))
         else:
-            yield Form(name, lambda: [kernel(x)], read)
+            yield Form(f"{name}, reordered", lambda: out.copy_(kernel(x)))
 
 
 def torch_averages(torch: Torch, task: Task, window: Window, counts_padding: bool) -> Iterator[Form]:
@@ -61,10 +64,9 @@ def torch_averages(torch: Torch, task: Task, window: Window, counts_padding: boo
     planes = window.with_axis(0, 1) if window.rank == 1 else window
     pool = getattr(torch.lib.nn.functional, f"avg_pool{planes.rank}d")
     geometry = (planes.kernel, planes.stride, planes.padding, planes.ceil_mode, counts_padding)
-    for form in torch_kernel_forms(torch, task, "avg_pool", lambda x: pool(x, *geometry)):
-        # Its 3-D kernel has no 16-bit types.
-        if planes.rank < 3 or task.inputs[0].itemsize > 2 or "float32" in form.name:
-            yield form
+    yield from torch_kernel_forms(
+        torch, task, "avg_pool", lambda x: pool(x, *geometry), has_16_bits=planes.rank < 3
+    )
 
 
 def onnx_averages(runtime: OnnxRuntime, task: Task, window: Window, counts_padding: bool) -> Iterator[Form]:

@@ -23,6 +23,8 @@ constexpr double kWindowCycles = 12;    // Adding up the lanes of a window.
 constexpr double kTableCycles = 8;      // Fetching a patch from the second cache, once per tile.
 constexpr double kSegmentCycles = 150;  // Starting on a new stretch of a tensor, before the prefetchers follow.
 constexpr double kBytesPerCycle = 48;
+constexpr double kLastCacheBytesPerCycle = 24;
+constexpr double kMemoryBytesPerCycle = 5;
 
 /// In floating point, since a product of the input's and the result's lengths may overflow.
 double volume_of(const PoolIndex& extent) {
@@ -51,7 +53,7 @@ class Scheduler {
     PoolIndex tile = sizes_;
     tile[kImage] = 1;
     ResampleSchedule schedule = with_tile(tile);
-    while (!is_within(schedule, 1)) {
+    while (!is_small(schedule)) {
       std::optional<ResampleSchedule> cheapest;
       for (std::size_t place = 0; place < axes_.size(); ++place) {
         tile = schedule.tile;
@@ -59,8 +61,8 @@ class Scheduler {
         ResampleSchedule cut = with_tile(tile);
         if (!cheapest || cut.cycles < cheapest->cycles) cheapest = std::move(cut);
       }
-      // Long halos can cost more than a tile that overflows the first cache.
-      if (!cheapest || (cheapest->cycles > 1.15 * schedule.cycles && is_within(schedule, 4))) break;
+      // Long halos and short stretches of memory can cost more than a tile that overflows the first cache.
+      if (!cheapest || (cheapest->cycles > 1.15 * schedule.cycles && is_tolerable(schedule))) break;
       schedule = std::move(*cheapest);
     }
     schedule.passes = passes_;
@@ -81,7 +83,10 @@ class Scheduler {
   /// About how many lanes of a patch hold results.
   double filled_lanes(const ResamplePass& pass) const {
     const auto spare_cells = static_cast<double>((pass.source_lanes() - pass.cell_lanes) / pass.cell_lanes);
-    const double results = 1 + spare_cells / std::max(resampling_.axes[pass.line].step, 1e-3);
+    // Where a line has one result, the next is that of the next line.
+    const AxisMap& map = resampling_.axes[pass.line];
+    const double results =
+        1 + spare_cells / (map.size == 1 ? static_cast<double>(map.length) : std::max(map.step, 1e-3));
     return std::min(std::floor(results) * static_cast<double>(pass.cell_lanes), static_cast<double>(pass.lanes));
   }
 
@@ -176,14 +181,24 @@ class Scheduler {
     return true;
   }
 
-  /// Whether the buffers fit the first cache, and the tile is small enough for threads to share out the work; both
-  /// with that factor to spare.
-  bool is_within(const ResampleSchedule& schedule, int64_t factor) const {
-    const double touched =
-        (std::min(volume_of(schedule.cells), volume_of(schedule.tile) * all_taps()) + volume_of(schedule.tile)) *
-        static_cast<double>(resampling_.element_bytes);
-    return schedule.buffer_bytes <= factor * target_.l1_bytes / 2 &&
-           touched <= static_cast<double>(factor * 2 * target_.l1_bytes);
+  /// The bytes that a tile reads and writes.
+  double touched_by(const ResampleSchedule& schedule) const {
+    const double results = volume_of(schedule.tile);
+    return (std::min(volume_of(schedule.cells), results * all_taps()) + results) *
+           static_cast<double>(resampling_.element_bytes);
+  }
+
+  /// The buffers fit the first cache, and threads can share out the work finely.
+  bool is_small(const ResampleSchedule& schedule) const {
+    return schedule.buffer_bytes <= target_.l1_bytes / 2 &&
+           touched_by(schedule) <= static_cast<double>(2 * target_.l1_bytes);
+  }
+
+  bool is_tolerable(const ResampleSchedule& schedule) const {
+    constexpr double kEnoughTiles = 32;
+    return schedule.buffer_bytes <= 2 * target_.l1_bytes &&
+           (touched_by(schedule) <= static_cast<double>(8 * target_.l1_bytes) ||
+            volume_of(sizes_) >= kEnoughTiles * volume_of(schedule.tile));
   }
 
   double all_taps() const { return volume_of(resampling_.each(&AxisMap::most_taps)); }
@@ -230,6 +245,13 @@ class Scheduler {
                                 static_cast<double>(resampling_.element_bytes) / kBytesPerCycle);
   }
 
+  /// From the second cache, the last cache or memory.
+  double tensor_bytes_per_cycle() const {
+    const double bytes = (volume_of(lengths_) + volume_of(sizes_)) * static_cast<double>(resampling_.element_bytes);
+    if (bytes <= static_cast<double>(2 * target_.l2_bytes)) return kBytesPerCycle;
+    return bytes <= static_cast<double>(target_.l3_bytes) ? kLastCacheBytesPerCycle : kMemoryBytesPerCycle;
+  }
+
   /// Without the passes.
   ResampleSchedule with_tile(const PoolIndex& tile) const {
     ResampleSchedule schedule{.order = order_, .passes = {}, .tile = tile, .cells = tile};
@@ -254,12 +276,14 @@ class Scheduler {
     PoolIndex extent = schedule.cells;
     for (const ResamplePass& pass : passes_) {
       for (const PoolAxis axis : axes_) extent[axis] = pass.axes[axis] ? tile[axis] : extent[axis];
-      cycles += cycles_of(pass, extent);
+      // Only the first and the last pass overlap with the tensors' traffic.
+      const double traffic = (&pass == &passes_.front() ? volume_of(lengths_) : 0) +
+                             (&pass == &passes_.back() ? volume_of(sizes_) : 0);
+      cycles += std::max(cycles_of(pass, extent), traffic * element / tiles / tensor_bytes_per_cycle());
       if (&pass != &passes_.back())
         buffered += volume_of(extent) * static_cast<double>(resampling_.buffer_element_bytes());
     }
     schedule.buffer_bytes = static_cast<int64_t>(std::min(buffered, static_cast<double>(kMaxBytes)));
-    // Memory idles during the passes that stay in cache.
     schedule.cycles = (cycles + buffered / kBytesPerCycle) * tiles;
     return schedule;
   }
