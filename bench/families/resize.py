@@ -65,7 +65,11 @@ def _prepare(case: Case) -> Task:
             first += (y.take(np.minimum(cells + 1, last), axis) - first) * weights
         y = first
     y = in_order(y, channels_last=case.channels_last)
-    return Task(case, [x], [Near(y, x.dtype, float(np.abs(x).max())) if _is_linear(case) else Exactly(y)])
+    if not _is_linear(case):
+        return Task(case, [x], [Exactly(y)])
+    # A peer that rounds its weights to 16 bits errs by ulps of the cells, not of the result.
+    largest = float(np.abs(x).max())
+    return Task(case, [x], [Near(y, x.dtype, largest, np.array(largest))])
 
 
 def _torch(torch: Torch, task: Task) -> Iterator[Form]:

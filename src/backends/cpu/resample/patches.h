@@ -168,10 +168,9 @@ struct PatchLanes {
 
   TILEWRIGHT_INLINE Vec<std::int32_t> picks() const { return bits_as<std::int32_t>(load_bytes(vectors)); }
   TILEWRIGHT_INLINE Vec<T> weights() const { return bits_as<T>(load_bytes(vectors + kVectorBytes)); }
+  TILEWRIGHT_INLINE Vec<T> counts() const { return bits_as<T>(load_bytes(vectors + 2 * kVectorBytes)); }
   /// The lanes that have a tap with this number.
-  TILEWRIGHT_INLINE auto have_tap(int64_t tap) const {
-    return bits_as<T>(load_bytes(vectors + 2 * kVectorBytes)) > splat(static_cast<T>(tap));
-  }
+  TILEWRIGHT_INLINE auto have_tap(int64_t tap) const { return counts() > splat(static_cast<T>(tap)); }
 };
 
 template <class In, class Out, std::size_t sources>
@@ -206,10 +205,11 @@ TILEWRIGHT_INLINE Vec<Wide<In>> plain_patch_sums(Patch patch, PatchLanes<Wide<In
     const auto terms = load_sources<In, sources>(from + tap * cell_step, access);
     unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = shared[i] + terms[i]; });
   }
-  Vec<T> sum = pick_words(shared, lanes.picks());
-  for (; tap < end; ++tap) {
-    const Vec<T> terms = pick_words(load_sources<In, sources>(from + tap * cell_step, access), lanes.picks());
-    sum = hn::IfThenElse(lanes.have_tap(tap), sum + terms, sum);
+  const auto picks = lanes.picks();
+  Vec<T> sum = pick_words(shared, picks);
+  for (Vec<T> left = lanes.counts() - splat(static_cast<T>(tap)); tap < end; ++tap, left = left - splat<T>(1)) {
+    const Vec<T> terms = pick_words(load_sources<In, sources>(from + tap * cell_step, access), picks);
+    sum = hn::IfThenElse(left > splat<T>(0), sum + terms, sum);
   }
   return sum;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/resample/sums.h"
+#include "backends/cpu/simd/loops.h"
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
@@ -17,21 +18,29 @@ TILEWRIGHT_INLINE void for_each_result(const ResampledLines& lines, Body body) {
   }
 }
 
-/// Calls body(index) for the vectors of a run from `index` on. The last vector steps back over the one before it,
-/// which is quicker than a partial one.
-template <class T, class Body>
-TILEWRIGHT_INLINE void for_each_whole_vector(int64_t index, int64_t run, Body body) {
+/// Calls body(index) for pieces of `width` elements that cover a run from `index` on. The last piece steps back
+/// over the one before it, which is quicker than a partial one.
+template <int64_t width, class Body>
+TILEWRIGHT_INLINE void for_each_piece(int64_t index, int64_t run, Body body) {
   if (index == run) return;
-  const int64_t last = run - kLanes<T>;
-  for (; index < last; index += kLanes<T>) body(index);
+  const int64_t last = run - width;
+  for (; index < last; index += width) body(index);
   body(last);
 }
 
-/// The same with an extent, for a run of any length.
-template <class T, class Body>
-TILEWRIGHT_INLINE void for_each_vector_from(int64_t index, int64_t run, Body body) {
-  if (run < kLanes<T>) return body(0, Part{run});
-  for_each_whole_vector<T>(index, run, [&](int64_t at) TILEWRIGHT_INLINE_LAMBDA { body(at, Whole{}); });
+/// Calls body(index, extent) for the vectors of a run of at least one vector.
+template <class In, class Out, class Body>
+TILEWRIGHT_INLINE void for_each_whole_vector(int64_t run, Body body) {
+  using T = Wide<In>;
+  if constexpr (std::is_same_v<In, BF16> && std::is_same_v<Out, BF16>) {
+    if (run >= 2 * kLanes<T>) {
+      return for_each_piece<2 * kLanes<T>>(0, run, [&](int64_t first) TILEWRIGHT_INLINE_LAMBDA {
+        TwoVectors<T, LaneOrder::even_odd>{first}.each([&](int /*slot*/, int64_t index, auto extent)
+                                                           TILEWRIGHT_INLINE_LAMBDA { body(index, extent); });
+      });
+    }
+  }
+  for_each_piece<kLanes<T>>(0, run, [&](int64_t index) TILEWRIGHT_INLINE_LAMBDA { body(index, Whole{}); });
 }
 
 inline bool copy_runs(const ResampledLines& given) {
@@ -64,13 +73,15 @@ void interpolate_rows(const ResampledLines& given) {
           reinterpret_cast<const In*>(cell + offsets[tap / 2] + tap % 2 * (taps.count - 1) * lines.cell_step);
       weights[tap] = row_count == 1 ? own[tap % 2] : own[tap % 2] * row_weights[tap / 2];
     });
-    for_each_vector_from<T>(0, lines.run, [&](int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+    const auto interpolate = [&](int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
       Vec<T> sum = load(sources[0] + index, extent) * weights[0];
       unrolled<2 * row_count - 1>([&](auto tap) TILEWRIGHT_INLINE_LAMBDA {
         sum = hn::MulAdd(load(sources[tap + 1] + index, extent), weights[tap + 1], sum);
       });
       store(sum, reinterpret_cast<Out*>(out) + index, extent, lines.streams);
-    });
+    };
+    lines.run < kLanes<T> ? interpolate(0, Part{lines.run})
+                          : for_each_whole_vector<In, Out>(lines.run, interpolate);
   });
 }
 
@@ -115,14 +126,14 @@ bool average_few_terms(const AlikeResults& given, const ResampledLines& lines) {
   for (int64_t result = 0; result < results.count; ++result) {
     const auto* const in = reinterpret_cast<const In*>(results.in + result * results.in_step);
     auto* const out = reinterpret_cast<Out*>(results.out + result * results.out_step);
-    for_each_whole_vector<T>(0, results.run, [&](int64_t index) TILEWRIGHT_INLINE_LAMBDA {
+    for_each_whole_vector<In, Out>(results.run, [&](int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
       const auto* const from = unoptimised(reinterpret_cast<const std::byte*>(in + index));
       const auto term_at = [&](std::size_t term) TILEWRIGHT_INLINE_LAMBDA {
-        return load(reinterpret_cast<const In*>(from + offsets[term]));
+        return load(reinterpret_cast<const In*>(from + offsets[term]), extent);
       };
       Vec<T> sum = term_at(0);
       unrolled<terms - 1>([&](auto term) TILEWRIGHT_INLINE_LAMBDA { sum = sum + term_at(term + 1); });
-      store(watch.means(sum, factor), out + index, Whole{}, streams);
+      store(watch.means(sum, factor), out + index, extent, streams);
     });
   }
   return watch.has_seen_others();
@@ -161,6 +172,10 @@ bool average_any_terms(const AlikeResults& given, const ResampledLines& lines) {
         store(watch.means(sums[i], factor), out + index + i * kLanes<T>, extent, streams);
       });
     };
+    if (results.run < kLanes<T>) {
+      average.template operator()<1>(0, Part{results.run});
+      continue;
+    }
     int64_t index = 0;
     for (; index + 4 * kLanes<T> <= results.run; index += 4 * kLanes<T>)
       average.template operator()<4>(index, Whole{});
@@ -168,8 +183,8 @@ bool average_any_terms(const AlikeResults& given, const ResampledLines& lines) {
       average.template operator()<2>(index, Whole{});
       index += 2 * kLanes<T>;
     }
-    for_each_vector_from<T>(index, results.run, [&](int64_t at, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-      average.template operator()<1>(at, extent);
+    for_each_piece<kLanes<T>>(index, results.run, [&](int64_t at) TILEWRIGHT_INLINE_LAMBDA {
+      average.template operator()<1>(at, Whole{});
     });
   }
   return watch.has_seen_others();
