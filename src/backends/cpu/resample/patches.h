@@ -18,6 +18,14 @@ struct FarFromEnds {
   }
 };
 
+/// That many bytes, which may be fewer than none, and then zeros.
+template <int64_t bytes>
+[[gnu::noinline]] Bytes<bytes> load_last_bytes(const std::byte* from, int64_t count) {
+  std::array<std::byte, bytes> padded{};
+  copy_few<bytes / 2>(from, padded.data(), count);
+  return load_bytes<bytes>(padded.data());
+}
+
 /// Stops at the ends of the memory that may be read and written.
 struct NearEnds {
   const std::byte* in_end;
@@ -25,10 +33,7 @@ struct NearEnds {
 
   template <int64_t bytes>
   TILEWRIGHT_INLINE Bytes<bytes> load(const std::byte* from) const {
-    if (in_end - from >= bytes) return load_bytes<bytes>(from);
-    std::array<std::byte, bytes> padded{};
-    copy_few<bytes / 2>(from, padded.data(), in_end - from);
-    return load_bytes<bytes>(padded.data());
+    return in_end - from >= bytes ? load_bytes<bytes>(from) : load_last_bytes<bytes>(from, in_end - from);
   }
   template <int64_t bytes>
   TILEWRIGHT_INLINE void store(Bytes<bytes> vector, std::byte* to) const {
@@ -89,20 +94,22 @@ TILEWRIGHT_INLINE void for_each_patch(const ResampledLines& given, Body body) {
   for (int64_t line = 0; line < lines.count; ++line) {
     const std::byte* const in = start_of(line);
     std::byte* const out = lines.out + line * lines.out_step;
-    if (line < whole_lines && lines.in_end - in >= line_reach) [[likely]] {
-      for (int64_t index = 0; index < table.patches; ++index) run(in, out, index, FarFromEnds());
-      continue;
+    const auto wanted = [&]() TILEWRIGHT_INLINE_LAMBDA { return line + 1 < lines.count ? line_bytes : last_bytes; };
+    const auto writable = [&]() TILEWRIGHT_INLINE_LAMBDA {
+      return is_dense ? (lines.count - 1 - line) * line_bytes + last_bytes : wanted();
+    };
+    int64_t far = table.patches;
+    int64_t end = table.patches;
+    if (line >= whole_lines) [[unlikely]] {
+      while (to(end - 1) >= wanted()) --end;
+      for (far = end; far > 0 && to(far - 1) + kStoreBytes > writable();) --far;
     }
-    const int64_t later_lines = lines.count - 1 - line;
-    const int64_t wanted = later_lines > 0 ? line_bytes : last_bytes;
-    const int64_t writable = is_dense ? later_lines * line_bytes + last_bytes : wanted;
-    for (int64_t index = 0; index < table.patches && to(index) < wanted; ++index) {
-      if (to(index) + kStoreBytes <= writable && from(index) + load_bytes <= lines.in_end - in) [[likely]] {
-        run(in, out, index, FarFromEnds());
-      } else {
-        run(in, out, index, NearEnds{lines.in_end, out + writable});
-      }
+    if (lines.in_end - in < line_reach) [[unlikely]] {
+      const int64_t storable = far;
+      for (far = 0; far < storable && from(far) + load_bytes <= lines.in_end - in;) ++far;
     }
+    for (int64_t index = 0; index < far; ++index) run(in, out, index, FarFromEnds());
+    for (int64_t index = far; index < end; ++index) run(in, out, index, NearEnds{lines.in_end, out + writable()});
   }
 }
 

@@ -22,10 +22,7 @@ TILEWRIGHT_INLINE void for_each_result(const ResampledLines& lines, Body body) {
 /// over the one before it, which is quicker than a partial one.
 template <int64_t width, class Body>
 TILEWRIGHT_INLINE void for_each_piece(int64_t index, int64_t run, Body body) {
-  if (index == run) return;
-  const int64_t last = run - width;
-  for (; index < last; index += width) body(index);
-  body(last);
+  for (const int64_t last = run - width; index < run; index += width) body(index < last ? index : last);
 }
 
 /// Calls body(index, extent) for the vectors of a run of at least one vector.

@@ -91,7 +91,9 @@ class Scheduler {
   }
 
   double patch_cycles(const ResamplePass& pass) const {
-    return 3 + static_cast<double>(resampling_.axes[pass.line].most_taps * (pass.source_lanes() / pass.lanes));
+    const double overhead = resampling_.blend == Blend::nearest ? 1 : 3;
+    return overhead +
+           static_cast<double>(resampling_.axes[pass.line].most_taps * (pass.source_lanes() / pass.lanes));
   }
 
   double single_cycles(const ResamplePass& pass) const {
