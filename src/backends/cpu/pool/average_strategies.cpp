@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "backends/cpu/pool/boxes.h"
 #include "backends/cpu/resample/resampler.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
@@ -66,6 +67,57 @@ Resampling resampling_of(const AvgPoolProblem& problem) {
   return resampling;
 }
 
+/// Whether the windows are whole, alike and apart, so that each is a line of one view of the input.
+bool is_a_reduction(const AvgPoolProblem& problem) {
+  return !problem.divisor && std::ranges::count(problem.is_adaptive, true) == 0 &&
+         std::ranges::all_of(problem.axes, [](const WindowAxis& axis) {
+           return axis.before == 0 && axis.reach(axis.windows) <= axis.length &&
+                  (axis.windows == 1 || axis.stride >= axis.kernel);
+         });
+}
+
+/// The view has an axis for each axis's windows, and then one for each axis's taps.
+ReduceProblem reduction_of(const AvgPoolProblem& problem) {
+  const int64_t element = size_of(problem.dtype);
+  Dims shape;
+  Dims strides;
+  Dims result_strides;
+  Dims taps;
+  for (std::size_t axis = 0; axis < kPoolAxes; ++axis) {
+    shape.push_back(problem.axes[axis].windows);
+    strides.push_back(problem.x[axis] / element * problem.axes[axis].stride);
+    result_strides.push_back(problem.y[axis] / element);
+  }
+  for (const PoolAxis axis : {kDepth, kHeight, kWidth}) {
+    taps.push_back(std::ssize(shape));
+    shape.push_back(problem.axes[axis].kernel);
+    strides.push_back(problem.x[axis] / element);
+  }
+  return ops::mean({&result_strides, 1}, {problem.dtype, shape, strides}, {.axes = taps}).problem;
+}
+
+/// Passes never share one window among threads, and they waste lanes on small planes; but they start more quickly.
+Verdict consider_mean(const AvgPoolProblem& problem, const Target& target) {
+  // On Zen 5, passes were 1.6 times as fast for 28 x 28 x 240 in channels-last, and half as fast for 56 x 56 x 144.
+  constexpr int64_t kFewCells = 1024;
+  constexpr int64_t kManyVectors = 12;
+  constexpr int64_t kManyCells = 16384;
+  if (!is_a_reduction(problem)) return Verdict::cannot("the windows overlap, differ or have another divisor");
+  const auto& [images, channels, depth, height, width] = problem.axes;
+  const int64_t cells = depth.kernel * height.kernel * width.kernel;
+  if (depth.windows * height.windows * width.windows > 1 && cells < kManyCells)
+    return Verdict::passes("the windows are many and short");
+  const bool has_wide_pixels =
+      problem.x[kChannel] == size_of(problem.dtype) && channels.length >= kManyVectors * float_lanes(target);
+  return has_wide_pixels && cells < kFewCells ? Verdict::passes("there are few pixels, of many channels")
+                                              : Verdict::takes();
+}
+
+std::unique_ptr<Kernel> build_mean(const AvgPoolProblem& problem, const Target& target) {
+  const ReduceProblem reduction = reduction_of(problem);
+  return preferred(strategies<ReduceProblem>(), reduction, target).build(reduction, target);
+}
+
 template <PassOrder order>
 Verdict consider(const AvgPoolProblem& problem, const Target& target) {
   return consider_passes(resampling_of(problem), order, target);
@@ -81,6 +133,7 @@ std::unique_ptr<Kernel> build_big_windows(const AvgPoolProblem& problem, const T
 }
 
 constexpr auto kStrategies = std::to_array<Strategy<AvgPoolProblem>>({
+    {"mean", consider_mean, build_mean},
     {"outer_first", consider<PassOrder::outer_first>, build<PassOrder::outer_first>},
     {"inner_first", consider<PassOrder::inner_first>, build<PassOrder::inner_first>},
     {"big_windows", takes_anything<AvgPoolProblem>, build_big_windows},

@@ -29,7 +29,8 @@ struct Taps {
 };
 
 /// An average adds this many terms plainly, and compensates beyond that. Each plain addition may lose half an ulp,
-/// and three passes of them must stay within the promised bound.
+/// and three passes of them must stay within the promised bound. The loops over these terms forbid unrolling, as
+/// GCC would write out all 16 steps.
 inline constexpr int64_t kPlainTerms = 16;
 
 /// A vector of results whose first cells all lie within one or two vectors of the line. Its other cells lie whole

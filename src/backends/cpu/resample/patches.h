@@ -208,12 +208,15 @@ TILEWRIGHT_INLINE Vec<Wide<In>> plain_patch_sums(Patch patch, PatchLanes<Wide<In
   // The taps that every lane has are added up first, and permuted once.
   std::array<Vec<T>, sources> shared;
   unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = splat<T>(0); });
-  for (const int64_t stop = end < patch.fewest_taps ? end : patch.fewest_taps; tap < stop; ++tap) {
+  const int64_t stop = end < patch.fewest_taps ? end : patch.fewest_taps;
+#pragma GCC unroll 1
+  for (; tap < stop; ++tap) {
     const auto terms = load_sources<In, sources>(from + tap * cell_step, access);
     unrolled<sources>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { shared[i] = shared[i] + terms[i]; });
   }
   const auto picks = lanes.picks();
   Vec<T> sum = pick_words(shared, picks);
+#pragma GCC unroll 1
   for (Vec<T> left = lanes.counts() - splat(static_cast<T>(tap)); tap < end; ++tap, left = left - splat<T>(1)) {
     const Vec<T> terms = pick_words(load_sources<In, sources>(from + tap * cell_step, access), picks);
     sum = hn::IfThenElse(left > splat<T>(0), sum + terms, sum);

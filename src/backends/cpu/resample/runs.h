@@ -22,7 +22,10 @@ TILEWRIGHT_INLINE void for_each_result(const ResampledLines& lines, Body body) {
 /// over the one before it, which is quicker than a partial one.
 template <int64_t width, class Body>
 TILEWRIGHT_INLINE void for_each_piece(int64_t index, int64_t run, Body body) {
-  for (const int64_t last = run - width; index < run; index += width) body(index < last ? index : last);
+  if (index == run) return;
+  const int64_t last = run - width;
+  for (; index < last; index += width) body(index);
+  body(last);
 }
 
 /// Calls body(index, extent) for the vectors of a run of at least one vector.
@@ -154,7 +157,9 @@ bool average_any_terms(const AlikeResults& given, const ResampledLines& lines) {
       const auto plain_sums = [&](int64_t first, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
         std::array<Vec<T>, width> sums;
         unrolled<width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = splat<T>(0); });
+#pragma GCC unroll 1
         for (int64_t row = 0; row < row_count; ++row) {
+#pragma GCC unroll 1
           for (int64_t tap = first; tap < end; ++tap) {
             const In* const from = reinterpret_cast<const In*>(in + offsets[row] + tap * cell_step) + index;
             unrolled<width>(
