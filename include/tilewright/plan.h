@@ -96,8 +96,8 @@ class Plan {
   /// All of the above, as text for people.
   std::string explain() const;
 
-  /// For a convolution: the same plan, holding a packed copy of `weight`, which is no longer among its inputs. It
-  /// gives the same bits, and needs less time and workspace.
+  /// For a convolution, or for matmul and its `b`: the same plan, holding a packed copy of `weight`, which is no
+  /// longer among its inputs. It gives the same bits in less time.
   Plan with_constant_weight(const TensorView& weight, const RunContext& context = {}) const;
 
   /// The tensors must match inputs() and outputs(). An output whose range of addresses meets an input's is

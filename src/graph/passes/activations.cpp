@@ -6,8 +6,7 @@ namespace {
 bool can_take_activation(const Node& node) {
   // The operators that can have an epilogue are those whose activation is applied to their result. An epilogue that
   // is there would have to come first.
-  return std::ranges::count(node.op->options, OptionKind::epilogue, &OptionInfo::kind) + node.is("group_norm") >
-             0 &&
+  return std::ranges::count(node.op->options, OptionKind::epilogue, &OptionInfo::kind) > 0 &&
          !node.has("epilogue") && node.option_or<std::string>("activation", "none") == "none";
 }
 
