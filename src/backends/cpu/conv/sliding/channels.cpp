@@ -1,9 +1,9 @@
 // Depthwise and grouped convolutions on tensors whose channels are adjacent. They have too few products for each
 // cell to pay for staging, so the kernels read x where it lies and skip the padding.
-#include "backends/cpu/conv/arithmetic.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/result_tiles.h"
 #include "backends/cpu/conv/sliding/channel_design.h"
+#include "backends/cpu/conv/sliding/channel_packer.h"
 #include "backends/cpu/conv/sliding/sliding.h"
 #include "backends/cpu/conv/sliding/tile_output.h"
 #include "backends/cpu/dispatch.h"
@@ -19,35 +19,28 @@ class SlidingChannels final : public Kernel {
   SlidingChannels(const ConvProblem& problem, const Target& target)
       : problem_(problem),
         design_(problem, target),
-        channels_(problem.groups * problem.out_channels),
-        bytes_(size_of(problem.dtype)),
         grid_(grid_of_results(problem, design_.tile, ceil_div(design_.lanes, problem.out_channels))),
         output_(problem, largest_tile(), design_.lines[0].passes[0].kernel.has_silu, target, arena_),
-        widen_(cast_between(problem.dtype, DType::f32, target)),
-        mover_(bytes_, target),
+        packer_(problem, target),
         outer_taps_at_(arena_.add(problem.taps() * int64_t{sizeof(OuterTap)})),
         tap_rows_at_(arena_.add(problem.taps() * int64_t{sizeof(TapRow)})),
         partial_sums_at_(arena_.add(
             kernels_for<SlidingChannelKernels>(target).row_kernel(problem.dtype, design_.feed, 1, 1, 1).results *
             round_up(largest_tile().groups * problem.out_channels, design_.lanes) * kSumBytes)),
         workers_(plan_workers(target, grid_.tiles(), sliding_cost_bytes(problem))),
-        pack_workers_(plan_workers(target, panels(), 4 * packed_bytes())) {
+        pack_workers_(plan_workers(target, packer_.panels(), 4 * packed_bytes())) {
     for (int64_t i = 0; design_.feed == LaneFeed::permute && i < problem.out_channels + design_.lanes; ++i)
       group_starts_.push_back(static_cast<std::int32_t>(i / problem.out_channels * problem.in_channels));
     for (int64_t i = 0; design_.has_bands() && i < std::min(design_.axes[2].count(), problem.out_length(2)); ++i)
       band_segments_.push_back(design_.axes[2].segment(i, 0));
   }
 
-  int64_t packed_bytes() const override { return memory_product(panels(), design_.panel_bytes); }
+  int64_t packed_bytes() const override { return packer_.bytes(); }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
-    parallel_for(launch, pack_workers_, panels(), [&](int worker, int64_t begin, int64_t end) {
-      for (int64_t panel = begin; panel < end; ++panel) {
-        std::byte* const to = packed + panel * design_.panel_bytes;
-        std::byte* const stored = widen_ != nullptr ? launch.workspace + worker * design_.panel_bytes : to;
-        gather_panel(weight, std::min(panel * design_.lanes, channels_ - design_.lanes), stored);
-        if (widen_ != nullptr) widen_(stored, to, design_.panel_bytes / kSumBytes);
-      }
+    parallel_for(launch, pack_workers_, packer_.panels(), [&](int worker, int64_t begin, int64_t end) {
+      packer_.pack(weight, {begin, end - begin}, packed + begin * design_.panel_bytes,
+                   launch.workspace + worker * packer_.scratch_bytes());
     });
   }
 
@@ -59,7 +52,7 @@ class SlidingChannels final : public Kernel {
   }
 
   int64_t workspace_bytes() const override {
-    return std::max(workers_ * arena_.bytes(), widen_ != nullptr ? pack_workers_ * design_.panel_bytes : 0);
+    return std::max(workers_ * arena_.bytes(), pack_workers_ * packer_.scratch_bytes());
   }
 
   int64_t table_bytes() const override {
@@ -83,34 +76,11 @@ class SlidingChannels final : public Kernel {
   }
 
  private:
-  int64_t panels() const { return ceil_div(channels_, design_.lanes); }
-
   /// The last tile takes any groups that would not fill a vector.
   Extents largest_tile() const {
     Extents most = design_.tile;
     most.groups = std::min(most.groups + design_.group_unit, problem_.groups);
     return most;
-  }
-
-  /// Copies the filters of a vector of output channels into the lanes of a panel, in the weight's type.
-  void gather_panel(const std::byte* weight, int64_t first_channel, std::byte* panel) const {
-    const WeightStrides& from = problem_.weight;
-    const int64_t lanes = design_.lanes;
-    const int64_t outs = problem_.out_channels;
-    BoxAxes terms;
-    int64_t step = lanes * bytes_;
-    for (std::size_t i = kSpatialAxes; i-- > 0; step *= problem_.axes[i].kernel)
-      terms.add(problem_.axes[i].kernel, step, from.tap[i]);
-    terms.add(problem_.in_channels, step, from.in);
-    // The lanes hold the end of one group, some whole groups, and the start of another.
-    for (int64_t lane = 0; lane < lanes;) {
-      const int64_t channel = first_channel + lane;
-      const int64_t count = std::min(outs - channel % outs, lanes - lane);
-      const int64_t groups = count == outs ? (lanes - lane) / outs : 1;
-      mover_.move(BoxAxes(terms).add(groups, outs * bytes_, from.group).add(count, bytes_, from.out),
-                  weight + (channel / outs * from.group + channel % outs * from.out), panel + lane * bytes_);
-      lane += groups * count;
-    }
   }
 
   /// Computes those steps of a line, in as many calls as its sums need.
@@ -206,13 +176,10 @@ class SlidingChannels final : public Kernel {
 
   ConvProblem problem_;
   ChannelDesign design_;
-  int64_t channels_;  ///< Of the result, in all the groups.
-  int64_t bytes_;
   TileGrid grid_;
   Arena arena_;
   TileOutput output_;
-  ConvertStep widen_;
-  BoxMover mover_;
+  ChannelPacker packer_;
   // In the scratch memory.
   int64_t outer_taps_at_;
   int64_t tap_rows_at_;
