@@ -171,6 +171,20 @@ TEST(CpuGroupedConv, SlidingGivesTheSameBitsOnAnyThreads) {
   });
 }
 
+TEST(CpuGroupedConv, SlidingGivesTheSameBitsWithAConstantWeight) {
+  for_random_cases(60, [&](Random& random) {
+    GroupedLayer layer(random);
+    const OperatorCall call = random_call(random, layer);
+    for_each_sliding_plan(layer, call, [&](const Plan& plan) {
+      std::vector<TensorView> inputs{call.input(0).view()};
+      for (std::size_t i = 2; i < plan.inputs().size(); ++i) inputs.push_back(call.input(i).view());
+      Tensor y(plan.outputs()[0]);
+      run_exactly(plan.with_constant_weight(call.input(1).view()), inputs, y.view());
+      EXPECT_EQ(y.values(), call.results(plan)[0]);
+    });
+  });
+}
+
 TEST(CpuGroupedConv, ANanReachesOnlyTheWindowsOfItsOwnGroup) {
   for_random_cases(150, [&](Random& random) {
     const GroupedLayer layer(random);

@@ -124,7 +124,9 @@ std::optional<LaneFeed> feed_for(const ConvProblem& problem, int64_t lanes) {
   // Within its group, each vector starts at a multiple of this. So does the last, which steps back.
   const int64_t unit = std::gcd(lanes, outs);
   const int64_t most_groups = std::min(ceil_div(outs - unit + lanes, outs), problem.groups);
-  const bool permutes = most_groups * ins <= lanes && problem.groups * ins >= lanes;
+  // The indices of the permutations come from a table with an entry for each of a group's output channels.
+  constexpr int64_t kLongestTable = 1024;
+  const bool permutes = outs <= kLongestTable && most_groups * ins <= lanes && problem.groups * ins >= lanes;
   if (problem.dtype == DType::f32 && ins % 2 == 0 && most_groups <= (permutes ? 1 : 2)) return LaneFeed::broadcast;
   return permutes ? std::optional(LaneFeed::permute) : std::nullopt;
 }

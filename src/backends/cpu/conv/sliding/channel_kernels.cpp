@@ -289,15 +289,14 @@ Entry find_row_kernel(DType dtype, LaneFeed feed, int64_t taps, int64_t stride, 
   });
 }
 
-Entry find_band_kernel(DType dtype, int64_t taps, int64_t stride) {
+/// With 16 registers a band has 3 rows, and on Zen 5 is no faster than a row kernel.
+Entry find_band_kernel(DType dtype, [[maybe_unused]] int64_t taps, [[maybe_unused]] int64_t stride) {
   return with_float_type(dtype, [&]<class Stored>(Stored) -> Entry {
-    if constexpr (!std::is_same_v<Stored, double>) {
+    if constexpr (kRegisters == 32 && !std::is_same_v<Stored, double>) {
       if (taps == 3 && stride == 1) return kEntry<BandKernel<Stored, 3, 1>>;
       if (taps == 3 && stride == 2) return kEntry<BandKernel<Stored, 3, 2>>;
-      if constexpr (kRegisters == 32) {
-        if (taps == 5 && stride == 1) return kEntry<BandKernel<Stored, 5, 1>>;
-        if (taps == 5 && stride == 2) return kEntry<BandKernel<Stored, 5, 2>>;
-      }
+      if (taps == 5 && stride == 1) return kEntry<BandKernel<Stored, 5, 1>>;
+      if (taps == 5 && stride == 2) return kEntry<BandKernel<Stored, 5, 2>>;
     }
     return {};
   });

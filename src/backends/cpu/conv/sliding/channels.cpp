@@ -1,5 +1,7 @@
 // Depthwise and grouped convolutions on tensors whose channels are adjacent. They have too few products for each
 // cell to pay for staging, so the kernels read x where it lies and skip the padding.
+#include <new>
+
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/result_tiles.h"
 #include "backends/cpu/conv/sliding/channel_design.h"
@@ -8,13 +10,14 @@
 #include "backends/cpu/conv/sliding/tile_output.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/parallel.h"
+#include "plan/optional_packing.h"
 
 namespace tilewright::cpu {
 namespace {
 
 constexpr int64_t kSumBytes = sizeof(float);
 
-class SlidingChannels final : public Kernel {
+class SlidingChannels final : public OptionalPackingKernel {
  public:
   SlidingChannels(const ConvProblem& problem, const Target& target)
       : problem_(problem),
@@ -26,7 +29,10 @@ class SlidingChannels final : public Kernel {
         tap_rows_at_(arena_.add(problem.taps() * int64_t{sizeof(TapRow)})),
         partial_sums_at_(arena_.add(
             kernels_for<SlidingChannelKernels>(target).row_kernel(problem.dtype, design_.feed, 1, 1, 1).results *
-            round_up(largest_tile().groups * problem.out_channels, design_.lanes) * kSumBytes)),
+            most_panels() * target.vector_bytes())),
+        packed_panels_at_(arena_.add(sizeof(Range))),
+        panels_at_(arena_.add(memory_product(most_panels(), design_.panel_bytes))),
+        packer_scratch_at_(arena_.add(packer_.scratch_bytes())),
         workers_(plan_workers(target, grid_.tiles(), sliding_cost_bytes(problem))),
         pack_workers_(plan_workers(target, packer_.panels(), 4 * packed_bytes())) {
     for (int64_t i = 0; design_.feed == LaneFeed::permute && i < problem.out_channels + design_.lanes; ++i)
@@ -45,9 +51,11 @@ class SlidingChannels final : public Kernel {
   }
 
   void run(const Launch& launch) const override {
+    const auto scratch = [&](int worker) { return launch.workspace + worker * arena_.bytes(); };
+    for (int worker = 0; worker < workers_; ++worker) new (scratch(worker) + packed_panels_at_) Range;
     parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
       for (TileGrid::Cursor tile(grid_, begin); begin++ < end; tile.advance())
-        run_tile(results_at(tile), launch.workspace + worker * arena_.bytes(), launch);
+        run_tile(results_at(tile), scratch(worker), launch);
     });
   }
 
@@ -81,6 +89,19 @@ class SlidingChannels final : public Kernel {
     Extents most = design_.tile;
     most.groups = std::min(most.groups + design_.group_unit, problem_.groups);
     return most;
+  }
+
+  int64_t most_panels() const { return ceil_div(largest_tile().groups * problem_.out_channels, design_.lanes); }
+
+  /// Unless the plan holds them, each worker packs the panels for itself. That saves a parallel step, and no core
+  /// waits for lines that another has just written.
+  const std::byte* panels_of(Range channels, std::byte* scratch, const Launch& launch) const {
+    const Range panels{channels.first / design_.lanes, ceil_div(channels.count, design_.lanes)};
+    if (launch.packed != nullptr) return launch.packed + panels.first * design_.panel_bytes;
+    Range& packed = *std::launder(reinterpret_cast<Range*>(scratch + packed_panels_at_));
+    if (std::exchange(packed, panels) != panels)
+      packer_.pack(launch.input(1), panels, scratch + panels_at_, scratch + packer_scratch_at_);
+    return scratch + panels_at_;
   }
 
   /// Computes those steps of a line, in as many calls as its sums need.
@@ -160,7 +181,7 @@ class SlidingChannels final : public Kernel {
     block.cell_step = axis.x_step();
     block.tap_step = axis.weight_step();
     block.channels = {tile.groups.first * problem_.out_channels, tile.groups.count * problem_.out_channels};
-    block.weights = launch.packed + block.channels.first / design_.lanes * design_.panel_bytes;
+    block.weights = panels_of(block.channels, scratch, launch);
     block.panel_bytes = design_.panel_bytes;
     block.channel_step = problem_.taps() * design_.lanes * kSumBytes;
     block.in_channels = problem_.in_channels;
@@ -184,6 +205,9 @@ class SlidingChannels final : public Kernel {
   int64_t outer_taps_at_;
   int64_t tap_rows_at_;
   int64_t partial_sums_at_;
+  int64_t packed_panels_at_;  ///< The Range of those that lie at panels_at_.
+  int64_t panels_at_;
+  int64_t packer_scratch_at_;
   int workers_;
   int pack_workers_;
   std::vector<std::int32_t> group_starts_;
