@@ -108,7 +108,7 @@ void add_operator(CLI::App& parent, Command command, const Operator& op) {
   for (const OptionInfo& option : op.options) {
     if (option.kind == OptionKind::flag) {
       app.add_flag(flag_of(option))
-          ->description(std::string(option.help))
+          ->description((option.default_value == OptionValue(true) ? "Turns off: " : "") + option.help)
           ->group("Operator options")
           ->disable_flag_override();
       continue;

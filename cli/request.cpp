@@ -63,7 +63,7 @@ Plan make_plan(const Request& request, std::span<const TensorDesc> inputs, const
 std::string flag_of(const OptionInfo& option) {
   if (option.name == "input_shape") return "--shape";           // --input-shape describes the command's own inputs.
   if (option.kind == OptionKind::outputs) return "--quantize";  // --output names the files.
-  std::string flag = "--" + std::string(option.name);
+  std::string flag = (option.default_value == OptionValue(true) ? "--no-" : "--") + std::string(option.name);
   std::ranges::replace(flag, '_', '-');
   return flag;
 }
@@ -94,7 +94,7 @@ OptionValue parse_option(const OptionInfo& option, const std::string& text) {
       case OptionKind::integers: return parse_integers(text);
       case OptionKind::word: return text;
       case OptionKind::dtype: return parse_dtype(text);
-      case OptionKind::flag: return true;
+      case OptionKind::flag: return option.default_value != OptionValue(true);
       case OptionKind::scalar: return parse_scalar(text);
       case OptionKind::margins: return parse_margins(text);
       case OptionKind::padding: return parse_padding(text);

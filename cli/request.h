@@ -52,7 +52,7 @@ std::string flag_of(const OptionInfo& option);
 /// The enumerator's own name.
 std::string_view name_of(OptionKind kind);
 
-/// A flag has no text: that it is given makes it true. An optional input's text is left to the command.
+/// A flag has no text: that it is given turns its default round. An optional input's text is left to the command.
 OptionValue parse_option(const OptionInfo& option, const std::string& text);
 
 /// Takes the text of each time that the option's flag is given.

@@ -33,6 +33,10 @@ nb::object apply(std::string_view function, const nb::args& arguments) {
     const Argument argument{function, "an argument"};
     if (of_graph != nullptr && nb::isinstance<Expr>(item))
       fail(PyExc_TypeError, argument, "is a graph's value, which a formula cannot capture; pass it as an operand");
+    // It would most likely be the answer to `x == 1`, and the graph would be silently wrong.
+    if (of_graph != nullptr && PyBool_Check(item.ptr()))
+      fail(PyExc_TypeError, argument,
+           "is a bool; to compare a graph's values, use x.eq(y) and x.ne(y), not == and !=");
     if (const std::optional<Expr> term = try_term(item)) {
       terms.push_back(*term);
     } else if (of_graph != nullptr) {

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tilewright import _native
+from tilewright._matmul import matmul
 from tilewright._native import Expr, Value, apply
 
 _FUNCTIONS = frozenset(_native.expr_functions())
@@ -74,7 +75,7 @@ def _array_function(
     return _foreign(function, arguments, keywords)
 
 
-def _no_truth(_: Expr) -> NoReturn:
+def _no_truth(_: object) -> NoReturn:
     raise TypeError("a formula has no truth value; use where(condition, a, b), and & | ~ for and, or and not")
 
 
@@ -86,12 +87,14 @@ def add_operators() -> None:
     shared |= {
         "clamp": _clamp,
         "cast": lambda self, dtype: apply(_native.dtype_name(dtype), self),
+        "__bool__": _no_truth,
         "__pos__": lambda self: self,
         "__array_ufunc__": _array_ufunc,
         "__array_function__": _array_function,
     }
     # Values are kept in lists and dictionaries, so `==` stays their identity.
-    only_exprs = {"__eq__": _method("eq"), "__ne__": _method("ne"), "__hash__": None, "__bool__": _no_truth}
-    for kind, attributes in ((Value, shared), (Expr, shared | only_exprs)):
+    only_exprs = {"__eq__": _method("eq"), "__ne__": _method("ne"), "__hash__": None}
+    only_values = {"__matmul__": lambda a, b: matmul(a, b)}
+    for kind, attributes in ((Value, shared | only_values), (Expr, shared | only_exprs)):
         for name, attribute in attributes.items():
             setattr(kind, name, attribute)

@@ -103,6 +103,7 @@ class Expr(_Operators):
 
 @final
 class Value(_Operators):
+    def __matmul__(self, other: ArrayLike) -> Value: ...
     @property
     def dtype(self) -> str: ...
     @property

@@ -32,3 +32,9 @@ def test_a_list_of_real_numbers(shell):
     np.save("x", X[None, None])
     assert shell.result("resize x.npy --scale 2,0.5").shape == (1, 1, 6, 2)
     assert "real numbers" in shell.error("run resize x.npy --scale 2,x -o z.npy", WRONG_ARGUMENTS)
+
+
+def test_a_flag_that_is_true_by_default_can_be_turned_off(shell):
+    np.save("x", np.ones((1, 1, 2), np.float32))
+    assert shell.result("avg_pool x.npy --kernel 2 --padding 1").tolist() == [[[0.5, 0.5]]]
+    assert shell.result("avg_pool x.npy --kernel 2 --padding 1 --no-count-include-pad").tolist() == [[[1, 1]]]

@@ -48,6 +48,17 @@ def test_an_array_beside_a_value_is_a_constant_on_either_side():
     assert (larger == np.maximum(A, B).astype(np.float16)).all()
 
 
+def test_values_cannot_be_mistaken_for_truths():
+    graph = tw.Graph()
+    x = graph.input_like(A)
+    for mistake in (lambda: tw.where(x == 1, x, 5), lambda: x * (x != 0), lambda: max(x, 5)):
+        with pytest.raises(TypeError, match=r"x\.eq|no truth value"):
+            mistake()
+    assert x in [graph.input_like(B), x]
+    graph.output(tw.where(x.eq(A[0, 0]), x, 0) @ B.T)
+    np.testing.assert_allclose(graph.plan()(A, B)[0], A[0, 0] * B[:, 0])
+
+
 def test_text_and_an_expr_mean_the_same_as_a_function():
     expected = tw.elementwise(lambda a, b: (a * b + 1).tanh().clamp(min=0), A, B)
     text = "maximum(tanh(a * b + 1), 0)"
