@@ -61,7 +61,8 @@ class ConvEpilogue {
   bool bias_in_registers_ = false;
   bool simple_in_registers_ = false;
   std::optional<SimpleEpilogue> simple_;
-  /// A single pass for a simple epilogue, which takes about a third of the time that `rest_` would.
+  /// A single pass for a simple epilogue. Through `rest_`, a layer with a bias and a ReLU took 5% to 50% longer on
+  /// Zen 5.
   ConvKernels::Finish finish_ = nullptr;
   int64_t result_bytes_;
   int64_t bias_bytes_ = 0;  ///< The size of an element of the bias, if that is left for after the registers.
