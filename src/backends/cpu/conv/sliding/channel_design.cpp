@@ -22,7 +22,10 @@ Kernels::Entry band_kernel_for(const ConvProblem& problem, const PhasedAxes& axe
   }
   const Kernels::Entry kernel = kernels_for<Kernels>(target).band_kernel(problem.dtype, taps, stride);
   const int64_t rows = ceil_div(axes[1].out_length, AxisLines::count_if_shared(axes[1]));
-  return kernel.run != nullptr && 6 * rows >= 5 * round_up(rows, kernel.results) ? kernel : Kernels::Entry{};
+  if (kernel.run == nullptr || 6 * rows < 5 * round_up(rows, kernel.results)) return {};
+  // Two cores could share a single band only by cutting it short, which took twice as long as rows on Zen 5.
+  const bool is_single = problem.images * problem.out_length(0) == 1 && axes[1].out_length <= kernel.results;
+  return is_single ? Kernels::Entry{} : kernel;
 }
 
 /// The taps of the next segment. A length that divides those that are left saves a pass; otherwise the longest is
