@@ -40,6 +40,13 @@ def laid_out_like(model: Array, values: Array) -> Array:
     return result
 
 
+def in_memory_order(arrays: Sequence[Array]) -> list[Array]:
+    """Views with as many axes as the first array, and in its memory order, for a peer that knows only row-major."""
+    first = arrays[0]
+    order = sorted(range(first.ndim), key=lambda axis: -first.strides[axis])
+    return [array[(None,) * (first.ndim - array.ndim)].transpose(order) for array in arrays]
+
+
 def widened(array: Array) -> Array:
     """In the higher precision in which right answers are worked out."""
     return array.astype(np.longdouble if array.itemsize == 8 else np.float64)

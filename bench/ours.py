@@ -26,7 +26,9 @@ def our_call(task: Task, **options: object) -> partial[Any]:
     unnamed = len(task.inputs) - len(task.keywords)
     named = dict(zip(task.keywords, task.inputs[unnamed:], strict=True))
     inputs = [task.inputs] if task.variadic else task.inputs[:unnamed]
-    return partial(function, *inputs, **named, **{**task.case.args, **task.options, **options})
+    given = {**task.case.args, **task.options, **options}
+    leading = [given.pop(task.leading_option)] if task.leading_option else []
+    return partial(function, *leading, *inputs, **named, **given)
 
 
 def our_baseline(task: Task, strategy: str | None = None) -> Callable[[], object] | None:

@@ -23,6 +23,7 @@ class Task:
     unread_bytes: int = 0  # Of the inputs: what a crop leaves out, and the ceiling therefore need not read.
     keywords: Sequence[str] = ()  # The names of the last inputs, if our function takes options before them.
     variadic: bool = False  # Whether our function takes its inputs as one list.
+    leading_option: str | None = None  # One that our function takes before its inputs.
     options: Mapping[str, object] = field(default_factory=dict)  # For our function, over the case's `args`.
     multiply_adds: int = 0  # Those of a convolution's plain formula, which its ceiling counts.
     baseline: Mapping[str, object] | None = None  # Options for a lesser call of ours, timed in the same rounds.

@@ -26,11 +26,12 @@ RELU, SQUARE, ABS, SQRT, LINEAR, SWISH = 0x20, 0x23, 0x24, 0x25, 0x26, 0x2C
 DIRECT_CONVOLUTION, DIRECT_DECONVOLUTION = 0x1, 0xA
 REDUCE_MAX, REDUCE_MIN, REDUCE_SUM, REDUCE_MEAN, REDUCE_NORM = 0x2FFF2, 0x2FFF3, 0x2FFF4, 0x2FFF6, 0x2FFF8
 POOLING_MAX = 0x1FF
-BINARY_MUL, SOFTMAX, LOG_SOFTMAX = 0x1FFF1, 0x30000, 0x30001
+BINARY_ADD, BINARY_MUL, SOFTMAX, LOG_SOFTMAX = 0x1FFF0, 0x1FFF1, 0x30000, 0x30001
 _TYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int32": 4, "int8": 5, "uint8": 6}  # float64 is for GPUs.
 _BLOCKED_TAGS = {8: {3: 69, 4: 102, 5: 142}, 16: {3: 56, 4: 78, 5: 121}}  # nCw8c to nCdhw16c, by block and rank.
 _WORKSPACE, _QUERY_WORKSPACE, _ALLOCATE = 64, 135, Handle(-1)
 _ANY_TAG, _QUERY_IMPLEMENTATION, _QUERY_ARGUMENT, _SCALES = 1, 8, 255, 4096
+_POST_OP = 32768
 _AVX512 = 0x27
 _MAX_RANK = 12
 _Dims = ctypes.c_int64 * _MAX_RANK
@@ -65,9 +66,31 @@ class PostOp:
 
     algorithm: int
     alpha: float
+    beta: float = 0.0
 
 
-Argument = Tensor | list[Array] | Step | PostOp | tuple[int, ...] | ctypes.c_int64 | float | None
+@dataclass(frozen=True)
+class BinaryPostOp:
+    """A step that combines a primitive's result with another array of the same rank."""
+
+    algorithm: int
+    operand: Array
+
+
+@dataclass(frozen=True)
+class PostOps:
+    """Stands for the attributes of a primitive that takes several steps on its result."""
+
+    steps: Sequence[PostOp | BinaryPostOp]
+
+    @property
+    def roles(self) -> dict[int, Array]:
+        """Those of the steps' operands."""
+        numbered = enumerate(self.steps, 1)
+        return {_POST_OP * n | SRC_1: step.operand for n, step in numbered if isinstance(step, BinaryPostOp)}
+
+
+Argument = Tensor | list[Array] | Step | PostOp | PostOps | tuple[int, ...] | ctypes.c_int64 | float | None
 
 
 class _Argument(ctypes.Structure):
@@ -108,8 +131,10 @@ class OneDnn:
         self._lib.dnnl_primitive_attr_destroy(attributes)
         return step
 
-    def eltwise(self, algorithm: int, source: Array, destination: Array, alpha: float = 0.0) -> Step | None:
-        arguments = (FORWARD_TRAINING, algorithm, source, destination, alpha, 0.0, None)
+    def eltwise(
+        self, algorithm: int, source: Array, destination: Array, alpha: float = 0.0, beta: float = 0.0
+    ) -> Step | None:
+        arguments = (FORWARD_TRAINING, algorithm, source, destination, alpha, beta, None)
         return self.primitive("eltwise_forward", arguments, {SRC: source, DST: destination})
 
     def reduction(self, algorithm: int, source: Array, destination: Array, p: float = 0.0) -> Step | None:
@@ -159,11 +184,14 @@ class OneDnn:
             strides = _Dims(*(stride // tensor.itemsize for stride in tensor.strides))
             return own("memory_desc", "memory_desc_create_with_strides", *layout, strides)
 
-        def attributes_for(post_op: PostOp) -> Handle:
+        def attributes_for(post_ops: PostOps) -> Handle:
             chain, attributes = own("post_ops", "post_ops_create"), own("primitive_attr", "primitive_attr_create")
-            self._lib.dnnl_post_ops_append_eltwise(
-                chain, post_op.algorithm, *map(ctypes.c_float, (post_op.alpha, 0))
-            )
+            for step in post_ops.steps:
+                if isinstance(step, BinaryPostOp):
+                    self._lib.dnnl_post_ops_append_binary(chain, step.algorithm, describe(step.operand))
+                else:
+                    factors = map(ctypes.c_float, (step.alpha, step.beta))
+                    self._lib.dnnl_post_ops_append_eltwise(chain, step.algorithm, *factors)
             self._lib.dnnl_primitive_attr_set_post_ops(attributes, chain)
             return attributes
 
@@ -172,8 +200,8 @@ class OneDnn:
                 return describe(value)
             if isinstance(value, list):
                 return (Handle * len(value))(*map(describe, value))
-            if isinstance(value, PostOp):
-                return attributes_for(value)
+            if isinstance(value, PostOp | PostOps):
+                return attributes_for(value if isinstance(value, PostOps) else PostOps([value]))
             if isinstance(value, float):
                 return ctypes.c_float(value)
             if isinstance(value, tuple):
