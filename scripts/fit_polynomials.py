@@ -5,7 +5,7 @@ Run it as `python scripts/fit_polynomials.py`, and format the result. It needs m
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -139,7 +139,7 @@ _FITS = [
         lambda a: a * (_tail(a) + 1e-6) * mp.ln2,
         0,
         (6, 9),
-        (7, 26),
+        (8, 26),
     ),
 ]
 
@@ -156,6 +156,34 @@ def _table(fit: Fit) -> str:
         f"/// {fit.meaning}. P is fitted from {fit.low:g} to {ends}, and adds errors of {' and '.join(errors)}.\n"
         f"inline constexpr Polynomial {fit.name}{{std::array{{{lists[0]}}}, std::array{{{lists[1]}}}}};\n"
     )
+
+
+def _floats(numbers: list[Any]) -> str:
+    return "{" + ", ".join(f"{np.float32(number)!s}F" for number in numbers) + "}"
+
+
+def _piecewise_tables() -> str:
+    """AVX-512 looks up one of 32 float32 numbers in a single instruction."""
+    step = mp.mpf(3) / 16
+
+    def fit_piece(i: int) -> list[Any]:
+        return _remez(Fit("", "", lambda t: _tail((i + t) * step), lambda _: 1, -0.5, (0.5, 0.5), (5, 5)), 0.5, 5)[
+            0
+        ]
+
+    pieces = [fit_piece(i) for i in range(31)]
+    rows = ", ".join(_floats([*powers, 0]) for powers in zip(*pieces, strict=True))
+    reach = float(mp.ln2 / 64)
+    near_zero, _ = _remez(replace(_FITS[1], weight=lambda r: abs(r) + reach / 50, low=-reach), reach, 2)
+    return f"""/// erfc(a / sqrt(2)) / 2 at a = (i + t) 3 / 16, for |t| <= 1/2.
+/// The coefficient of t^k is at [k][i]. The last piece is 0.
+alignas(64) inline constexpr float kNormalTailPieces[5][32]{{{rows}}};
+
+/// 2^(i / 32).
+alignas(64) inline constexpr float kRootsOfTwo[32]{_floats([2 ** (mp.mpf(i) / 32) for i in range(32)])};
+/// e^r = 1 + r P(r), for what those leave.
+inline constexpr float kExpNearZero[2]{_floats(near_zero)};
+"""
 
 
 _HEAD = """// Minimax polynomials for float32 and float64, as scripts/fit_polynomials.py prints them.
@@ -177,4 +205,4 @@ struct Polynomial {
 """
 
 if __name__ == "__main__":
-    print(_HEAD, *map(_table, _FITS), "}  // namespace tilewright::cpu", sep="\n")
+    print(_HEAD, *map(_table, _FITS), _piecewise_tables(), "}  // namespace tilewright::cpu", sep="\n")

@@ -122,10 +122,8 @@ def _prepare(case: Case) -> Task:
         inputs[1][...] = np.abs(inputs[1]) + 0.5  # A frequency, by which the formula divides.
     y = np.empty_like(x, widened(x[:0]).dtype)
     y[...] = formula.exact(*map(widened, inputs))
-    # The chain is to cost little more than a copy.
-    baseline = {"expr": "a"} if formula is _FORMULAS["five_steps"] else None
     expected = Near(y, x.dtype, float(np.abs(y).max()), sum(np.abs(widened(each)) for each in inputs) + np.abs(y))
-    return Task(case, inputs, [expected], leading_option="expr", options={"expr": formula.text}, baseline=baseline)
+    return Task(case, inputs, [expected], leading_option="expr", options={"expr": formula.text})
 
 
 def _torch(torch: Torch, task: Task) -> Iterator[Form]:

@@ -32,8 +32,8 @@ namespace tilewright {
 ///
 ///     2   exp, log, log1p, rsqrt, pow, hardsigmoid
 ///     3   expm1, sin, cos, hardswish, elu
-///     4   tanh, erf, softplus, sigmoid, silu
-///     5   mish
+///     4   tanh, erf, softplus
+///     5   mish, sigmoid, silu
 ///     3   gelu and gelu_tanh; for a negative argument these are ulps of the argument, as the formula cancels
 ///
 /// silu with a slope rounds slope * x first.

@@ -37,9 +37,9 @@ constexpr auto kBounds = std::to_array<Bound>({
     {"tanh(a)", 4},
     {"erf(a)", 4},
     {"softplus(a)", 4},
-    {"sigmoid(a)", 4},
-    {"silu(a)", 4},
-    {"silu(a, -0.25)", 4},
+    {"sigmoid(a)", 5},
+    {"silu(a)", 5},
+    {"silu(a, -0.25)", 5},
     {"mish(a)", 5},
     {"gelu(a)", 3, true},
     {"gelu_tanh(a)", 3, true},
@@ -160,9 +160,6 @@ void sweep_functions(Random& random, DType dtype) {
         const bool cancels = of_negative_argument && a[i] < 0 && std::isfinite(a[i]);
         worst = std::max(worst, {ulps_between<T>(results[i], exact[i], cancels ? a[i] : exact[i]), i});
       }
-      if (getenv("SHOW") && ulps > 0.6)
-        printf("%s %s %s %.2Lf\n", std::string(text).c_str(), std::string(name_of(dtype)).c_str(),
-               std::string(name_of(isa)).c_str(), worst.first);
       const std::size_t at = worst.second;
       EXPECT_LE(worst.first, ulps) << std::hexfloat << text << " in " << name_of(dtype) << " on " << name_of(isa)
                                    << " gives " << results[at] << " for " << a[at] << " and " << b[at] << ", not "

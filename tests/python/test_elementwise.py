@@ -82,7 +82,7 @@ def test_any_views_that_broadcast(dtype: str, shape: tuple[int, ...], data: st.D
     expected = np.where(mask, np.tanh(widen(a) * widen(b) + 1), -1)
     out, buffer = (layout := data.draw(layouts(len(shape)), label="layout of out")).place(a)
     for label, _ in every_way(tw.elementwise, "where(c, tanh(a * b + 1), -1)", a, b, mask, out=out):
-        assert_accurate(out, expected, label, np.ones(1))
+        assert_accurate(out, expected, label, np.ones(shape))
         assert_same_bits(buffer, layout.place(out)[1], f"{label}, around out")
 
 

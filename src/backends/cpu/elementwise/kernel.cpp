@@ -35,9 +35,7 @@ ElementwiseKernel::ElementwiseKernel(const ElementwiseProblem& problem, const Ta
       evaluator_(evaluator_of(problem, target)),
       cells_(distinct_bytes(problem.lengths, problem.result) / size_of(problem.result.dtype)),
       touched_bytes_(touched_bytes(problem)),
-      traffic_(should_stream(target, touched_bytes_) ? Traffic::memory
-               : touched_bytes_ > target.l2_bytes    ? Traffic::far_cache
-                                                     : Traffic::near_cache) {}
+      traffic_(should_stream(target, touched_bytes_) ? Traffic::memory : Traffic::cache) {}
 
 int ElementwiseKernel::workers_for(int64_t tasks, const Target& target) const {
   return plan_workers(target, tasks,

@@ -120,7 +120,7 @@ class Tiles final : public ElementwiseKernel {
     std::byte* const out = launch.output(0) + tile.origin()[kOut];
     evaluator_.run({operands.data(), parts.size()},
                    {result.stage ? buffers : out, result.row_stride, result.column_stride}, block,
-                   result.stage ? Traffic::near_cache : traffic_);
+                   result.stage ? Traffic::cache : traffic_);
     if (result.stage) result.stage->move(buffers, out);
   }
 

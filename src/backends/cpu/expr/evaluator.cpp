@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/copy/programs.h"
 #include "backends/cpu/dispatch.h"
@@ -12,7 +13,13 @@ namespace {
 
 /// All of a run's buffers. The longest expression still gets two vectors in each.
 constexpr int64_t kScratchBytes = 32 << 10;
-constexpr int64_t kBlockBytes = 2 << 10;
+/// A few buffers of this size fit the first cache. On Zen 5, half of it made short chains up to a third slower.
+constexpr int64_t kBlockBytes = 4 << 10;
+/// With Traffic::memory, the result's buffer holds two blocks. On Zen 5, five steps on one core then took 1.1 times
+/// as long as a copy, and 1.4 times with half of this.
+constexpr int64_t kStreamedBlockBytes = kBlockBytes / 2;
+/// How far ahead operands are prefetched. On Zen 5, a quarter of this was a fifth slower.
+constexpr int64_t kAheadBytes = 8 << 10;
 /// Elements that pass through a conversion's steps together.
 constexpr int64_t kConvertedAtOnce = 256;
 using ConversionBuffer = std::array<std::byte, kConvertedAtOnce * sizeof(double)>;
@@ -46,7 +53,7 @@ bool is_one_run(const BlockView<Byte>& view, BlockShape shape) {
 }
 
 /// Rows of adjacent elements.
-void convert(const Conversion& conversion, BlockIn from, BlockOut to, BlockShape shape) {
+void convert(const Conversion& conversion, const BlockIn& from, const BlockOut& to, BlockShape shape) {
   if (is_one_run(from, shape) && is_one_run(to, shape)) shape = {1, shape.rows * shape.columns};
   for (int64_t row = 0; row < shape.rows; ++row) {
     convert(conversion, from.data + row * from.row_stride, from.column_stride, to.data + row * to.row_stride,
@@ -54,7 +61,7 @@ void convert(const Conversion& conversion, BlockIn from, BlockOut to, BlockShape
   }
 }
 
-void move(const BoxMover& mover, BlockIn from, BlockOut to, BlockShape shape) {
+void move(const BoxMover& mover, const BlockIn& from, const BlockOut& to, BlockShape shape) {
   mover.move(BoxAxes()
                  .add(shape.rows, to.row_stride, from.row_stride)
                  .add(shape.columns, to.column_stride, from.column_stride),
@@ -73,15 +80,26 @@ BlockIn to_read(BlockOut view) { return {view.data, view.row_stride, view.column
 struct Evaluator::Frame {
   alignas(kLineBytes) std::array<std::byte, kScratchBytes> scratch;
   std::array<BlockIn, ExprProgram::kFirstOperand + kMaxOperands + Expr::kMaxInstructions> views;
-  std::array<BlockIn, kMaxOperands> operands;
+  std::array<BlockIn, kMaxOperands> transposed;  ///< The operands, if rows and columns have changed places.
+  const BlockIn* operands;
   BlockOut result;
   int64_t buffer_bytes;
-  bool stream;
+  Traffic traffic;
 
   // The scratch memory holds a spare buffer for elements of other types, then one for each view that is no
   // constant.
   std::byte* spare() { return scratch.data(); }
   std::byte* buffer(std::size_t index) { return scratch.data() + (index + 1) * buffer_bytes; }
+};
+
+/// Blocks of one shape, from a first cell on. They share their views' strides, so each costs little more than its
+/// steps.
+struct Evaluator::Blocks {
+  int64_t row;
+  int64_t column;
+  BlockShape shape;
+  int64_t count = 1;
+  bool go_down = false;  ///< Whether each lies below the one before, and not beside it.
 };
 
 Evaluator::Evaluator(const Expr& expr, DType working_dtype, std::span<const DType> operands, DType result,
@@ -91,6 +109,7 @@ Evaluator::Evaluator(const Expr& expr, DType working_dtype, std::span<const DTyp
       size_(size_of(working_dtype)),
       lanes_(kernels_for<ExprKernels>(target).vector_bytes / size_),
       result_{size_of(result), conversion_between(working_dtype, result, target), {size_of(result), target}},
+      transfer_(kernels_for<ExprKernels>(target).transfer),
       stream_run_(kernels_for<CopyKernels>(target).stream_run) {
   const auto buffers = static_cast<int64_t>(2 + operands.size() + program_.buffers);
   block_ = round_down(std::min(kBlockBytes, kScratchBytes / buffers), kLineBytes) / size_;
@@ -111,25 +130,28 @@ Evaluator::Evaluator(const Expr& expr, DType working_dtype, std::span<const DTyp
   }
 }
 
-void Evaluator::run(std::span<const BlockIn> operands, BlockOut result, BlockShape shape, Traffic traffic) const {
+void Evaluator::run(std::span<const BlockIn> operands, const BlockOut& result, BlockShape shape,
+                    Traffic traffic) const {
   Frame frame;
   frame.buffer_bytes = block_ * size_;
-  frame.stream = traffic == Traffic::memory;
-  frame.result = result;
-  std::ranges::copy(operands, frame.operands.begin());
+  frame.traffic = traffic;
+  frame.operands = operands.data();
   BlockIn* const constants = &frame.views[ExprProgram::kFirstOperand + operands.size()];
   for (std::size_t i = 0; i < program_.constants.size(); ++i) constants[i] = {&constants_[i * size_], 0, 0};
 
   // Vectors run along the axis on which the result is dense, or else along the only one that there is.
-  if (shape.columns == 1 ||
-      (shape.rows > 1 && result.row_stride == result_.element_bytes && shape.rows >= shape.columns)) {
+  if (shape.rows > 1 &&
+      (shape.columns == 1 || (result.row_stride == result_.element_bytes && shape.rows >= lanes_))) {
     std::swap(shape.rows, shape.columns);
-    std::swap(frame.result.row_stride, frame.result.column_stride);
-    for (BlockIn& view : std::span(frame.operands).first(operands.size()))
-      std::swap(view.row_stride, view.column_stride);
+    frame.result = {result.data, result.column_stride, result.row_stride};
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      frame.transposed[i] = {operands[i].data, operands[i].column_stride, operands[i].row_stride};
+    frame.operands = frame.transposed.data();
+  } else {
+    frame.result = result;
   }
   const auto joins = [&](const auto& view) { return is_one_run(view, shape); };
-  if (joins(frame.result) && std::ranges::all_of(std::span(frame.operands).first(operands.size()), joins))
+  if (joins(frame.result) && std::all_of(frame.operands, frame.operands + operands.size(), joins))
     shape = {1, shape.rows * shape.columns};
   shape.columns < lanes_ ? run_short_rows(frame, shape) : run_rows(frame, shape);
 }
@@ -146,7 +168,8 @@ void Evaluator::run_short_rows(Frame& frame, BlockShape shape) const {
       BlockIn& view = frame.views[ExprProgram::kFirstOperand + i];
       std::byte* const buffer = frame.buffer(ExprProgram::kFirstOperand + i);
       if (is_one_run(from, block) && count >= lanes_) {
-        view = load(port, from, {1, count}, buffer, frame.spare());
+        view = from;
+        if (!is_readable(port, from.column_stride)) load(port, from, {1, count}, buffer, frame.spare(), view);
         continue;
       }
       if (count < lanes_) std::memset(buffer, 0, kLineBytes);
@@ -158,74 +181,154 @@ void Evaluator::run_short_rows(Frame& frame, BlockShape shape) const {
     const BlockShape run{1, std::max(count, lanes_)};
     std::byte* const results = frame.buffer(ExprProgram::kResult);
     frame.views[ExprProgram::kResult] = to_read(dense(results, run, size_));
-    run_steps(frame, run);
-    store(to_read(dense(results, block, size_)), frame.result.from_cell(row, 0), block, frame.spare());
+    place_buffers(frame, run);
+    run_steps(frame, run, false, nullptr);
+    store(to_read(dense(results, block, size_)), frame.result.from_cell(row, 0), block, false, frame.spare());
   }
+}
+
+/// Whether no step needs a buffer, so that a block may have any size.
+bool Evaluator::is_unbuffered(const Frame& frame) const {
+  if (program_.buffers > 0 || result_.conversion.count > 0 || frame.result.column_stride != size_) return false;
+  for (std::size_t i = 0; i < operands_.size(); ++i) {
+    if (!is_readable(operands_[i], frame.operands[i].column_stride)) return false;
+  }
+  return casts_.empty();
+}
+
+bool Evaluator::is_readable(const Port& port, int64_t column_stride) const {
+  return port.conversion.count == 0 && (column_stride == size_ || column_stride == 0);
 }
 
 void Evaluator::run_rows(Frame& frame, BlockShape shape) const {
-  if (shape.columns > block_) {
-    for (int64_t row = 0; row < shape.rows; ++row) run_long_row(frame, row, shape.columns);
-    return;
-  }
-  const int64_t most_rows = shape.rows * shape.columns <= block_ ? shape.rows : block_ / shape.columns;
-  for (int64_t row = 0; row < shape.rows; row += most_rows)
-    run_block(frame, row, 0, {std::min(most_rows, shape.rows - row), shape.columns});
-}
-
-void Evaluator::run_long_row(Frame& frame, int64_t row, int64_t columns) const {
-  // The first block ends on a line of the result, so that the others' stores are aligned.
-  const int64_t beyond_line = -bytes_to_line_start(frame.result.from_cell(row, 0).data) & (kLineBytes - 1);
-  int64_t count = std::max(block_ - beyond_line / result_.element_bytes, lanes_);
-  for (int64_t column = 0; column < columns; column += count, count = block_) {
-    const int64_t left = columns - column;
-    // The last block must have a whole vector too.
-    count = left <= count ? left : std::min(count, left - lanes_);
-    run_block(frame, row, column, {1, count});
-  }
-}
-
-void Evaluator::run_block(Frame& frame, int64_t row, int64_t column, BlockShape shape) const {
-  for (std::size_t i = 0; i < operands_.size(); ++i) {
-    const std::size_t view = ExprProgram::kFirstOperand + i;
-    frame.views[view] =
-        load(operands_[i], frame.operands[i].from_cell(row, column), shape, frame.buffer(view), frame.spare());
-  }
-  const BlockOut to = frame.result.from_cell(row, column);
-  const bool streams = frame.stream && to.column_stride == result_.element_bytes && is_one_run(to, shape);
-  if (result_.conversion.count == 0 && to.column_stride == size_ && !streams) {
-    frame.views[ExprProgram::kResult] = to_read(to);
-    return run_steps(frame, shape);
-  }
-  BlockIn results = frame.views[ExprProgram::kResult] =
-      to_read(dense(frame.buffer(ExprProgram::kResult), shape, size_));
-  if (program_.steps.empty() && frame.views[program_.copied].column_stride != 0 && !streams) {
-    results = frame.views[program_.copied];
+  int64_t block = frame.traffic == Traffic::memory ? std::min(block_, kStreamedBlockBytes / size_) : block_;
+  if (is_unbuffered(frame)) block = kMaxBytes;
+  if (shape.columns > std::min(block, block_)) {
+    for (int64_t row = 0; row < shape.rows; ++row) run_long_row(frame, row, shape.columns, block);
+  } else if (shape.rows * shape.columns <= block) {
+    run_blocks(frame, {0, 0, shape});
   } else {
-    run_steps(frame, shape);
+    const int64_t rows = block / shape.columns;
+    const int64_t rest = shape.rows % rows;
+    run_blocks(frame, {0, 0, {rows, shape.columns}, shape.rows / rows, true});
+    if (rest > 0) run_blocks(frame, {shape.rows - rest, 0, {rest, shape.columns}});
   }
-  if (!streams) return store(results, to, shape, frame.spare());
-  if (result_.conversion.count > 0) {
-    const BlockOut converted = dense(frame.spare(), shape, result_.element_bytes);
-    convert(result_.conversion, results, converted, shape);
-    results = to_read(converted);
-  }
-  stream_run_(results.data, to.data, shape.rows * shape.columns * result_.element_bytes, {});
 }
 
-void Evaluator::run_steps(Frame& frame, BlockShape shape) const {
-  if (program_.steps.empty()) return copy_(frame.views.data(), {{program_.copied}, ExprProgram::kResult}, shape);
+/// The row's start, up to a cache line of the result, is a block of its own, so that the others' stores are
+/// aligned.
+void Evaluator::run_long_row(Frame& frame, int64_t row, int64_t columns, int64_t block) const {
+  const int64_t line = kLineBytes / result_.element_bytes;
+  int64_t column = 0;
+  const auto take = [&](int64_t length, int64_t count) {
+    if (length == 0 || count == 0) return;
+    run_blocks(frame, {row, column, {1, length}, count});
+    column += length * count;
+  };
+  // No block, and so no remainder, may be shorter than a vector.
+  const auto at_least_a_vector = [&](int64_t length) {
+    return length > 0 && length < lanes_ ? length + line : length;
+  };
+  const bool aligns = frame.result.column_stride == result_.element_bytes && 4 * line <= block;
+  if (aligns)
+    take(at_least_a_vector(bytes_to_line_start(frame.result.from_cell(row, 0).data) / result_.element_bytes), 1);
+  const int64_t tail =
+      aligns && frame.traffic == Traffic::memory ? at_least_a_vector((columns - column) % line) : 0;
+  const int64_t left = columns - tail - column;
+  const int64_t rest = left % block;
+  const int64_t borrowed = rest > 0 && rest < lanes_ ? lanes_ : 0;
+  take(block, left / block - (borrowed > 0 ? 1 : 0));
+  if (borrowed > 0) take(block - borrowed, 1);
+  take(rest + borrowed, 1);
+  take(tail, 1);
+}
+
+void Evaluator::run_blocks(Frame& frame, const Blocks& blocks) const {
+  const BlockShape shape = blocks.shape;
+  const auto step_of = [&](const auto& view) {
+    return blocks.go_down ? shape.rows * view.row_stride : shape.columns * view.column_stride;
+  };
+  place_buffers(frame, shape);
+  BlockIn* const views = &frame.views[ExprProgram::kFirstOperand];
+  BlockOut to = frame.result.from_cell(blocks.row, blocks.column);
+  const bool is_direct = result_.conversion.count == 0 && to.column_stride == size_;
+  frame.views[ExprProgram::kResult] =
+      to_read(is_direct ? to : dense(frame.buffer(ExprProgram::kResult), shape, size_));
+  const bool from_memory = frame.traffic == Traffic::memory;
+  const bool fills_lines = from_memory && is_direct && bytes_to_line_start(to.data) == 0 &&
+                           shape.columns * size_ % kLineBytes == 0 &&
+                           ((shape.rows == 1 && !blocks.go_down) || to.row_stride % kLineBytes == 0);
+
+  std::array<BlockIn, kMaxOperands> from;
+  std::array<int64_t, kMaxOperands> steps;
+  Transfers transfers;
+  for (std::size_t i = 0; i < operands_.size(); ++i) {
+    views[i] = from[i] = frame.operands[i].from_cell(blocks.row, blocks.column);
+    steps[i] = step_of(frame.operands[i]);
+    if (from_memory && blocks.count > 1 && steps[i] == shape.rows * shape.columns * operands_[i].element_bytes)
+      transfers.fetches[transfers.fetch_count++] = {reinterpret_cast<std::uintptr_t>(from[i].data) + kAheadBytes,
+                                                    steps[i]};
+  }
+  // Stores retire in order, so a burst of streaming ones would hold up the next block's steps. The results wait in
+  // two buffers by turns, and go out a few lines before each step.
+  const bool defers = fills_lines && blocks.count > 1 && is_one_run(to, shape) && !program_.steps.empty() &&
+                      2 * shape.rows * shape.columns <= block_;
+  const int64_t result_bytes = shape.rows * shape.columns * size_;
+  for (int64_t left = blocks.count;;) {
+    std::byte* const waiting = frame.buffer(ExprProgram::kResult) + left % 2 * result_bytes;
+    if (defers) frame.views[ExprProgram::kResult] = to_read(dense(waiting, shape, size_));
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      if (is_readable(operands_[i], from[i].column_stride)) {
+        views[i].data = from[i].data;
+      } else {
+        load(operands_[i], from[i], shape, frame.buffer(ExprProgram::kFirstOperand + i), frame.spare(), views[i]);
+      }
+    }
+    // An operand that only changes its type or its strides needs no step.
+    const bool is_moved = !is_direct && program_.steps.empty() && frame.views[program_.copied].column_stride != 0;
+    if (!is_moved) run_steps(frame, shape, fills_lines && !defers, from_memory ? &transfers : nullptr);
+    if (!is_direct)
+      store(frame.views[is_moved ? program_.copied : ExprProgram::kResult], to, shape, from_memory, frame.spare());
+    if (defers) {
+      transfers.from = waiting;
+      transfers.to = to.data;
+      transfers.bytes = result_bytes;
+    }
+    if (--left == 0) break;
+    for (std::size_t i = 0; i < operands_.size(); ++i) from[i].data += steps[i];
+    for (std::size_t i = 0; i < transfers.fetch_count; ++i)
+      transfers.fetches[i].start += transfers.fetches[i].bytes;
+    to.data += step_of(to);
+    if (is_direct) frame.views[ExprProgram::kResult].data = to.data;
+  }
+  if (defers) stream_run_(transfers.from, transfers.to, transfers.bytes, {});
+}
+
+void Evaluator::place_buffers(Frame& frame, BlockShape shape) const {
   const std::size_t first = ExprProgram::kFirstOperand + operands_.size();
   for (std::size_t i = 0; i < program_.buffers; ++i)
     frame.views[first + program_.constants.size() + i] = to_read(dense(frame.buffer(first + i), shape, size_));
+}
+
+void Evaluator::run_steps(Frame& frame, BlockShape shape, bool stream, Transfers* transfers) const {
+  if (program_.steps.empty())
+    return copy_(frame.views.data(), {{program_.copied}, ExprProgram::kResult}, shape, stream);
   const RoundTrip* trip = casts_.data();
-  for (const ExprProgram::Step& step : program_.steps)
-    step.loop != nullptr ? step.loop(frame.views.data(), step.views, shape)
-                         : cast(frame, step.views, *trip++, shape);
+  const int64_t lines =
+      transfers != nullptr ? ceil_div(shape.rows * shape.columns * size_, steps() * kLineBytes) : 0;
+  int64_t line = 0;
+  for (const ExprProgram::Step& step : program_.steps) {
+    if (transfers != nullptr) transfer_(*transfers, std::exchange(line, line + lines), lines);
+    if (step.loop != nullptr) {
+      step.loop(frame.views.data(), step.views, shape, stream && step.views.result == ExprProgram::kResult);
+    } else {
+      cast(frame, step.views, *trip++, shape);
+    }
+  }
 }
 
 void Evaluator::cast(Frame& frame, StepViews step, const RoundTrip& trip, BlockShape shape) const {
-  copy_(frame.views.data(), step, shape);
+  copy_(frame.views.data(), step, shape, false);
   if (trip.there.count == 0) return;
   const BlockIn view = frame.views[step.result];
   if (is_one_run(view, shape)) shape = {1, shape.rows * shape.columns};
@@ -241,34 +344,33 @@ void Evaluator::cast(Frame& frame, StepViews step, const RoundTrip& trip, BlockS
   }
 }
 
-/// A view that steps can read: the operand itself if possible, or else its distinct elements in the buffer.
-BlockIn Evaluator::load(const Port& port, BlockIn from, BlockShape shape, std::byte* buffer,
-                        std::byte* spare) const {
-  const bool repeats_rows = from.row_stride == 0;
-  const bool repeats_columns = from.column_stride == 0;
-  const bool converts = port.conversion.count > 0;
-  if (!converts && (from.column_stride == size_ || repeats_columns)) return from;
-  if (repeats_rows) shape.rows = 1;
-  if (repeats_columns) shape.columns = 1;
-  if (from.column_stride != port.element_bytes) {
-    const BlockOut gathered = dense(converts ? spare : buffer, shape, port.element_bytes);
-    move(port.mover, from, gathered, shape);
-    from = to_read(gathered);
+/// Puts an operand's distinct elements in the buffer, and points a view that steps can read at them.
+void Evaluator::load(const Port& port, const BlockIn& from, BlockShape shape, std::byte* buffer, std::byte* spare,
+                     BlockIn& view) const {
+  if (from.row_stride == 0) shape.rows = 1;
+  if (from.column_stride == 0) shape.columns = 1;
+  const BlockOut loaded = dense(buffer, shape, size_);
+  if (port.conversion.count == 0) {
+    move(port.mover, from, loaded, shape);
+  } else if (from.column_stride == port.element_bytes) {
+    convert(port.conversion, from, loaded, shape);
+  } else {
+    move(port.mover, from, dense(spare, shape, port.element_bytes), shape);
+    convert(port.conversion, spare, port.element_bytes, buffer, size_, shape.rows * shape.columns);
   }
-  if (converts) convert(port.conversion, from, dense(buffer, shape, size_), shape);
-  return {buffer, repeats_rows ? 0 : shape.columns * size_, repeats_columns ? 0 : size_};
+  view = {buffer, from.row_stride == 0 ? 0 : loaded.row_stride, from.column_stride == 0 ? 0 : size_};
 }
 
-void Evaluator::store(BlockIn from, BlockOut to, BlockShape shape, std::byte* spare) const {
-  if (result_.conversion.count > 0) {
-    const bool is_direct =
-        to.column_stride == result_.element_bytes && (shape.columns >= lanes_ || is_one_run(to, shape));
-    if (is_direct) return convert(result_.conversion, from, to, shape);
-    const BlockOut converted = dense(spare, shape, result_.element_bytes);
-    convert(result_.conversion, from, converted, shape);
-    from = to_read(converted);
-  }
-  move(result_.mover, from, to, shape);
+void Evaluator::store(const BlockIn& from, const BlockOut& to, BlockShape shape, bool stream,
+                      std::byte* spare) const {
+  if (result_.conversion.count == 0) return move(result_.mover, from, to, shape);
+  const bool has_rows = to.column_stride == result_.element_bytes;
+  const bool is_run = has_rows && is_one_run(to, shape);
+  if (is_run ? !stream : has_rows && shape.columns >= lanes_) return convert(result_.conversion, from, to, shape);
+  const BlockOut converted = dense(spare, shape, result_.element_bytes);
+  convert(result_.conversion, from, converted, shape);
+  is_run ? stream_run_(spare, to.data, shape.rows * converted.row_stride, {})
+         : move(result_.mover, to_read(converted), to, shape);
 }
 
 }  // namespace tilewright::cpu

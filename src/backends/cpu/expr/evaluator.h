@@ -12,10 +12,10 @@
 namespace tilewright::cpu {
 
 /// Where a run expects its tensors to be.
-enum class Traffic : std::uint8_t {
-  near_cache,
-  far_cache,  ///< Each block's steps prefetch the next block.
-  memory,     ///< Likewise, and the result is streamed. The caller must call finish_streaming afterwards.
+enum class Traffic : bool {
+  cache,
+  memory,  ///< Operands are prefetched, and the result is streamed. The caller must call finish_streaming
+           ///< afterwards.
 };
 
 /// Steps read an operand of the working type where it lies if its columns are adjacent or repeated, and the last
@@ -29,8 +29,8 @@ class Evaluator {
             const Target& target);
 
   /// On the calling thread. The result may be the very same view as an operand.
-  void run(std::span<const BlockIn> operands, BlockOut result, BlockShape shape,
-           Traffic traffic = Traffic::near_cache) const;
+  void run(std::span<const BlockIn> operands, const BlockOut& result, BlockShape shape,
+           Traffic traffic = Traffic::cache) const;
 
   int64_t steps() const { return std::ssize(program_.steps); }
   int64_t block_elements() const { return block_; }
@@ -50,15 +50,20 @@ class Evaluator {
     Conversion back;
   };
   struct Frame;
+  struct Blocks;
 
+  bool is_unbuffered(const Frame& frame) const;
+  bool is_readable(const Port& port, int64_t column_stride) const;
   void run_short_rows(Frame& frame, BlockShape shape) const;
   void run_rows(Frame& frame, BlockShape shape) const;
-  void run_long_row(Frame& frame, int64_t row, int64_t columns) const;
-  void run_block(Frame& frame, int64_t row, int64_t column, BlockShape shape) const;
-  void run_steps(Frame& frame, BlockShape shape) const;
+  void run_long_row(Frame& frame, int64_t row, int64_t columns, int64_t block) const;
+  void run_blocks(Frame& frame, const Blocks& blocks) const;
+  void place_buffers(Frame& frame, BlockShape shape) const;
+  void run_steps(Frame& frame, BlockShape shape, bool stream, Transfers* transfers) const;
   void cast(Frame& frame, StepViews step, const RoundTrip& trip, BlockShape shape) const;
-  BlockIn load(const Port& port, BlockIn from, BlockShape shape, std::byte* buffer, std::byte* spare) const;
-  void store(BlockIn from, BlockOut to, BlockShape shape, std::byte* spare) const;
+  void load(const Port& port, const BlockIn& from, BlockShape shape, std::byte* buffer, std::byte* spare,
+            BlockIn& view) const;
+  void store(const BlockIn& from, const BlockOut& to, BlockShape shape, bool stream, std::byte* spare) const;
 
   ExprProgram program_;
   StepLoop copy_;
@@ -69,6 +74,7 @@ class Evaluator {
   Port result_;
   std::vector<RoundTrip> casts_;  ///< For the steps that are casts, in their order.
   std::vector<std::byte> constants_;
+  void (*transfer_)(const Transfers&, int64_t, int64_t);
   void (*stream_run_)(const std::byte*, std::byte*, int64_t, Prefetch);
 };
 

@@ -100,9 +100,29 @@ StepLoop loop_of(Fused fused) {
     case Fused::add_relu: return light<T>(TILEWRIGHT_OF_2(math::relu(a + b)));
     case Fused::mul_add_relu: return light<T>(TILEWRIGHT_OF_3(math::relu(hn::MulAdd(a, b, c))));
     case Fused::add_add_relu: return light<T>(TILEWRIGHT_OF_3(math::relu(a + b + c)));
+    case Fused::silu: return heavy<T>(TILEWRIGHT_OF_1(math::silu(a)));
+    case Fused::add_silu: return heavy<T>(TILEWRIGHT_OF_2(math::silu(a + b)));
+    case Fused::add_gelu: return heavy<T>(TILEWRIGHT_OF_2(math::gelu(a + b)));
+    case Fused::at_least: return light<T>(TILEWRIGHT_OF_2(max_or_second(b, a)));
+    case Fused::at_most: return light<T>(TILEWRIGHT_OF_2(min_or_second(b, a)));
     case Fused::bounded: return light<T>(TILEWRIGHT_OF_3(math::clamp(a, b, c)));
   }
   return nullptr;
+}
+
+void transfer_lines(const Transfers& transfers, int64_t first, int64_t lines) {
+  const int64_t begin = first * kLineBytes;
+  const auto end_of = [&](int64_t bytes)
+                          TILEWRIGHT_INLINE_LAMBDA { return HWY_MIN(bytes, begin + lines * kLineBytes); };
+  for (std::size_t i = 0; i < transfers.fetch_count; ++i) {
+    const auto [start, bytes] = transfers.fetches[i];
+    for (int64_t at = begin; at < end_of(bytes); at += kLineBytes)
+      __builtin_prefetch(reinterpret_cast<const void*>(start + at));
+  }
+  const std::byte* const from = transfers.from;
+  std::byte* const to = transfers.to;
+  for (int64_t at = begin, end = end_of(transfers.bytes); at < end; at += kVectorBytes)
+    stream_bytes(load_bytes(from + at), to + at);
 }
 
 template <class Primitive>
@@ -115,7 +135,7 @@ StepLoop find_loop(Primitive primitive, DType dtype) {
 
 template <InstructionSet>
 const ExprKernels& ExprKernels::compiled() {
-  static constexpr ExprKernels kTable{find_loop<Op>, find_loop<Fused>, kVectorBytes};
+  static constexpr ExprKernels kTable{find_loop<Op>, find_loop<Fused>, transfer_lines, kVectorBytes};
   return kTable;
 }
 template const ExprKernels& ExprKernels::compiled<kIsa>();

@@ -20,7 +20,7 @@ struct Node {
 /// `outer`, with an `inner` that nothing else uses as one of its arguments, becomes `fused`. That takes the inner's
 /// arguments and then the outer's other one.
 struct Fusion {
-  Op outer;
+  Primitive outer;
   std::size_t argument;
   Primitive inner;
   Fused fused;
@@ -42,11 +42,13 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {Op::relu, 0, Op::add, Fused::add_relu},
     {Op::relu, 0, Fused::mul_add, Fused::mul_add_relu},
     {Op::relu, 0, Fused::add_add, Fused::add_add_relu},
+    {Fused::silu, 0, Op::add, Fused::add_silu},
+    {Op::gelu, 0, Op::add, Fused::add_gelu},
 });
 
 void fuse(Node& node, std::vector<Node>& earlier) {
   for (const auto& [outer, argument, inner, fused] : kFusions) {
-    if (node.primitive != Primitive(outer)) continue;
+    if (node.primitive != outer) continue;
     Node& producer = earlier[node.arguments[argument]];
     if (producer.primitive != inner || producer.uses != 1) continue;
     node.arguments.erase(node.arguments.begin() + static_cast<std::ptrdiff_t>(argument));
@@ -64,6 +66,10 @@ void specialise(Node& node, std::span<const Expr::Instruction> instructions) {
     return instruction.op == Op::constant ? instruction.constant : std::nan("");
   };
   if (node.primitive == Primitive(Op::clamp) && constant(1) <= constant(2)) node.primitive = Fused::bounded;
+  if (node.primitive == Primitive(Op::maximum) && !std::isnan(constant(1))) node.primitive = Fused::at_least;
+  if (node.primitive == Primitive(Op::minimum) && !std::isnan(constant(1))) node.primitive = Fused::at_most;
+  if (node.primitive == Primitive(Op::silu) && constant(1) == 1)
+    node = {Fused::silu, {node.arguments[0]}, node.uses};
   if (node.primitive == Primitive(Op::pow)) {
     const std::size_t base = node.arguments[0];
     if (constant(1) == 2) {
@@ -91,7 +97,10 @@ std::vector<Node> fused_nodes(std::span<const Expr::Instruction> instructions) {
 /// In the units of plan_workers, per byte of the working type.
 int64_t cost_of(const Primitive& primitive) {
   const Op* const op = std::get_if<Op>(&primitive);
-  if (op == nullptr) return 1;
+  if (op == nullptr) {
+    const Fused fused = std::get<Fused>(primitive);
+    return fused >= Fused::silu && fused <= Fused::add_gelu ? 4 : 1;
+  }
   if (*op == Op::pow) return 16;
   const bool is_function = (*op >= Op::sqrt && *op <= Op::softplus) || *op == Op::silu || *op == Op::elu;
   return is_function && *op != Op::relu ? 4 : 1;

@@ -46,7 +46,7 @@ TILEWRIGHT_INLINE std::array<Vec<T>, count> evaluate_at(const std::array<Argumen
 }
 
 template <class T, class Formula, std::size_t unroll>
-void step_loop(const BlockIn* views, StepViews step, BlockShape shape) {
+void step_loop(const BlockIn* views, StepViews step, BlockShape shape, bool stream) {
   constexpr std::size_t kArguments = kArity<T, Formula>;
   constexpr int64_t kStride = unroll * kLanes<T>;
   const BlockIn result = views[step.result];
@@ -73,20 +73,23 @@ void step_loop(const BlockIn* views, StepViews step, BlockShape shape) {
     int64_t column = 0;
     for (; column + kStride <= shape.columns; column += kStride) {
       const auto vectors = evaluate_at<unroll, Formula>(in, column);
-      unrolled<unroll>([&](auto v) TILEWRIGHT_INLINE_LAMBDA { store(vectors[v], out + column + v * kLanes<T>); });
+      unrolled<unroll>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
+        store(vectors[v], out + column + v * kLanes<T>, Whole{}, stream);
+      });
     }
     if constexpr (unroll > 1) {
       for (; column <= last_column; column += kLanes<T>)
-        store(evaluate_at<1, Formula>(in, column)[0], out + column);
+        store(evaluate_at<1, Formula>(in, column)[0], out + column, Whole{}, stream);
     }
     if (is_ragged) store(last, out + last_column);
   }
 }
 
-/// For a formula of a few instructions, whose loop must be unrolled to keep up with the cache.
+/// For a formula of a few instructions, whose loop must be unrolled to keep up with the cache. In float64 it is
+/// unrolled less, which saves compile time.
 template <class T, class Formula>
 StepLoop light(Formula /*formula*/) {
-  return step_loop<T, Formula, 4>;
+  return step_loop < T, Formula, kSize<T> == 4 ? 4 : 2 > ;
 }
 
 template <class T, class Formula>
