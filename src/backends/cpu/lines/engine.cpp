@@ -51,10 +51,12 @@ LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Targe
       fusion_(tiling.fusion),
       lines_(job.kept, tiling.lines),
       cells_(job.along, tiling.step),
-      grid_(concatenated(job.kept, job.along), concatenated(lines_.lengths, cells_.lengths), {}) {
+      grid_(concatenated(job.kept, job.along), concatenated(lines_.lengths, cells_.lengths), {}),
+      all_lines_(volume(job.kept)) {
   const int64_t unit_lines = std::max(job.unit, lines_.length);
   const int64_t units = std::clamp<int64_t>(tiling.batch_lines / unit_lines, 1, lines_.tiles);
   batch_panels_ = units * (job.unit > lines_.length ? job.unit / lines_.span * lines_.per_span : 1);
+  batches_ = ceil_div(lines_.tiles, batch_panels_);
   batch_lines_ = std::min(units * unit_lines, volume(job.kept));
 
   const int64_t cells = volume(job.kept) * volume(job.along);

@@ -59,8 +59,10 @@ class LineEngine {
 
   LineEngine(const LineJob& job, const LineTiling& tiling, const Target& target);
 
-  int64_t batches() const { return ceil_div(lines_.tiles, batch_panels_); }
-  int64_t first_line(int64_t batch) const { return lines_.first(std::min(batch * batch_panels_, lines_.tiles)); }
+  int64_t batches() const { return batches_; }
+  int64_t first_line(int64_t batch) const {
+    return batch < batches_ ? lines_.first(batch * batch_panels_) : all_lines_;
+  }
   int64_t most_batch_lines() const { return batch_lines_; }
   /// Whether a tile always holds whole units, each of them one run of memory.
   bool can_join() const { return can_join_; }
@@ -79,8 +81,9 @@ class LineEngine {
     const auto work = [&](int worker, int64_t begin, int64_t end) {
       end = std::min(end * together, batches.count * parts_);
       for (int64_t task = begin * together; task < end;) {
-        const Range parts{task % parts_, std::min(parts_ - task % parts_, end - task)};
-        body(Batch(*this, launch, tensors, batches.first + task / parts_, parts, worker));
+        const int64_t batch = parts_ > 1 ? task / parts_ : task;
+        const Range parts{task - batch * parts_, std::min((batch + 1) * parts_, end) - task};
+        body(Batch(*this, launch, tensors, batches.first + batch, parts, worker));
         task += parts.count;
       }
       if (stream_) finish_streaming();
@@ -134,6 +137,8 @@ class LineEngine {
   Cuts cells_;  ///< Into steps. A tile is one step of one panel.
   TileGrid grid_;
   std::vector<Shape> shapes_;
+  int64_t all_lines_;
+  int64_t batches_ = 1;
   int64_t batch_panels_ = 1;
   int64_t batch_lines_ = 1;
   int64_t parts_ = 1;  ///< Of a batch, for threads that share it without meeting.

@@ -26,7 +26,7 @@ int64_t column_count(const LineJob& job, int64_t wanted) {
 
 /// Small tiles share the cost of starting a batch, as long as every core still gets many batches.
 LineTiling fused(const LineJob& job, LinesAs as, int64_t lines, Fusion fusion, const Target& target) {
-  constexpr int64_t kBatchesPerCore = 16;
+  constexpr int64_t kBatchesPerCore = 64;
   const int64_t batch_lines =
       std::min(target.l2_bytes / 4 / line_bytes(job), volume(job.kept) / (kBatchesPerCore * target.cores));
   return {.as = as, .step = volume(job.along), .lines = lines, .batch_lines = batch_lines, .fusion = fusion};
