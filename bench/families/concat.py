@@ -77,7 +77,7 @@ def _onednn(onednn: OneDnn, task: Task) -> Iterator[Form]:
 def _draw(draw: Draw) -> dict[str, Any]:
     count = draw.choice([2, 2, 2, 3, 4, 8, 40])
     draw.elements /= count
-    fields = (
+    fields: dict[str, Any] = (
         draw.images(2)
         if draw.random() < 0.5
         else {"shape": draw.lengths(draw.randint(1, 4), draw.elements), "dtype": draw.floats()}

@@ -55,6 +55,7 @@ TILEWRIGHT_INLINE void for_each_run(const Gather tile, const std::byte* x, const
               to, out_stride);
           continue;
         }
+        Prefetcher({from, tile.ahead.first, tile.ahead.count}).finish();
         if (own != listed) list_offsets<Index>(tile, listed = own, count, offsets.data());
         copy.each(count, [&](int64_t k) TILEWRIGHT_INLINE_LAMBDA { return from + offsets[k]; }, to, out_stride);
       }

@@ -13,6 +13,8 @@ struct Gather {
   int64_t run_bytes = 0;
   int64_t length = 0;  ///< Of the indexed axis.
   int64_t step = 0;
+  /// If it has bytes, the part of x that the row of cells after the next will read, from the start of this row.
+  Range ahead;
 };
 
 struct TakeKernels {

@@ -46,7 +46,8 @@ class GatheredRuns final : public Kernel {
                               bytes_touched(problem) + std::min(volume(problem.axes), kMaxBytes / 32) * 32)),
         checkers_(
             plan_workers(target, index_grid_.tiles(), volume(problem.index_axes) * size_of(problem.index_type))) {
-    for (std::size_t shape = 0; shape < grid_.shapes(); ++shape) tiles_.push_back(describe(grid_.shape(shape)));
+    for (std::size_t shape = 0; shape < grid_.shapes(); ++shape)
+      tiles_.push_back(describe(grid_.shape(shape), target));
   }
 
   void run(const Launch& launch) const override {
@@ -88,7 +89,7 @@ class GatheredRuns final : public Kernel {
     return written + written / indices * std::min(indices, problem.length);
   }
 
-  Gather describe(const Axes& tile) const {
+  Gather describe(const Axes& tile, const Target& target) const {
     const std::span<const Axis> last = std::span(tile).last(kTileAxes);
     Slab cells{last[0], last[1], last[2]};
     // A loop of a few steps costs more to start than to run, so a longer one goes inside it.
@@ -96,7 +97,16 @@ class GatheredRuns final : public Kernel {
     for (Axis* other : {&cells.middle, &cells.outer}) {
       if (cells.inner.length < kShortLoop && other->length > cells.inner.length) std::swap(cells.inner, *other);
     }
-    return {cells, last[3].length, problem_.length, problem_.step};
+    Gather gather{cells, last[3].length, problem_.length, problem_.step, {}};
+    // Indices that are dense along a short axis read most of its cache lines, in an order that no prefetcher
+    // follows. Fetching them ahead halved the time on Zen 5 for an x that does not stay in cache, and added to it
+    // otherwise.
+    const int64_t row_bytes = problem_.length * problem_.step;
+    const bool reads_most = row_bytes > 0 && row_bytes / kLineBytes <= cells.inner.length;
+    if (reads_most && problem_.step < kLineBytes && cells.middle.stride[kIn] != 0 && row_bytes < target.l1_bytes &&
+        volume(problem_.axes) / cells.inner.length > target.l3_bytes / 2 / row_bytes)
+      gather.ahead = {2 * cells.middle.stride[kIn], row_bytes};
+    return gather;
   }
 
   bool indices_are_in_range(const Launch& launch) const {
