@@ -125,7 +125,9 @@ def _torch(torch: Torch, task: Task) -> Iterator[Form]:
     grouped = task.inputs[1].shape[1] != task.case.shape[1]
     tensors = [torch.tensor(array) for array in task.inputs]
     yield Form("sdpa", partial(sdpa, *tensors, is_causal=causal, enable_gqa=grouped), read)
-    q, k, v, bias = (a if a is None else torch.tensor(a) for a in _spelt_out_operands(task, task.inputs[0].dtype))
+    *matrices, addend = _spelt_out_operands(task, task.inputs[0].dtype)
+    q, k, v = map(torch.tensor, matrices)
+    bias = None if addend is None else torch.tensor(addend)
     yield Form("sdpa, dense and additive", partial(sdpa, q, k, v, bias), read)
     if is_narrow_float(task.inputs[0].dtype):
         wide_mask = [mask if mask.dtype == torch.lib.bool else mask.float() for mask in tensors[3:]]
