@@ -122,8 +122,7 @@ Plan Plan::with_constant_weight(const TensorView& weight, const RunContext& cont
     return with_constant_weight(mirror.add({&weight, 1}, false)[0], {.stream = context.stream});
   }
   const int64_t bytes = plan->kernel->packed_bytes() + kWorkspaceAlignment;
-  plan->held = accelerator != nullptr ? accelerator->allocate(bytes)
-                                      : DeviceBytes(new std::byte[static_cast<std::size_t>(bytes)]);
+  plan->held = accelerator != nullptr ? accelerator->allocate(bytes) : allocate_for_weight(bytes);
   plan->size_workspace();
   with_workspace(*plan, context, [&](std::byte* workspace) {
     plan->kernel->pack(static_cast<const std::byte*>(weight.data()), aligned_start(plan->held.get()),

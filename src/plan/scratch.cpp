@@ -20,9 +20,10 @@ constinit thread_local bool thread_is_ending = false;
 
 void keep(std::span<std::byte> block) { delete[] std::exchange(kept, block).data(); }
 
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
 /// Large workspaces are walked with long strides, which small pages would turn into misses of the TLB.
 void ask_for_huge_pages(std::span<std::byte> block) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
   const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block.data()) % kHugePage;
   if (block.size() >= skipped + kHugePage)
     madvise(block.data() + skipped, (block.size() - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
@@ -58,6 +59,16 @@ Scratch::~Scratch() {
   } else {
     keep(block_);
   }
+}
+
+std::shared_ptr<std::byte[]> allocate_for_weight(int64_t bytes) {
+  const auto size = static_cast<std::size_t>(bytes);
+  if (size < kHugePage) return std::shared_ptr<std::byte[]>(new std::byte[size]);
+  // The spare part is never touched, so it takes only addresses.
+  const std::shared_ptr<std::byte[]> memory(new std::byte[size + kHugePage]);
+  std::byte* const start = memory.get() + -reinterpret_cast<std::uintptr_t>(memory.get()) % kHugePage;
+  ask_for_huge_pages({start, size});
+  return {memory, start};
 }
 
 }  // namespace tilewright

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -22,5 +23,8 @@ class Scratch {
  private:
   std::span<std::byte> block_;
 };
+
+/// Memory for a packed weight. As much of it as fills huge pages is asked to lie in them.
+std::shared_ptr<std::byte[]> allocate_for_weight(int64_t bytes);
 
 }  // namespace tilewright

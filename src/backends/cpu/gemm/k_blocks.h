@@ -18,7 +18,9 @@ namespace tilewright::cpu {
 inline int64_t balanced_kc(int64_t terms, int64_t most = kMaxKc) { return ceil_div(terms, ceil_div(terms, most)); }
 
 /// The same in whole cache lines of floats, which suits packing. A sum without terms has one too.
-inline int64_t aligned_kc(int64_t terms) { return round_up(balanced_kc(std::max<int64_t>(terms, 1)), 16); }
+inline int64_t aligned_kc(int64_t terms, int64_t most = kMaxKc) {
+  return round_up(balanced_kc(std::max<int64_t>(terms, 1), most), 16);
+}
 
 /// Takes a sum's segments one by one, joins those that continue each other, and calls emit(segments) for each
 /// block.

@@ -163,14 +163,12 @@ template <GemmType type, int nr_vectors, bool lane_wise>
 class BroadcastKernel {
  public:
   static void multiply(const MicroGemm& gemm) {
-    // The first few micro-tiles each prefetch one cache line from every row of the next panel.
-    int64_t line = 0;
-    for (int64_t row = 0; row < gemm.m; line += kLineBytes) {
+    Ahead ahead = Ahead::of(gemm);
+    for (int64_t row = 0; row < gemm.m;) {
       const int64_t left = gemm.m - row;
-      const int64_t b_prefetch = line < kUnroll * kRowBytes && gemm.b_prefetch != 0 ? gemm.b_prefetch + line : 0;
       // Two rows alone would wait for their own accumulators, so the last rows are shared out more evenly.
-      row += left > kMr + 2 ? micro_tiles<kMr>(gemm, row, b_prefetch != 0 ? 1 : (left - 3) / kMr, b_prefetch)
-                            : up_to<kMr>(left > kMr ? kMr - 2 : left, gemm, row, b_prefetch);
+      row += left > kMr + 2 ? micro_tiles<kMr>(gemm, row, (left - 3) / kMr, ahead)
+                            : up_to<kMr>(left > kMr ? kMr - 2 : left, gemm, row, ahead);
     }
   }
 
@@ -180,29 +178,55 @@ class BroadcastKernel {
   static constexpr int64_t kRowBytes = nr_vectors * kVectorBytes;
   /// With few accumulators, the loop's own instructions would compete with the multiply-adds.
   static constexpr int kUnroll = lane_wise || (kHas32Registers && nr_vectors > 2) ? 1 : kHas32Registers ? 2 : 4;
-  static constexpr bool kHasEpilogue = !lane_wise && (type == GemmType::f32 || type == GemmType::f64);
+  static constexpr bool kHasEpilogue = !lane_wise && std::is_floating_point_v<T>;
   /// To save code, the other types have micro-tiles of even heights only, and may compute a last row twice.
   static constexpr bool kHasEveryHeight = !lane_wise && type == GemmType::f32;
 
+  /// Prefetches the next panel of B, at `offset` from the row that is being read.
+  struct Ahead {
+    /// If k is one segment, each micro-tile takes an equal share of the panel. A burst in the first few exceeds
+    /// what memory delivers, which cost up to 9% on Zen 5. Otherwise the first few each take one line from every
+    /// row.
+    static Ahead of(const MicroGemm& gemm) {
+      if (gemm.b_prefetch == 0) return {};
+      constexpr int64_t kPassBytes = kUnroll * kRowBytes;
+      constexpr int64_t kLines = (kPassBytes + kLineBytes - 1) / kLineBytes;
+      const int64_t tiles = gemm.m / kMr;
+      if (gemm.segments != nullptr || tiles <= kLines) return {gemm.b_prefetch, 0, kLineBytes, kLines};
+      const int64_t step = (kPassBytes + tiles - 1) / tiles;
+      return {gemm.b_prefetch, step - kPassBytes, step * (gemm.k / kUnroll), tiles};
+    }
+
+    void next_tile() {
+      offset += tile_step;
+      if (--tiles <= 0) *this = {};
+    }
+
+    int64_t offset = 0;
+    int64_t drift = 0;  ///< What each pass of the loop over k adds to the offset.
+    int64_t tile_step = 0;
+    int64_t tiles = 0;  ///< Those that have yet to prefetch.
+  };
+
   template <int mr>
-  static TILEWRIGHT_INLINE int64_t up_to(int64_t rows, const MicroGemm& gemm, int64_t first, int64_t b_prefetch) {
+  static TILEWRIGHT_INLINE int64_t up_to(int64_t rows, const MicroGemm& gemm, int64_t first, Ahead& ahead) {
     constexpr int kFewer = mr - (kHasEveryHeight ? 1 : 2);
     if constexpr (kFewer > 0) {
-      if (rows <= kFewer) return up_to<kFewer>(rows, gemm, first, b_prefetch);
+      if (rows <= kFewer) return up_to<kFewer>(rows, gemm, first, ahead);
     }
-    return micro_tiles<mr>(gemm, first, 1, b_prefetch);
+    return micro_tiles<mr>(gemm, first, 1, ahead);
   }
 
   /// Returns the number of rows. With 16 or 27 terms, a call for each micro-tile cost up to 9% on Zen 5.
   template <int mr>
-  [[gnu::noinline]] static int64_t micro_tiles(const MicroGemm& gemm, int64_t first, int64_t count,
-                                               int64_t b_prefetch) {
-    for (int64_t row = first; row < first + count * mr; row += mr) micro_tile<mr>(gemm, row, b_prefetch);
+  [[gnu::noinline]] static int64_t micro_tiles(const MicroGemm& gemm, int64_t first, int64_t count, Ahead& ahead) {
+    for (int64_t row = first; row < first + count * mr; row += mr, ahead.next_tile())
+      micro_tile<mr>(gemm, row, ahead);
     return count * mr;
   }
 
   template <int mr>
-  static TILEWRIGHT_INLINE void micro_tile(const MicroGemm& gemm, int64_t first, int64_t b_prefetch) {
+  static TILEWRIGHT_INLINE void micro_tile(const MicroGemm& gemm, int64_t first, Ahead ahead) {
     const auto row_of = [&](int r) TILEWRIGHT_INLINE_LAMBDA {
       return first + (kHasEveryHeight || r < mr - 1 || first + mr <= gemm.m ? r : r - 1);
     };
@@ -239,7 +263,8 @@ class BroadcastKernel {
         const int64_t last = at + (segment->count - kUnroll) * kSize<T>;
         for (; at <= last; at += kUnroll * kSize<T>, b += kUnroll * kRowBytes) {
           asm("" : "+r"(at));  // One index for all the rows.
-          prefetch(b, b_prefetch);
+          prefetch(b, ahead.offset);
+          ahead.offset += ahead.drift;
           prefetcher.step();
           unrolled<kUnroll>([&](auto k)
                                 TILEWRIGHT_INLINE_LAMBDA { add_term(at + k * kSize<T>, b + k * kRowBytes); });
@@ -258,7 +283,7 @@ class BroadcastKernel {
         const std::byte* b = gemm.b + segment->b_row * b_step;
         for (int64_t at = segment->a, left = segment->count; left > 0; --left, at += a_step, b += b_step) {
           asm("" : "+r"(at));
-          if constexpr (lane_wise) prefetcher.step();
+          prefetcher.step();
           add_term(at, b);
         }
       }
@@ -324,20 +349,6 @@ class PlaneKernel {
     });
   }
 };
-
-void pack_overlapping(const std::byte* from, int64_t pitch, int64_t rows, int64_t bytes, std::byte* panels) {
-  constexpr int64_t kBytes = kMaxNrVectors * kVectorBytes;
-  // The rows are too short and too many for the hardware's prefetchers.
-  constexpr int64_t kRowsAhead = 4;
-  for (int64_t row = 0; row < rows; ++row, from += pitch) {
-    std::byte* to = panels + row * kBytes;
-    for (int64_t next = 0; next < bytes; next += kBytes, to += rows * kBytes + kLineBytes) {
-      const std::byte* const piece = from + (next < bytes - kBytes ? next : bytes - kBytes);
-      for (int64_t line = 0; line < kBytes; line += kLineBytes) prefetch(piece, kRowsAhead * pitch + line);
-      for (int64_t at = 0; at < kBytes; at += kVectorBytes) store_bytes(load_bytes(piece + at), to + at);
-    }
-  }
-}
 
 template <class T, bool keeps_error>
 void combine(std::byte* totals, std::byte* terms, int64_t bytes) {
@@ -406,8 +417,8 @@ MicroKernels::GemmOfPlanes find_planes(GemmType type, int64_t planes) {
 
 template <InstructionSet>
 const MicroKernels& MicroKernels::compiled() {
-  static constexpr MicroKernels kTable{find_gemm,           find_lane_wise,    find_planes<>, cpu::pack_overlapping,
-                                       find_combine<false>, find_combine<true>};
+  static constexpr MicroKernels kTable{find_gemm, find_lane_wise, find_planes<>, find_combine<false>,
+                                       find_combine<true>};
   return kTable;
 }
 template const MicroKernels& MicroKernels::compiled<kIsa>();

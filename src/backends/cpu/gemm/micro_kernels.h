@@ -85,7 +85,7 @@ struct MicroGemm {
   int64_t segment_count = 0;
   const std::byte* c_init = nullptr;  ///< If given, this row of nr lanes is read in place of each row of C.
   int64_t b_prefetch = 0;             ///< The offset from these rows of B to the rows that the next call will read.
-  // From one term to the next. With other steps than the dense ones, only the lane-wise micro-kernel prefetches.
+  // From one term to the next. With other steps than the dense ones, `b_prefetch` is not used.
   int64_t a_step = kDense;
   int64_t b_step = kDense;
   int64_t c_prefetch = 0;  ///< If not 0, the offset from each row of C to a row that is to be prefetched.
@@ -95,7 +95,7 @@ struct MicroGemm {
   /// The columns of C, which must reach into the panel's last vector; 0 stands for nr. Nothing beyond them is
   /// touched, in C or in the epilogue's operands.
   int64_t n = 0;
-  const MicroEpilogue* epilogue = nullptr;  ///< Only for the usual micro-kernel on f32 and f64.
+  const MicroEpilogue* epilogue = nullptr;  ///< Only for the usual micro-kernel, on floats.
 };
 
 /// One step of k in a PlaneGemm.
@@ -141,9 +141,6 @@ struct MicroKernels {
   Gemm (*lane_wise)(GemmType);
   /// The type is f32, f64 or i32.
   GemmOfPlanes (*planes)(GemmType, int64_t mr);
-  /// Packs `k` rows of B, each of `bytes`, into panels of the greatest nr, with a spare cache line after each
-  /// panel. The last panel steps back, so that it ends where the rows do.
-  void (*pack_overlapping)(const std::byte* b, int64_t stride, int64_t k, int64_t bytes, std::byte* panels);
 
   Combine (*add)(DType accumulator);
   /// Adds too, and leaves in `terms` what the addition rounded away.

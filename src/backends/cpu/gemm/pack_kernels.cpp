@@ -9,6 +9,9 @@ namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
+/// Short rows are too many for the hardware's prefetchers.
+constexpr int64_t kRowsAhead = 8;
+
 /// Transposes a square with as many rows as a vector has lanes: first within the 16-byte blocks, then the blocks.
 template <class T>
 TILEWRIGHT_INLINE void transpose_square(std::array<Vec<T>, kLanes<T>>& square) {
@@ -53,8 +56,6 @@ class Packer {
   static constexpr Unragged<To> kTarget{};
 
   static void copy_rows(BlockIn from, int64_t rows, int64_t columns, std::byte* to, int64_t stride) {
-    // Short rows are too many for the hardware's prefetchers.
-    constexpr int64_t kRowsAhead = 8;
     const int64_t whole = columns / kSide * kSide;
     const Ragged<From> tail(columns - whole);
     const int64_t ahead = kRowsAhead * from.row_stride;
@@ -73,26 +74,35 @@ class Packer {
   }
 
   static void transpose(BlockIn from, int64_t rows, int64_t columns, std::byte* to, int64_t stride) {
-    for (int64_t column = 0; column < columns; column += kSide) {
+    // Whole rows of a panel are written in turn. Going down its columns would use only a few sets of the cache.
+    constexpr int64_t kGroup = 4 * kSide;
+    for (int64_t first = 0; first < columns; first += kGroup) {
       for (int64_t row = 0; row < rows; row += kSide) {
-        const std::byte* source = from.data + row * kSize<From> + column * from.column_stride;
-        std::byte* target = to + row * stride + column * kSize<To>;
-        if (row + kSide > rows || column + kSide > columns) {
-          transpose_edge(source, from.column_stride, rows - row, columns - column, target, stride);
-          continue;
+        for (int64_t column = first; column < columns && column < first + kGroup; column += kSide) {
+          const std::byte* const source = from.data + row * kSize<From> + column * from.column_stride;
+          std::byte* const target = to + row * stride + column * kSize<To>;
+          if (row + kSide <= rows && column + kSide <= columns) {
+            transpose_whole(source, from.column_stride, target, stride);
+          } else {
+            transpose_edge(source, from.column_stride, rows - row, columns - column, target, stride);
+          }
         }
-        std::array<Vec<T>, kSide> square;
-        unrolled<kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-          square[i] = kSource.load(source);
-          if constexpr (i + 1 < kSide) source = unoptimised(source + from.column_stride);
-        });
-        transpose_square<T>(square);
-        unrolled<kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
-          kTarget.store(square[i], target);
-          if constexpr (i + 1 < kSide) target = unoptimised(target + stride);
-        });
       }
     }
+  }
+
+  static TILEWRIGHT_INLINE void transpose_whole(const std::byte* from, int64_t column_stride, std::byte* to,
+                                                int64_t stride) {
+    std::array<Vec<T>, kSide> square;
+    unrolled<kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+      square[i] = kSource.load(from);
+      if constexpr (i + 1 < kSide) from = unoptimised(from + column_stride);
+    });
+    transpose_square<T>(square);
+    unrolled<kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+      kTarget.store(square[i], to);
+      if constexpr (i + 1 < kSide) to = unoptimised(to + stride);
+    });
   }
 
   /// One square that has fewer rows or columns than a vector has lanes.
@@ -128,6 +138,23 @@ PackKernels::Pack find_widening(DType dtype) {
   return with_float_type(dtype, []<class Stored>(Stored) { return &Packer<Stored, Wide<Stored>>::pack; });
 }
 
+template <class To>
+void narrow_rows(const BlockIn& given, int64_t rows, int64_t columns, std::byte* to, int64_t stride) {
+  constexpr int64_t kSide = kLanes<float>;
+  BlockIn from = given;
+  const int64_t last = (columns - 1) / kSide * kSide;
+  const Ragged<float> source(columns - last);
+  const Ragged<To> target(columns - last);
+  for (; rows > 0; --rows, from.data += from.row_stride, to += stride) {
+    for (int64_t line = 0; line < columns * kSize<To>; line += kLineBytes) prefetch(to, kRowsAhead * stride + line);
+    for (int64_t column = 0; column < last; column += kSide)
+      Unragged<To>().store(Unragged<float>().load(from.data + column * kSize<float>), to + column * kSize<To>);
+    target.store(source.load(from.data + last * kSize<float>), to + last * kSize<To>);
+  }
+}
+
+PackKernels::Pack find_narrowing(DType dtype) { return dtype == DType::f16 ? narrow_rows<F16> : narrow_rows<BF16>; }
+
 void pack_bf16_pairs(const BlockIn& given, int64_t rows, int64_t columns, std::byte* to, int64_t stride) {
   constexpr int64_t kSide = kLanes<float>;
   BlockIn from = given;
@@ -151,10 +178,18 @@ void pack_bf16_pairs(const BlockIn& given, int64_t rows, int64_t columns, std::b
     return Unragged<BF16>().load(lanes.data());
   };
   for (int64_t row = 0; row < rows; row += 2, to += stride) {
-    for (int64_t column = 0; column < columns; column += kSide) {
-      const auto lower = hn::ShiftRight<16>(bits_as<std::uint32_t>(load_row(row, column)));
-      store_bytes(lower | bits_as<std::uint32_t>(load_row(row + 1, column)), to + column * kSize<float>);
+    const auto store_pairs = [&](Vec<float> lower, Vec<float> upper, int64_t column) TILEWRIGHT_INLINE_LAMBDA {
+      store_bytes(hn::ShiftRight<16>(bits_as<std::uint32_t>(lower)) | bits_as<std::uint32_t>(upper),
+                  to + column * kSize<float>);
+    };
+    int64_t column = 0;
+    if (from.column_stride == kSize<BF16> && row + 1 < rows) {
+      for (; column + kSide <= columns; column += kSide) {
+        const std::byte* const source = from.data + row * from.row_stride + column * kSize<BF16>;
+        store_pairs(Unragged<BF16>().load(source), Unragged<BF16>().load(source + from.row_stride), column);
+      }
     }
+    for (; column < columns; column += kSide) store_pairs(load_row(row, column), load_row(row + 1, column), column);
   }
 }
 
@@ -176,7 +211,7 @@ bool any_tiny_bf16(const std::byte* numbers, int64_t count) {
 
 template <InstructionSet>
 const PackKernels& PackKernels::compiled() {
-  static constexpr PackKernels kTable{find_copying, find_widening, pack_bf16_pairs, any_tiny_bf16};
+  static constexpr PackKernels kTable{find_copying, find_widening, find_narrowing, pack_bf16_pairs, any_tiny_bf16};
   return kTable;
 }
 template const PackKernels& PackKernels::compiled<kIsa>();

@@ -17,6 +17,8 @@ struct PackKernels {
   Pack (*copying)(DType);
   /// Widens 16-bit floats to f32, and keeps the other two types.
   Pack (*widening)(DType);
+  /// The way back for a tile of C: rounds contiguous rows of f32 to f16 or bf16, and writes no padding.
+  Pack (*narrowing)(DType);
   /// For GemmType::bf16_pairs. It makes one row of pairs out of every two rows, and pairs an odd last row with
   /// zeros.
   Pack bf16_pairs;

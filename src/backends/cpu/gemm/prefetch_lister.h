@@ -39,6 +39,7 @@ class PrefetchLister {
   }
 
   PrefetchList finish() const {
+    if (end_ == first_) return PrefetchList::empty();
     std::fill_n(end_, PrefetchList::kSpare, 0);
     return {first_, end_};
   }

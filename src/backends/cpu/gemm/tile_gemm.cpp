@@ -12,6 +12,12 @@ bool multiplies_pairs(DType dtype, const Target& target) {
   return dtype == DType::bf16 && target.isa == InstructionSet::avx512 && target.extensions.avx512_bf16;
 }
 
+/// A block of B should stay in the first cache, beside the rows of A that pass it. Below half of kMaxKc, adding to
+/// C would cost more than that saves.
+int64_t kc_for(int64_t steps, int64_t row_bytes, const Target& target) {
+  return aligned_kc(steps, kMaxKc * row_bytes <= target.l1_bytes * 2 / 3 ? kMaxKc : kMaxKc / 2);
+}
+
 }  // namespace
 
 TileGemm::TileGemm(DType dtype, int64_t sets, int64_t k, int64_t n, int64_t a_column_stride, const Target& target)
@@ -19,16 +25,17 @@ TileGemm::TileGemm(DType dtype, int64_t sets, int64_t k, int64_t n, int64_t a_co
       c_bytes_(size_of(sum_dtype(dtype))),
       terms_per_lane_(multiplies_pairs(dtype, target) ? 2 : 1),
       k_(k),
-      kc_(aligned_kc(ceil_div(k, terms_per_lane_)) * terms_per_lane_),
       a_bytes_(c_bytes_ / terms_per_lane_),
       block_of_a_bytes_(target.l2_bytes / 2),
       panels_(Panels::balanced(sets, ceil_div(k, terms_per_lane_), n, target.vector_bytes() / c_bytes_,
                                MicroKernels::max_nr_vectors(target.isa), element_bytes_ * terms_per_lane_)),
+      b_is_large_(k > target.l2_bytes / 4 / element_bytes_ / n / sets),
       panel_count_(panels_.per_set()),
-      mr_(MicroKernels::mr(target.isa, panels_.width / panels_.unit)) {
+      mr_(MicroKernels::mr(target.isa, panels_.width / panels_.unit)),
+      kc_(kc_for(panels_.rows, panels_.width * c_bytes_, target) * terms_per_lane_) {
   const PackKernels& packing = kernels_for<PackKernels>(target);
   if (has_pairs()) {
-    pack_a_ = packing.copying(dtype);
+    if (a_column_stride != element_bytes_ || k % 2 != 0) pack_a_ = packing.copying(dtype);
   } else if (a_column_stride != c_bytes_ || element_bytes_ != c_bytes_) {
     pack_a_ = packing.widening(dtype);
   }
@@ -67,21 +74,26 @@ void TileGemm::pack_panel(const BlockIn& b, int64_t set, int64_t panel, std::byt
 TileGemm::Room::Room(const TileGemm& gemm, int64_t mc, const Target& target, Arena& arena)
     : depth(gemm.kc_ * balanced_kc(std::max<int64_t>(ceil_div(gemm.k_, gemm.kc_), 1),
                                    std::max<int64_t>(gemm.block_of_a_bytes_ / (mc * gemm.kc_ * gemm.a_bytes_), 1))),
-      a_stride(spread_pitch(round_up(depth * gemm.a_bytes_, kLineBytes))),
+      a_stride(spread_pitch(round_up(std::clamp<int64_t>(gemm.k_, 1, depth), gemm.panels_.unit) * gemm.a_bytes_)),
       a_at(arena.add(gemm.packs_a() ? mc * a_stride : 0)),
       b_at(arena.add(gemm.kc_ * gemm.nr() * gemm.a_bytes_)),
-      prefetches(2 * gemm.kc_ * gemm.nr() * gemm.element_bytes_, target, arena) {}
+      prefetches(gemm.kc_ * (2 * gemm.nr() + mc) * gemm.element_bytes_, target, arena) {}
 
 TileGemm::BlockOfA TileGemm::block_of_a(const Tile& tile, Range terms, const Room& room, std::byte* scratch) const {
   std::byte* const packed = scratch + room.a_at;
   if (terms.count == 0) return {terms, packed, 0, false};
-  const BlockIn a = tile.a.from_cell(0, terms.first);
-  if (!packs_a()) return {terms, a.data, a.row_stride, false};
-  pack_a_(a, tile.m, terms.count, packed, room.a_stride);
+  BlockIn a = tile.a.from_cell(0, terms.first);
+  int64_t columns = terms.count;
+  if (packs_a()) {
+    pack_a_(a, tile.m, columns, packed, room.a_stride);
+    a = {packed, room.a_stride, a_bytes_};
+    columns = round_up(columns, panels_.unit);
+  }
   bool has_tiny = false;
-  for (int64_t row = 0; has_pairs() && row < tile.m; ++row)
-    has_tiny |= has_tiny_(packed + row * room.a_stride, round_up(terms.count, panels_.unit));
-  return {terms, packed, room.a_stride, has_tiny};
+  const int64_t rows_at_once = a.row_stride == columns * a_bytes_ ? tile.m : 1;
+  for (int64_t row = 0; has_pairs() && row < tile.m; row += rows_at_once)
+    has_tiny |= has_tiny_(a.data + row * a.row_stride, rows_at_once * columns);
+  return {terms, a.data, a.row_stride, has_tiny};
 }
 
 BlockIn TileGemm::source_of_b(const Tile& tile, int64_t panel, int64_t term) const {
@@ -101,52 +113,83 @@ void TileGemm::list_lines(const BlockIn& block, int64_t rows, int64_t columns, P
   for (int64_t run = 0; run < runs; ++run) lister.add(block.data + run * stride, run_bytes - 1);
 }
 
+bool TileGemm::reads_in_place(const BlockIn& block, int64_t m, int64_t columns) const {
+  if (element_bytes_ != c_bytes_ || block.column_stride != c_bytes_ || columns % panels_.unit != 0) return false;
+  if (m <= 2 * mr_) return true;
+  // On Zen 5, packing pays for itself from about this many rows, and sooner if vectors straddle cache lines.
+  constexpr int64_t kMostRows = 256;
+  const auto address = reinterpret_cast<std::uintptr_t>(block.data) | static_cast<std::uintptr_t>(block.row_stride);
+  return address % (panels_.unit * c_bytes_) == 0 && m <= kMostRows;
+}
+
+void TileGemm::look_ahead(const Tile& tile, Range terms_of_a, int64_t panel, Range terms, PrefetchLister& lister,
+                          MicroGemm& gemm) const {
+  const int64_t first_panel = tile.columns.first / nr();
+  int64_t term = terms.end();
+  if (term == terms_of_a.end()) {
+    if (columns_of(panel).end() < tile.columns.end()) {
+      ++panel;
+      term = terms_of_a.first;
+    } else if (term < tile.terms.end()) {
+      panel = first_panel;
+    } else if (tile.next_a != nullptr) {
+      const int64_t count = std::min(kc_, k_);
+      if (tile.next_b != nullptr)
+        list_lines({tile.next_b, tile.b.row_stride, tile.b.column_stride}, count, columns_of(0).count, lister);
+      return list_lines({tile.next_a, tile.a.row_stride, tile.a.column_stride}, tile.m, count, lister);
+    } else {
+      // The tile to the right is likely to be this thread's next.
+      if (++panel == panel_count_) return;
+      term = tile.terms.first;
+    }
+  }
+  const BlockIn next = source_of_b(tile, panel, term);
+  if (is_ready(tile)) {
+    gemm.b_prefetch = next.data - gemm.b;
+  } else if (b_is_large_ || tile.next_a != nullptr) {
+    list_lines(next, std::min(kc_, k_ - term), columns_of(panel).count, lister);
+  }
+}
+
 void TileGemm::multiply_panel(const Tile& tile, const BlockOfA& a, int64_t panel, std::byte* c, const Room& room,
                               std::byte* scratch) const {
   const Range columns = columns_of(panel);
   const int64_t row_bytes = panels_.width_of(panel) * c_bytes_;
-  const bool is_ready = tile.packed != nullptr && panels_.lane_bytes == c_bytes_;
-  MicroGemm gemm{.b = scratch + room.b_at,
-                 .c = c,
+  MicroGemm gemm{.c = c,
                  .m = tile.m,
-                 .c_prefetch = tile.reuses_c ? 0 : mr_ * tile.c_stride,
+                 .c_prefetch = tile.prefetches_c ? mr_ * tile.c_stride : 0,
                  .a_stride = a.stride,
                  .c_stride = tile.c_stride,
                  .n = columns.count};
   MicroEpilogue epilogue;
+  PrefetchList prefetches = PrefetchList::empty();
+  gemm.prefetches = &prefetches;
   Range terms{a.terms.first, 0};
   do {
     terms = {terms.end(), std::min(kc_, a.terms.end() - terms.end())};
     gemm.a = a.data + (terms.first - a.terms.first) * a_bytes_;
     gemm.k = has_pairs() ? ceil_div(terms.count, 2) : terms.count;
     gemm.c_init = tile.overwrites && terms.first == tile.terms.first ? kZeroRow.data() : nullptr;
-
-    // The next block is further down this panel, or in the next panel, or goes with the next block of A.
-    const bool ends_panel = terms.end() == a.terms.end();
-    const bool ends_a = ends_panel && columns.end() == tile.columns.end() && terms.end() < tile.terms.end();
-    const int64_t next_panel = ends_a ? tile.columns.first / nr() : ends_panel ? panel + 1 : panel;
-    const int64_t next_term =
-        ends_panel && !ends_a ? (columns.end() < tile.columns.end() ? a.terms : tile.terms).first : terms.end();
-    const bool has_next = next_panel < panel_count_ && terms.count > 0;
-
+    gemm.b = scratch + room.b_at;
+    gemm.b_step = MicroGemm::kDense;
+    gemm.b_prefetch = 0;
     bool has_tiny = a.has_tiny;
-    PrefetchList prefetches = PrefetchList::empty();
-    gemm.prefetches = &prefetches;
-    if (terms.count > 0 && is_ready) {
-      gemm.b = source_of_b(tile, panel, terms.first).data;
-      gemm.b_prefetch = has_next ? source_of_b(tile, next_panel, next_term).data - gemm.b : 0;
-      has_tiny |= has_pairs() && tile.packed[flag_offset(tile.set, panel)] != std::byte{0};
-    } else if (terms.count > 0) {
-      pack_b_(source_of_b(tile, panel, terms.first), terms.count, columns.count, scratch + room.b_at, row_bytes);
-      has_tiny |= has_pairs() && has_tiny_(gemm.b, gemm.k * row_bytes / a_bytes_);
-      if (has_next) {
-        PrefetchLister lister(room.prefetches, scratch);
-        list_lines(source_of_b(tile, next_panel, next_term), std::min(kc_, k_ - next_term),
-                   columns_of(next_panel).count, lister);
-        prefetches = lister.finish();
+    if (terms.count > 0) {
+      const BlockIn b = source_of_b(tile, panel, terms.first);
+      if (is_ready(tile)) {
+        gemm.b = b.data;
+        has_tiny |= has_pairs() && tile.packed[flag_offset(tile.set, panel)] != std::byte{0};
+      } else if (reads_in_place(b, tile.m, columns.count)) {
+        gemm.b = b.data;
+        if (b.row_stride != row_bytes) gemm.b_step = b.row_stride;
+      } else {
+        pack_b_(b, terms.count, columns.count, scratch + room.b_at, row_bytes);
+        has_tiny |= has_pairs() && has_tiny_(gemm.b, gemm.k * row_bytes / a_bytes_);
       }
+      PrefetchLister lister(room.prefetches, scratch);
+      look_ahead(tile, a.terms, panel, terms, lister, gemm);
+      prefetches = lister.finish();
     }
-
     if (tile.epilogue != nullptr && terms.end() == tile.terms.end()) {
       epilogue = *tile.epilogue;
       const int64_t offset = (columns.first - tile.columns.first) * c_bytes_;

@@ -10,8 +10,9 @@ namespace tilewright::cpu {
 /// A and B are views with any strides, of f16, bf16, f32 or f64. C has contiguous rows of f32, or of f64.
 ///
 /// A block of A, mc rows by some blocks of k, stays in the second cache while the panels of B pass it. A is read
-/// where it lies if the micro-kernel can do that. B is either packed beforehand, or one kc x nr block at a time,
-/// just before its use. An element's bits depend on neither, nor on the tile.
+/// where it lies if the micro-kernel can do that. B is packed beforehand, or one kc x nr block at a time just
+/// before its use, or not at all where that would not pay. An element's bits depend on none of this, nor on the
+/// tile.
 class TileGemm {
  public:
   /// For `sets` matrices B of k x n, and an A with that distance in bytes between its columns.
@@ -52,10 +53,14 @@ class TileGemm {
     Range terms;    ///< They start at a multiple of kc.
     std::byte* c;   ///< The tile's first element.
     int64_t c_stride;
-    /// Whether all the panels use the same nr columns of `c`, which needs all the terms within a Room's depth.
-    bool reuses_c;
     bool overwrites;
-    const MicroEpilogue* epilogue;  ///< Optional, and for the tile's first element.
+    /// Whether all the panels use the same nr columns of `c`, which needs all the terms within a Room's depth.
+    bool reuses_c = false;
+    const MicroEpilogue* epilogue = nullptr;  ///< Optional, and for the tile's first element.
+    bool prefetches_c = false;
+    // If given, the `a` and `b` of the next tile, which has the same shape. Their first blocks are prefetched.
+    const std::byte* next_a = nullptr;
+    const std::byte* next_b = nullptr;
   };
 
   /// Calls after_panel(columns, c) as soon as some columns are complete, while they are in cache.
@@ -84,6 +89,8 @@ class TileGemm {
   /// The micro-kernels for the full panels and for the last one.
   using Kernels = std::array<MicroKernels::Gemm, 2>;
 
+  /// Whether the micro-kernel can read a B that was packed beforehand, which it cannot if that has to be widened.
+  bool is_ready(const Tile& tile) const { return tile.packed != nullptr && panels_.lane_bytes == c_bytes_; }
   bool has_pairs() const { return terms_per_lane_ == 2; }
   Range columns_of(int64_t panel) const { return {panel * nr(), std::min(nr(), panels_.lanes - panel * nr())}; }
   int64_t flag_offset(int64_t set, int64_t panel) const { return panels_.bytes() + set * panel_count_ + panel; }
@@ -93,18 +100,23 @@ class TileGemm {
                       std::byte* scratch) const;
   /// Where the block of B that starts at that term lies, before any packing during the run.
   BlockIn source_of_b(const Tile& tile, int64_t panel, int64_t term) const;
+  bool reads_in_place(const BlockIn& block, int64_t m, int64_t columns) const;
+  /// Lists what the block of B after those terms of that panel will read, and sets the micro-kernel to prefetch it.
+  void look_ahead(const Tile& tile, Range terms_of_a, int64_t panel, Range terms, PrefetchLister& lister,
+                  MicroGemm& gemm) const;
   void list_lines(const BlockIn& block, int64_t rows, int64_t columns, PrefetchLister& lister) const;
 
   int64_t element_bytes_;
   int64_t c_bytes_;
   int64_t terms_per_lane_;
   int64_t k_;
-  int64_t kc_;
   int64_t a_bytes_;  ///< Of an element as the micro-kernel reads it.
   int64_t block_of_a_bytes_;
   Panels panels_;
+  bool b_is_large_;  ///< A small B is likely to be in cache, and then listing its lines would only cost time.
   int64_t panel_count_;
   int64_t mr_;
+  int64_t kc_;
   PackKernels::Pack pack_a_ = nullptr;
   PackKernels::Pack pack_b_;
   PackKernels::Pack pack_constant_b_;

@@ -1,5 +1,6 @@
 // The strategies for a C of few rows, which read B once, where it lies.
 #include "backends/cpu/gemm/few_rows_kernels.h"
+#include "backends/cpu/gemm/tile_gemm.h"
 #include "backends/cpu/matmul/methods.h"
 
 namespace tilewright::cpu {
@@ -7,7 +8,17 @@ namespace {
 
 int64_t lanes_of(const OrientedMatmul& gemm, const Target& target) { return target.vector_bytes() / gemm.c_bytes; }
 
+/// A constant B of f32 or f64 is a fifth faster as the micro-kernels' panels than through `axpy`, on Zen 5 and from
+/// four rows on. With the same kc, both give the same bits.
+std::optional<TileGemm> panels_for_constant(const OrientedMatmul& gemm, FewRowsForm form, int64_t sets,
+                                            const Target& target) {
+  if (form == FewRowsForm::dot || gemm.transposed || gemm.m < 4 || gemm.element_bytes != gemm.c_bytes)
+    return std::nullopt;
+  return TileGemm(gemm.dtype, sets, gemm.k, gemm.n, gemm.a.column_stride, target);
+}
+
 int64_t kc_of(const OrientedMatmul& gemm, FewRowsForm form, const Target& target) {
+  if (const auto panels = panels_for_constant(gemm, form, 1, target)) return panels->kc();
   if (form == FewRowsForm::axpy) return aligned_kc(gemm.k);
   const int64_t lanes = lanes_of(gemm, target);
   // More than four rows pass a group of B's columns several times, so the group and A should fit the first cache.
@@ -20,8 +31,9 @@ MatmulTiling tiling_of(const OrientedMatmul& gemm, FewRowsForm form, const Targe
   const bool is_dot = form == FewRowsForm::dot;
   const int64_t kc = kc_of(gemm, form, target);
   const EvenCut terms = split_k(gemm, kc, is_dot ? 16 : 256);
-  const int64_t unit =
-      is_dot ? kLineBytes / gemm.c_bytes : MicroKernels::max_nr_vectors(target.isa) * lanes_of(gemm, target);
+  const auto panels = panels_for_constant(gemm, form, 1, target);
+  const int64_t strip = panels ? panels->nr() : MicroKernels::max_nr_vectors(target.isa) * lanes_of(gemm, target);
+  const int64_t unit = is_dot ? kLineBytes / gemm.c_bytes : strip;
   // The tiles of an axpy cut B's rows, which memory delivers best in long runs. So there are no more of them than
   // the cores need.
   const int64_t wanted = target.cores == 1 ? 1 : (is_dot ? 4 : 1) * target.cores;
@@ -46,7 +58,9 @@ class FewRows final : public TiledMatmul {
         copy_(kernels_for<PackKernels>(target).copying(gemm.dtype)),
         packs_a_(gemm.element_bytes != gemm.c_bytes || gemm.a.column_stride != gemm.c_bytes),
         a_stride_(spread_pitch(round_up(tiling_.kc * gemm.c_bytes, kLineBytes))),
-        a_at_(arena_.add(packs_a_ ? gemm.m * a_stride_ : 0)) {
+        a_at_(arena_.add(packs_a_ ? gemm.m * a_stride_ : 0)),
+        panels_(panels_for_constant(gemm, form, sets_, target)) {
+    if (panels_) room_.emplace(*panels_, gemm.m, target, arena_);
     const int64_t run_bytes = gemm.transposed ? gemm.k * gemm.c_bytes
                                               : (is_dot_ ? gemm.k : tiling_.columns.longest()) * gemm.element_bytes;
     packed_stride_ = round_up(run_bytes, kLineBytes);
@@ -54,7 +68,8 @@ class FewRows final : public TiledMatmul {
   }
 
   int64_t packed_bytes() const override {
-    return memory_product(sets_, memory_product(runs_per_set(), packed_stride_));
+    return panels_ ? panels_->packed_bytes()
+                   : memory_product(sets_, memory_product(runs_per_set(), packed_stride_));
   }
 
  private:
@@ -69,7 +84,10 @@ class FewRows final : public TiledMatmul {
     if (gemm_.transposed) return widen_(b, gemm_.m, gemm_.k, packed + packed_offset(set, 0), packed_stride_);
     const Range columns = tiling_.columns.piece(piece);
     const BlockIn tile = b.from_cell(0, columns.first);
-    if (is_dot_) {
+    if (panels_) {
+      for (int64_t column = columns.first; column < columns.end(); column += panels_->nr())
+        panels_->pack_panel(b, set, column / panels_->nr(), packed);
+    } else if (is_dot_) {
       copy_({tile.data, tile.column_stride, tile.row_stride}, columns.count, gemm_.k,
             packed + packed_offset(set, columns.first), packed_stride_);
     } else {
@@ -87,6 +105,15 @@ class FewRows final : public TiledMatmul {
   }
 
   void multiply(const Task& task, const Pass& pass) const override {
+    if (panels_ && task.launch.packed != nullptr) {
+      panels_->multiply(tile_of(task, pass), *room_, task.scratch, [](Range, const std::byte*) {});
+    } else {
+      multiply_in_place(task, pass);
+    }
+    if (pass.finishes) finish(task, task.place.columns, pass.c, pass.c_stride);
+  }
+
+  void multiply_in_place(const Task& task, const Pass& pass) const {
     const bool a_is_constant = task.launch.packed != nullptr && gemm_.transposed;
     const BlockIn a = a_is_constant
                           ? BlockIn{task.launch.packed + packed_offset(task.set, 0), packed_stride_, gemm_.c_bytes}
@@ -111,7 +138,6 @@ class FewRows final : public TiledMatmul {
       multiply_(gemm);
       gemm.accumulates = true;
     }
-    if (pass.finishes) finish(task, task.place.columns, pass.c, pass.c_stride);
   }
 
   bool is_dot_;
@@ -122,6 +148,8 @@ class FewRows final : public TiledMatmul {
   bool packs_a_;
   int64_t a_stride_;
   int64_t a_at_;
+  std::optional<TileGemm> panels_;
+  std::optional<TileGemm::Room> room_;
   int64_t packed_stride_;
 };
 
@@ -134,9 +162,16 @@ double few_rows_cycles(const OrientedMatmul& gemm, FewRowsForm form, const Targe
   const auto k = static_cast<double>(gemm.k);
   // A vector of B takes a cycle to arrive, however few the rows.
   const double per_vector = std::max(0.62 * m, 1.0);
-  const double moving = gemm.out.column_stride == gemm.element_bytes ? 0 : m * n;
-  if (form == FewRowsForm::axpy)
-    return 100 + moving + std::max(static_cast<double>(ceil_div(gemm.n, lanes)) * per_vector, 4.0) * k;
+  const double moving = (gemm.out.column_stride == gemm.element_bytes ? 0 : 100 + 1.5 * m * n) +
+                        (gemm.a.column_stride == gemm.element_bytes ? 0 : 6 * m * k / static_cast<double>(lanes));
+  if (form == FewRowsForm::axpy) {
+    // The vectors after the last whole strip go one at a time, and wait for their own accumulators.
+    const int64_t strip = MicroKernels::max_nr_vectors(target.isa) * lanes;
+    const int64_t in_strips = round_down(gemm.n, strip) / lanes;
+    const int64_t waits = (ceil_div(gemm.n, lanes) - in_strips) * ceil_div(gemm.m, 4);
+    return 100 + moving + 4 * m * static_cast<double>(in_strips) +
+           (static_cast<double>(in_strips) * per_vector + 4 * static_cast<double>(waits)) * k;
+  }
   const auto sums = static_cast<double>(ceil_div(gemm.k, kc_of(gemm, form, target)));
   return 100 + moving +
          static_cast<double>(round_up(gemm.n, gemm.m > 2 ? 4 : 8)) *

@@ -1,6 +1,7 @@
 // The strategy for anything: tiles of the result, each a TileGemm.
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "backends/cpu/gemm/tile_gemm.h"
 #include "backends/cpu/matmul/methods.h"
@@ -17,7 +18,7 @@ struct Rates {
       if (view.column_stride == gemm.element_bytes) return 2 / lanes;
       return view.row_stride == gemm.element_bytes ? 4 / lanes : 2.0;
     };
-    per_row = tiles.packs_a() ? 2 * packing(gemm.a) : 1 / lanes;
+    per_row = tiles.packs_a() ? 1.5 * packing(gemm.a) : 1 / lanes;
     per_column = packing(gemm.b);
   }
 
@@ -52,7 +53,8 @@ MatmulTiling tiling_of(const OrientedMatmul& gemm, const TileGemm& tiles, const 
                     static_cast<double>(gemm.batch) * packed_panels_cycles(gemm, target)};
   double least_time = std::numeric_limits<double>::infinity();
   for (int64_t extra_rows = 0; extra_rows < 8 * cores; extra_rows = more(extra_rows)) {
-    const EvenCut rows(gemm.m, tiles.mr(), least_rows + extra_rows);
+    // Few rows are shared out evenly, at the price of some shorter micro-tiles.
+    const EvenCut rows(gemm.m, gemm.m < 16 * tiles.mr() ? 1 : tiles.mr(), least_rows + extra_rows);
     for (int64_t extra_columns = 0; extra_columns < 8 * cores; extra_columns = more(extra_columns)) {
       const EvenCut columns(gemm.n, tiles.nr(), fewest_columns(rows.longest()) + extra_columns);
       const double tasks = static_cast<double>(others) * static_cast<double>(rows.pieces() * columns.pieces());
@@ -79,7 +81,8 @@ class PackedPanels final : public TiledMatmul {
       : TiledMatmul(problem, gemm, tiling_of(gemm, tiles, target), true, target),
         tiles_(tiles),
         room_(tiles, tiling_.rows.longest(), target, arena_),
-        reuses_c_(!is_in_place_ && has_one_pass() && gemm.k <= room_.depth) {
+        reuses_c_(!is_in_place_ && has_one_pass() && gemm.k <= room_.depth),
+        prefetches_c_(!reuses_c_ && gemm.batch * gemm.m * gemm.n > target.l2_bytes / gemm.c_bytes / 2) {
     reserve_buffers(reuses_c_ ? tiles.nr() : tiling_.columns.longest(), ceil_div(gemm.n, tiles.nr()), target);
   }
 
@@ -91,35 +94,21 @@ class PackedPanels final : public TiledMatmul {
   }
 
   void multiply(const Task& task, const Pass& pass) const override {
-    MicroEpilogue in_registers{.column_bias = task.bias};
-    const std::optional<SimpleEpilogue>& simple = epilogue_.simple();
-    const bool is_simple = is_in_place_ && simple.has_value();
-    if (is_simple) in_registers.activation = *simple;
-    if (is_simple && simple->adds_residual) {
-      const BlockIn residual = epilogue_.residual(task.launch, task.place);
-      in_registers.residual = residual.data;
-      in_registers.residual_stride = residual.row_stride;
-    }
-    const TileGemm::Tile tile{.a = task.a.from_cell(gemm_.k > 0 ? task.place.rows.first : 0, 0),
-                              .b = task.b,
-                              .packed = task.launch.packed,
-                              .set = task.set,
-                              .m = task.place.rows.count,
-                              .columns = task.place.columns,
-                              .terms = pass.terms,
-                              .c = pass.c,
-                              .c_stride = pass.c_stride,
-                              .reuses_c = reuses_c_,
-                              .overwrites = pass.overwrites,
-                              .epilogue = is_in_place_ ? &in_registers : nullptr};
+    const MicroEpilogue epilogue = in_registers(task);
+    TileGemm::Tile tile = tile_of(task, pass);
+    tile.reuses_c = reuses_c_;
+    tile.prefetches_c = prefetches_c_;
+    if (pass.finishes) tile.epilogue = &epilogue;
+    std::tie(tile.next_a, tile.next_b) = next_operands(task);
     tiles_.multiply(tile, room_, task.scratch, [&](Range columns, const std::byte* c) {
-      if (pass.finishes && !is_simple) finish(task, columns, c, pass.c_stride);
+      if (pass.finishes) finish(task, columns, c, pass.c_stride);
     });
   }
 
   TileGemm tiles_;
   TileGemm::Room room_;
   bool reuses_c_;
+  bool prefetches_c_;
 };
 
 }  // namespace
@@ -131,7 +120,7 @@ double packed_panels_cycles(const OrientedMatmul& gemm, const Target& target) {
   const auto vectors = static_cast<double>(gemm.m * (columns / lanes));
   const bool moves = gemm.out.column_stride != gemm.element_bytes;
   // A step of k takes at least the latency of a multiply-add.
-  return 200 + 2 * vectors + (moves ? static_cast<double>(gemm.m * gemm.n) : 0) +
+  return 200 + 2 * vectors + (moves ? 1.5 * static_cast<double>(gemm.m * gemm.n) : 0) +
          std::max(Rates(gemm, tiles, target).of_tile(gemm.m, columns), 4.0) * static_cast<double>(gemm.k);
 }
 

@@ -7,12 +7,19 @@
 namespace tilewright::cpu {
 namespace {
 
-Offsets offsets_at(const Axes& axes, int64_t index) {
-  if (axes.empty()) return {};
-  Offsets offsets{};
-  for (std::size_t axis = axes.size() - 1; axis > 0; index /= axes[axis--].length)
-    offsets = advanced(offsets, axes[axis].stride, index % axes[axis].length);
-  return advanced(offsets, axes[0].stride, index);
+[[gnu::always_inline]] inline Offsets offsets_at(const Axes& axes, int64_t index) {
+  int64_t out = 0;
+  int64_t a = 0;
+  int64_t b = 0;
+  for (std::size_t axis = axes.size(); axis-- > 0;) {
+    const auto& [length, stride] = axes[axis];
+    const int64_t steps = axis > 0 ? index % length : index;
+    if (axis > 0) index /= length;
+    out += steps * stride[kOut];
+    a += steps * stride[kIn];
+    b += steps * stride[kIn2];
+  }
+  return {out, a, b};
 }
 
 /// The axes of the batch along which `b` varies.
@@ -76,16 +83,22 @@ EvenCut split_k(const OrientedMatmul& gemm, int64_t kc, int64_t columns) {
 int64_t matrices_of_b(const MatmulProblem& problem) { return volume(axes_of_b(problem.batch)); }
 
 TiledMatmul::TiledMatmul(const MatmulProblem& problem, const OrientedMatmul& gemm, const MatmulTiling& tiling,
-                         bool adds_bias, const Target& target)
+                         bool has_registers, const Target& target)
     : gemm_(gemm),
       tiling_(tiling),
       is_long_(ceil_div(tiling.terms.longest(), tiling.kc) > LongSums::kPlainBlocks),
       is_in_place_(has_one_pass() && gemm.element_bytes == gemm.c_bytes && gemm.out.column_stride == gemm.c_bytes),
-      epilogue_(problem.epilogue, layout_of(problem, gemm.transposed, problem.bias && !(adds_bias && is_in_place_)),
-                target),
       problem_(problem),
       sets_(sets_of(problem.batch)),
-      has_epilogue_(!is_in_place_ || !problem.epilogue.is_identity() || (problem.bias && !adds_bias)),
+      epilogue_(problem.epilogue,
+                layout_of(problem, gemm.transposed, problem.bias && !(has_registers && has_one_pass())), target),
+      is_simple_(gemm.out.column_stride == gemm.element_bytes &&
+                 (has_registers && has_one_pass() ? epilogue_.simple().has_value()
+                                                  : problem.epilogue.is_identity() && !problem.bias) &&
+                 (is_in_place_ || gemm.element_bytes < gemm.c_bytes)),
+      prefetches_batch_(gemm.batch > 1 && tiles() == gemm.batch && has_one_pass() &&
+                        gemm.k > target.l2_bytes / gemm.element_bytes / gemm.batch / (gemm.m + gemm.n)),
+      narrow_(kernels_for<PackKernels>(target).narrowing(gemm.dtype)),
       add_(kernels_for<MicroKernels>(target).add(problem.sums())) {
   const auto& bias = problem.bias;
   if (bias && (bias->dtype != problem.sums() || (bias->stride != gemm.c_bytes && problem.n.length > 1))) {
@@ -93,10 +106,10 @@ TiledMatmul::TiledMatmul(const MatmulProblem& problem, const OrientedMatmul& gem
     bias_at_ = arena_.add((gemm.transposed ? tiling.rows : tiling.columns).longest() * gemm.c_bytes);
   }
   // A core moves about this many bytes of its cache in a cycle.
-  constexpr double kBytesPerCycle = 16;
+  constexpr double kBytesPerCycle = 32;
   const double results = static_cast<double>(gemm.batch) * static_cast<double>(gemm.m * gemm.n);
   const double cost =
-      tiling.cycles * kBytesPerCycle + (has_epilogue_ ? results * static_cast<double>(epilogue_.cost()) : 0);
+      tiling.cycles * kBytesPerCycle + (is_simple_ ? 0 : results * static_cast<double>(epilogue_.cost()));
   workers_ = plan_workers(target, tiles() * tiling.terms.pieces(),
                           static_cast<int64_t>(std::min(cost, double{kMaxBytes})));
 }
@@ -169,9 +182,47 @@ TiledMatmul::Task TiledMatmul::task_of(const Launch& launch, int worker, int64_t
   return task;
 }
 
+TileGemm::Tile TiledMatmul::tile_of(const Task& task, const Pass& pass) const {
+  // Without terms, a may be a null pointer.
+  return {.a = task.a.from_cell(gemm_.k > 0 ? task.place.rows.first : 0, 0),
+          .b = task.b,
+          .packed = task.launch.packed,
+          .set = task.set,
+          .m = task.place.rows.count,
+          .columns = task.place.columns,
+          .terms = pass.terms,
+          .c = pass.c,
+          .c_stride = pass.c_stride,
+          .overwrites = pass.overwrites};
+}
+
+MicroEpilogue TiledMatmul::in_registers(const Task& task) const {
+  MicroEpilogue epilogue{.column_bias = task.bias};
+  if (const std::optional<SimpleEpilogue>& simple = epilogue_.simple(); simple && is_simple_) {
+    epilogue.activation = *simple;
+    if (simple->adds_residual) {
+      const BlockIn residual = epilogue_.residual(task.launch, task.place);
+      epilogue.residual = residual.data;
+      epilogue.residual_stride = residual.row_stride;
+    }
+  }
+  return epilogue;
+}
+
+std::pair<const std::byte*, const std::byte*> TiledMatmul::next_operands(const Task& task) const {
+  if (!prefetches_batch_ || task.place.outer + 1 == gemm_.batch) return {};
+  const Launch& launch = task.launch;
+  const Offsets at = offsets_at(problem_.batch, task.place.outer + 1);
+  return {launch.input(0) + at[kIn], launch.packed == nullptr ? launch.input(kWeightInput) + at[kIn2] : nullptr};
+}
+
 void TiledMatmul::finish(const Task& task, Range columns, const std::byte* c, int64_t c_stride) const {
-  if (!has_epilogue_) return;
+  if (is_simple_ && is_in_place_) return;
   const int64_t column = columns.first - task.place.columns.first;
+  if (is_simple_) {
+    return narrow_({c, c_stride, gemm_.c_bytes}, task.place.rows.count, columns.count,
+                   task.out.from_cell(0, column).data, task.out.row_stride);
+  }
   const std::byte* const bias =
       task.bias != nullptr && !gemm_.transposed ? task.bias + column * gemm_.c_bytes : task.bias;
   epilogue_.run(task.launch, {task.place.outer, task.place.rows, columns}, {c, c_stride, gemm_.c_bytes},

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/expr/epilogue.h"
 #include "backends/cpu/gemm/k_blocks.h"
-#include "backends/cpu/gemm/pack_kernels.h"
+#include "backends/cpu/gemm/tile_gemm.h"
 #include "ops/matmul.h"
 #include "plan/optional_packing.h"
 
@@ -82,10 +82,9 @@ class TiledMatmul : public OptionalPackingKernel {
   Tiling tiling() const final;
 
  protected:
-  /// With `adds_bias`, the subclass adds the bias itself whenever it is told to finish a tile that lies in the
-  /// result.
-  TiledMatmul(const MatmulProblem& problem, const OrientedMatmul& gemm, const MatmulTiling& tiling, bool adds_bias,
-              const Target& target);
+  /// `has_registers` says whether the subclass applies `in_registers`.
+  TiledMatmul(const MatmulProblem& problem, const OrientedMatmul& gemm, const MatmulTiling& tiling,
+              bool has_registers, const Target& target);
 
   struct Task {
     const Launch& launch;
@@ -111,7 +110,14 @@ class TiledMatmul : public OptionalPackingKernel {
   /// Packs one of the `pack_tasks` pieces of one matrix of a constant b.
   virtual void pack_piece(const BlockIn& b, int64_t set, int64_t piece, std::byte* packed) const = 0;
 
-  /// Applies the epilogue to those columns of the tile, and stores them.
+  /// A Pass as a TileGemm takes it, without an epilogue.
+  TileGemm::Tile tile_of(const Task& task, const Pass& pass) const;
+  /// What a Pass that finishes its tile should do in registers, if the subclass can.
+  MicroEpilogue in_registers(const Task& task) const;
+  /// The operands of the batch's next product, if that is the next task and they are likely not to be in cache.
+  std::pair<const std::byte*, const std::byte*> next_operands(const Task& task) const;
+
+  /// Applies the rest of the epilogue to those columns of the tile, and stores them.
   void finish(const Task& task, Range columns, const std::byte* c, int64_t c_stride) const;
 
   /// Ends the construction. A subclass that finishes a tile a few columns at a time needs room for only that many.
@@ -124,8 +130,7 @@ class TiledMatmul : public OptionalPackingKernel {
   MatmulTiling tiling_;
   bool is_long_;      ///< Whether a part of k needs LongSums.
   bool is_in_place_;  ///< Whether the accumulators are the result itself.
-  TileEpilogue epilogue_;
-  Arena arena_;  ///< A worker's scratch memory.
+  Arena arena_;       ///< A worker's scratch memory.
 
  private:
   int64_t tiles() const { return gemm_.batch * tiling_.rows.pieces() * tiling_.columns.pieces(); }
@@ -135,7 +140,10 @@ class TiledMatmul : public OptionalPackingKernel {
 
   MatmulProblem problem_;
   Axes sets_;  ///< The batch, with steps through the matrices of a packed b as the strides of kOut.
-  bool has_epilogue_;
+  TileEpilogue epilogue_;
+  bool is_simple_;  ///< Whether nothing is left after the registers, but perhaps to round to 16 bits.
+  bool prefetches_batch_;
+  PackKernels::Pack narrow_;
   PackKernels::Pack pack_bias_ = nullptr;
   MicroKernels::Combine add_;
   std::optional<LongSums> long_sums_;
