@@ -59,7 +59,7 @@ def _prepare(case: Case) -> Task:
 
 
 def _torch_ways(lib: Any, case: Case, inputs: Sequence[Any], out: Any) -> dict[str, Callable[[], Any]]:
-    a, b, bias = (*inputs, None)[:3]
+    a, b, bias = inputs[0], inputs[1], inputs[2] if inputs[2:] else None
     activation = case.args.get("activation")
     ways: dict[str, Callable[[], Any]] = {"matmul": partial(lib.matmul, a, b, out=out)}
     if bias is not None:
@@ -114,7 +114,11 @@ def _onednn_forms(onednn: OneDnn, task: Task, detour: str) -> Iterator[Form]:
     for kind in ["matmul", "inner product"] if out.ndim == 2 else ["matmul"]:
         given = b if kind == "matmul" else b.T
         entries = [array if kind == "matmul" else array.reshape(-1) for array in addend]
-        for layout, weight in {"": room_for(given), ", own weight layout": dnnl.Chosen(given, src.dtype)}.items():
+        weights: dict[str, dnnl.Tensor] = {
+            "": room_for(given),
+            ", own weight layout": dnnl.Chosen(given, src.dtype),
+        }
+        for layout, weight in weights.items():
             roles = {dnnl.SRC: src, dnnl.WEIGHTS: weight, dnnl.DST: dst} | dict(zip([_BIAS], entries, strict=False))
             arguments = (src, weight, entries[0] if entries else None, dst, post_op)
             if kind == "matmul":

@@ -33,7 +33,17 @@ TILEWRIGHT_INLINE V add_product(V acc, V a, V b) {
   } else if constexpr (type == GemmType::bf16_pairs_widened) {
     return dot_widened_bf16_pairs(acc, a, b);
   } else {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // The accumulator stays in its register. GCC would move it to an operand's, and copy it back.
+    if constexpr (type == GemmType::f64) {
+      asm("vfmadd231pd %2, %1, %0" : "+v"(acc.raw) : "v"(a.raw), "v"(b.raw));
+    } else {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(acc.raw) : "v"(a.raw), "v"(b.raw));
+    }
+    return acc;
+#else
     return hn::MulAdd(a, b, acc);
+#endif
   }
 }
 
@@ -176,8 +186,9 @@ class BroadcastKernel {
   using T = Accumulator<type>;
   static constexpr int kMr = MicroKernels::mr(kIsa, nr_vectors);
   static constexpr int64_t kRowBytes = nr_vectors * kVectorBytes;
-  /// With few accumulators, the loop's own instructions would compete with the multiply-adds.
-  static constexpr int kUnroll = lane_wise || (kHas32Registers && nr_vectors > 2) ? 1 : kHas32Registers ? 2 : 4;
+  /// With few accumulators, the loop's own instructions would compete with the multiply-adds. With 16 registers,
+  /// though, GCC spills accumulators in an unrolled loop: AVX2 fell from 96% of the peak to 71% or 87% on Zen 5.
+  static constexpr int kUnroll = !lane_wise && kHas32Registers && nr_vectors <= 2 ? 2 : 1;
   static constexpr bool kHasEpilogue = !lane_wise && std::is_floating_point_v<T>;
   /// To save code, the other types have micro-tiles of even heights only, and may compute a last row twice.
   static constexpr bool kHasEveryHeight = !lane_wise && type == GemmType::f32;
@@ -261,10 +272,12 @@ class BroadcastKernel {
         const std::byte* b = gemm.b + segment->b_row * kRowBytes;
         int64_t at = segment->a;
         const int64_t last = at + (segment->count - kUnroll) * kSize<T>;
+        int64_t next_b = reinterpret_cast<std::intptr_t>(b) + ahead.offset;
+        const int64_t next_b_step = kUnroll * kRowBytes + ahead.drift;
         for (; at <= last; at += kUnroll * kSize<T>, b += kUnroll * kRowBytes) {
           asm("" : "+r"(at));  // One index for all the rows.
-          prefetch(b, ahead.offset);
-          ahead.offset += ahead.drift;
+          prefetch(nullptr, next_b);
+          next_b += next_b_step;
           prefetcher.step();
           unrolled<kUnroll>([&](auto k)
                                 TILEWRIGHT_INLINE_LAMBDA { add_term(at + k * kSize<T>, b + k * kRowBytes); });
