@@ -43,6 +43,12 @@ def _draw(draw: Draw) -> dict[str, Any]:
     return draw.images(7) | {"args": window | {"count_include_pad": draw.random() < 0.5}}
 
 
-_FORMS = {"torch": torch_averages, "onnxruntime": onnx_averages, "onednn": onednn_averages}
-_AVG_POOL = Operator(_prepare, {peer: _with_window(forms) for peer, forms in _FORMS.items()})
+_AVG_POOL = Operator(
+    _prepare,
+    {
+        "torch": _with_window(torch_averages),
+        "onnxruntime": _with_window(onnx_averages),
+        "onednn": _with_window(onednn_averages),
+    },
+)
 FAMILY = Family("avg_pool", {"avg_pool": _AVG_POOL}, draw=_draw)
