@@ -36,8 +36,10 @@ constexpr auto kChanges = std::to_array<Change>(
 class Tensors {
  public:
   Tensors(const Plan& plan, std::span<const TensorView> given) : inputs_(given.begin(), given.end()) {
-    for (const TensorDesc& desc : given.empty() ? plan.inputs() : std::span<const TensorDesc>())
-      inputs_.push_back(allocate(desc, true));
+    const Operands& inputs = detail::state_of(plan).signature.inputs();
+    // Indices stay 0, which is within any axis.
+    for (std::size_t i = 0; given.empty() && i < inputs.descs.size(); ++i)
+      inputs_.push_back(allocate(inputs.descs[i], inputs.facts[i].name != "indices"));
     for (const TensorDesc& desc : plan.outputs()) outputs_.push_back(allocate(desc, false));
   }
 
@@ -48,12 +50,12 @@ class Tensors {
     std::array<std::byte, kWorkspaceAlignment> bytes;
   };
 
-  TensorView allocate(const TensorDesc& desc, bool is_input) {
+  TensorView allocate(const TensorDesc& desc, bool gets_numbers) {
     if (is_empty(desc)) return {nullptr, desc};
     const ByteRange range = *byte_range(desc);
     const int64_t bytes = range.end - range.begin;
     auto* const start = reinterpret_cast<std::byte*>(memory_.emplace_back(ceil_div(bytes, sizeof(Line))).data());
-    if (is_input && desc.dtype != DType::opaque) make_up(desc.dtype, start, bytes / desc.element_bytes());
+    if (gets_numbers && desc.dtype != DType::opaque) make_up(desc.dtype, start, bytes / desc.element_bytes());
     return {start - range.begin, desc};
   }
 

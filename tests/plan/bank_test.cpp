@@ -229,6 +229,11 @@ TEST_F(TunedBank, OnlyPlainPlansAreTunedAndAStoppedTuningKeepsNothing) {
 }
 
 // Version 1 banks are in users' hands: never rewrite this file. It has one entry for each operator of its time.
+TEST_F(TunedBank, MadeUpIndicesFitTheShortestAxis) {
+  use_bank(path_);
+  EXPECT_TRUE(is_tuned(tune(plan_take({DType::f32, {1, 8}}, {DType::i64, {64}}, {}), {.seconds = kMoment})));
+}
+
 TEST_F(TunedBank, AnEntryIsFoundByEverySpellingAndAnOlderOneByItsOwn) {
   const TensorDesc x(DType::f32, {1, 8, 12, 12});
   const TensorDesc weight(DType::f32, {8, 8, 3, 3});
