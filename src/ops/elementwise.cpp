@@ -33,6 +33,47 @@ std::optional<DType> promoted(std::optional<DType> a, std::optional<DType> b) {
   return std::max({*a, *b, DType::f32});
 }
 
+/// Whether float32 could not hold all its values.
+bool is_wide_integer(DType dtype) { return is_integer(dtype) && size_of(dtype) >= 4; }
+
+/// NumPy and PyTorch read `&`, `|` and `~` of integers bit by bit, which a float cannot follow.
+void refuse_bitwise(const Expr& expr, std::span<const TensorDesc> operands) {
+  const std::span<const Expr::Instruction> steps = expr.instructions();
+  for (const Expr::Instruction& step : steps) {
+    if (step.op != Op::logical_not && step.op != Op::logical_and && step.op != Op::logical_or) continue;
+    for (const std::uint8_t place : std::span(step.arguments).first(arity_of(step.op))) {
+      const Expr::Instruction& argument = steps[place];
+      if (gives_truth(argument.op) || argument.dtype == DType::boolean) continue;
+      if (argument.op == Op::operand && operands[argument.operand].dtype == DType::boolean) continue;
+      if (argument.op == Op::constant && (argument.constant == 0 || argument.constant == 1)) continue;
+      fail(kOp, "the expression ", to_string(expr),
+           " has & | or ~ of a number, but they take only conditions; write x != 0");
+    }
+  }
+}
+
+/// A constant that is compared with a float operand is first rounded to that operand's type, as in NumPy and
+/// PyTorch. Otherwise the answer would depend on the working type, and so on the other operands.
+Expr with_comparable_constants(const Expr& expr, std::span<const TensorDesc> operands, DType working_dtype) {
+  const std::span<const Expr::Instruction> steps = expr.instructions();
+  std::vector<Expr> values;
+  for (const Expr::Instruction& step : steps) {
+    std::vector<Expr> arguments;
+    for (std::size_t i = 0; i < arity_of(step.op); ++i) arguments.push_back(values[step.arguments[i]]);
+    for (std::size_t i = 0; i < 2 && step.op >= Op::lt && step.op <= Op::ne; ++i) {
+      const Expr::Instruction& other = steps[step.arguments[1 - i]];
+      if (steps[step.arguments[i]].op != Op::constant || other.op != Op::operand) continue;
+      const DType dtype = operands[other.operand].dtype;
+      if (is_float(dtype) && dtype != working_dtype && size_of(dtype) > 1) arguments[i] = arguments[i].cast(dtype);
+    }
+    values.push_back(step.op == Op::operand    ? Expr::operand(step.operand)
+                     : step.op == Op::constant ? Expr::constant(step.constant)
+                     : step.op == Op::cast     ? arguments[0].cast(step.dtype)
+                                               : Expr::call(name_of(step.op), arguments));
+  }
+  return values.back();
+}
+
 DType default_dtype(const Expr& expr, std::span<const TensorDesc> operands) {
   // Constants have no type, and neither has arithmetic that has not met a float yet.
   std::vector<std::optional<DType>> types;
@@ -44,15 +85,19 @@ DType default_dtype(const Expr& expr, std::span<const TensorDesc> operands) {
     if (gives_truth(op)) type = DType::boolean;
     types.push_back(type);
   }
-  return types.back().value_or(DType::f32);
+  // A copy of a 64-bit integer passes through float64, and its type must not hide that.
+  if (expr.instructions().back().op == Op::operand && size_of(types.back().value_or(DType::f32)) == 8)
+    return DType::f64;
+  return types.back().value_or(std::ranges::any_of(operands, is_wide_integer, &TensorDesc::dtype) ? DType::f64
+                                                                                                  : DType::f32);
 }
 
 DType working_dtype_of(const Expr& expr, std::span<const TensorDesc> operands, DType result) {
-  const auto needs_f64 = [](const TensorDesc& operand) {
-    return operand.dtype == DType::f64 || (is_integer(operand.dtype) && size_of(operand.dtype) >= 4);
-  };
+  const auto needs_f64 = [](DType dtype) { return dtype == DType::f64 || is_wide_integer(dtype); };
   const bool casts_to_f64 = std::ranges::count(expr.instructions(), DType::f64, &Expr::Instruction::dtype) > 0;
-  return size_of(result) == 8 || casts_to_f64 || std::ranges::any_of(operands, needs_f64) ? DType::f64 : DType::f32;
+  return needs_f64(result) || casts_to_f64 || std::ranges::any_of(operands, needs_f64, &TensorDesc::dtype)
+             ? DType::f64
+             : DType::f32;
 }
 
 /// The operand whose memory order the result takes: the first of those with the most elements of their own.
@@ -146,6 +191,7 @@ Operation<ElementwiseProblem> ops::elementwise(OutputStrides strides, std::span<
     signature.add_input(operand_name(i), operands[i]);
     check_real(kOp, operand_name(i), operands[i].dtype);
   }
+  refuse_bitwise(options.expr, operands);
   const DType dtype = options.dtype.value_or(default_dtype(options.expr, operands));
   if (!is_real(dtype)) fail(kOp, "dtype is ", dtype, ", but must be bool, an integer or a float");
   const Dims shape = common_shape(operands);
@@ -156,8 +202,10 @@ Operation<ElementwiseProblem> ops::elementwise(OutputStrides strides, std::span<
     tensors.push_back(broadcast_operand(kOp, operand_name(i), operands[i], shape));
   tensors.insert(tensors.begin(), signature.add_output("out", dense_in_order_of(leading(tensors), dtype)));
   signature.allow_in_place(operands.size());
+  const DType working_dtype = working_dtype_of(options.expr, operands, dtype);
   return {std::move(signature),
-          elementwise_problem(options.expr, working_dtype_of(options.expr, operands, dtype), tensors)};
+          elementwise_problem(with_comparable_constants(options.expr, operands, working_dtype), working_dtype,
+                              tensors)};
 }
 
 }  // namespace tilewright

@@ -114,7 +114,8 @@ TEST(Elementwise, InfersTheResult) {
   EXPECT_EQ(result("2 * a * b", DType::i64, DType::f16).dtype, DType::f16);
   EXPECT_EQ(result("where(a, b, 0)", DType::f64, DType::bf16).dtype, DType::bf16);
   EXPECT_EQ(result("a < b", DType::f32, DType::f32).dtype, DType::boolean);
-  EXPECT_EQ(result("a / b", DType::i32, DType::u8).dtype, DType::f32);
+  EXPECT_EQ(result("a / b", DType::i32, DType::u8).dtype, DType::f64);
+  EXPECT_EQ(result("a / b", DType::i16, DType::u8).dtype, DType::f32);
   EXPECT_EQ(result("int16(a * b)", DType::f32, DType::f64).dtype, DType::i16);
   const TensorDesc channels_last(DType::f32, {2, 8, 3, 5}, {120, 1, 40, 8});
   EXPECT_EQ(plan_elementwise({{DType::f32, {8, 1, 1}}, channels_last}, {parse_expr("a * b")}).outputs()[0],

@@ -105,6 +105,26 @@ def test_wide_integers_are_exact_and_saturate() -> None:
         assert y.tolist() == [3 * 2**23 + 1, 2**31 - 1, -10], label
 
 
+def test_integers_keep_their_digits() -> None:
+    assert tw.elementwise("maximum(a, 0)", np.array([123456789])).tolist() == [123456789]
+    assert tw.elementwise("a * a", np.array([32767], "int16"), dtype="int32").tolist() == [32767**2]
+    assert tw.elementwise("a", np.array([2**60 + 1])).dtype == np.float64
+
+
+@pytest.mark.parametrize("formula", ["a & 1", "~a", "(a > 0) | (a + 1)", "(a > 0) & 2"])
+def test_bitwise_operators_are_not_mistaken_for_logical_ones(formula: str) -> None:
+    with pytest.raises(ValueError, match="only conditions"):
+        tw.elementwise(formula, np.array([6, 5, 4]))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_constant_is_compared_in_the_operands_type(dtype: str) -> None:
+    for label, y in every_way(
+        tw.elementwise, "(a == 0.1) & (0.1 >= a) & (b > 0)", np.array([0.1], dtype), np.array([1])
+    ):
+        assert y[0], label
+
+
 def test_in_place_on_any_operand() -> None:
     a, b = normal((3, 50), "float32"), normal((3, 50), "float32", seed=1)
     expected = a - b

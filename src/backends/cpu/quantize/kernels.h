@@ -27,7 +27,6 @@ struct FinishedRows {
   const std::int32_t* zero_point = nullptr;
 
   bool relu = false;  ///< For integer sums.
-  double slope = 1;   ///< For float sums.
 };
 
 using Finisher = void (*)(const FinishedRows&);
