@@ -99,10 +99,9 @@ double sum_of_box(const BoxView& x, const PoolIndex& extent, double scale) {
 }
 
 template <class Stored>
-void average_box(const BoxView& x, const PoolIndex& extent, double factor, std::byte* y, bool repairs) {
+void average_box(const BoxView& x, const PoolIndex& extent, double factor, std::byte* y) {
   // No box has so many cells that their sum overflows at this scale.
   constexpr double kShrink = 0x1p-64;
-  if (repairs && __builtin_isfinite(element_at<Stored>(y))) return;
   double mean = sum_of_box<Stored>(x, extent, 1) * factor;
   if (std::is_same_v<Stored, double> && !__builtin_isfinite(mean))
     mean = sum_of_box<Stored>(x, extent, kShrink) * factor / kShrink;

@@ -97,9 +97,8 @@ struct ResampleKernels {
   /// Returns whether an average may not be finite, in which case its sum may have overflowed.
   using Resample = bool (*)(const ResampledLines& lines);
 
-  /// Averages one box of a plane with any strides, a cell at a time, and without overflowing on the way. If
-  /// `repairs`, it does nothing when the result is finite already.
-  using AverageBox = void (*)(const BoxView& x, const PoolIndex& extent, double factor, std::byte* y, bool repairs);
+  /// Averages one box of a plane with any strides, a cell at a time, and without overflowing on the way.
+  using AverageBox = void (*)(const BoxView& x, const PoolIndex& extent, double factor, std::byte* y);
 
   /// Either type may be the buffers' in place of the tensors'.
   Resample (*resampler)(Blend blend, Traversal traversal, DType in, DType out);

@@ -1,5 +1,6 @@
 #include "backends/cpu/resample/resampler.h"
 
+#include <cstring>
 #include <optional>
 
 #include "backends/cpu/arena.h"
@@ -16,30 +17,44 @@ int64_t tensor_bytes(const Resampling& resampling, int64_t AxisMap::* field) {
   return lengths[kImage] * cells_in(lengths) * resampling.element_bytes;
 }
 
-/// Averages a box of results one at a time, straight from the tensor.
+/// For bfloat16, float32 and float64.
+bool is_finite(const std::byte* element, int64_t bytes) {
+  // The top 16 bits hold the whole exponent, and come last in memory.
+  std::uint16_t top = 0;
+  std::memcpy(&top, element + bytes - sizeof top, sizeof top);
+  const std::uint16_t exponent = bytes == 8 ? 0x7FF0 : 0x7F80;
+  return (top & exponent) != exponent;
+}
+
+/// Takes averages one at a time, straight from the tensor.
 class BoxAverager {
  public:
   BoxAverager(const Resampling& resampling, const Target& target)
       : resampling_(resampling), average_(kernels_for<ResampleKernels>(target).box_averager(resampling.dtype)) {}
 
-  /// If it `repairs`, it leaves the results that are finite.
-  void run(const std::byte* x, const Box& results, std::byte* corner, const PoolIndex& strides,
-           bool repairs) const {
-    const PoolIndex extent = extent_of(results);
-    for (int64_t index = 0; index < cells_in(extent); ++index) {
-      const PoolIndex at = unravel(index, extent);
-      Box cells{};
-      double factor = 1;
-      for (std::size_t axis = 0; axis < kPoolAxes; ++axis) {
-        const AxisMap& map = resampling_.axes[axis];
-        const int64_t result = results[axis].first + at[axis];
-        const Taps taps = map.is_resampled() ? map.taps_of(result) : Taps{result, 1, 1};
-        cells[axis] = {taps.first, taps.count};
-        factor *= taps.weight;
-      }
-      average_({x + offset_of(cells, resampling_.x), resampling_.x}, extent_of(cells), factor,
-               corner + dot(at, strides), repairs);
+  /// Takes the result that lies at `place` from the corner of the box.
+  void average(const std::byte* x, const Box& results, const PoolIndex& place, std::byte* y) const {
+    Box cells{};
+    double factor = 1;
+    for (std::size_t axis = 0; axis < kPoolAxes; ++axis) {
+      const AxisMap& map = resampling_.axes[axis];
+      const int64_t result = results[axis].first + place[axis];
+      const Taps taps = map.is_resampled() ? map.taps_of(result) : Taps{result, 1, 1};
+      cells[axis] = {taps.first, taps.count};
+      factor *= taps.weight;
     }
+    average_({x + offset_of(cells, resampling_.x), resampling_.x}, extent_of(cells), factor, y);
+  }
+
+  /// Takes again those of a tile's results that are not finite.
+  void repair(const std::byte* x, const Box& results, const PassOutput& out, Order order) const {
+    const PoolAxis inner = axes_of(order).back();
+    for_each_run(out.extent, order, 1, [&](PoolIndex place, int64_t count) {
+      for (std::byte* const run = out.corner + dot(place, out.strides); place[inner] < count; ++place[inner]) {
+        std::byte* const y = run + place[inner] * out.strides[inner];
+        if (!is_finite(y, resampling_.element_bytes)) average(x, results, place, y);
+      }
+    });
   }
 
  private:
@@ -58,7 +73,7 @@ class BoxAverages final : public Kernel {
   void run(const Launch& launch) const override {
     parallel_for(launch, workers_, grid_.boxes(), [&](int /*worker*/, int64_t begin, int64_t end) {
       grid_.for_each(begin, end, [&](const Box& result) {
-        averager_.run(launch.input(0), result, launch.output(0) + offset_of(result, strides_), strides_, false);
+        averager_.average(launch.input(0), result, {}, launch.output(0) + offset_of(result, strides_));
       });
     });
   }
@@ -175,7 +190,7 @@ class Resampler final : public Kernel {
       if (cells_in(out.extent) > 0) may_overflow = passes_[index].run(in, cells[pass.line].count, out, tables);
       in = {out.corner, out.strides, {scratch, scratch + worker_bytes_}};
     }
-    if (may_overflow && repairer_) repairer_->run(launch.input(0), results, out.corner, out.strides, true);
+    if (may_overflow && repairer_) repairer_->repair(launch.input(0), results, out, schedule_.order);
     if (writer_) writer_->copy(launch.output(0), results, out.corner, streamer);
   }
 
