@@ -1,5 +1,6 @@
 """Every form of every entrant gives right answers, on the workloads shrunk to a few elements."""
 
+import math
 from dataclasses import replace
 from functools import cache
 
@@ -8,10 +9,11 @@ import pytest
 
 from bench import workloads
 from bench.contest import fault_of
-from bench.families import operator_of
+from bench.families import families, operator_of
 from bench.ours import our_forms
 from bench.peers import PEERS
 from bench.pooling import Window
+from bench.random_cases import random_cases
 from bench.workloads import Case
 
 
@@ -118,6 +120,18 @@ CASES += [
     for dtype in dtypes
     for axes, norm, gap in [([-2], "forward", 0), ([3, 1], "ortho", 0), ([1, 3], None, 3)]
 ]
+
+
+def smallest_random_cases():
+    """Of the families that draw their own, whose arguments `shrunk` does not know."""
+    drawing = {family.name for family in families() if family.draw}
+    cases = [case for case in random_cases(300) if case.id.split("/")[0] in drawing]
+    cases.sort(key=lambda case: math.prod(case.shape) * math.prod(case.weight or [1]))
+    for op in sorted({case.op for case in cases}):
+        yield from [case for case in cases if case.op == op and case.dtype == "float32"][:2]
+
+
+CASES += smallest_random_cases()
 
 
 @pytest.fixture

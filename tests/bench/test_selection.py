@@ -4,7 +4,7 @@ import pytest
 
 from bench import workloads
 from bench.families import family_of
-from bench.workloads import EXTRA_WORKLOADS, STANDARD_WORKLOADS, UsageError
+from bench.workloads import EXTRA_WORKLOADS, MODEL_WORKLOADS, STANDARD_WORKLOADS, UsageError
 
 
 def chosen(*patterns):
@@ -45,7 +45,7 @@ def test_a_bad_file_is_named(tmp_path, text):
 
 
 def test_ids_are_unique_and_start_with_their_family():
-    cases = workloads.load(STANDARD_WORKLOADS) + workloads.load(EXTRA_WORKLOADS)
+    cases = workloads.load(STANDARD_WORKLOADS) + workloads.load(EXTRA_WORKLOADS) + workloads.load(MODEL_WORKLOADS)
     assert len({case.id for case in cases}) == len(cases)
     for case in cases:
         assert case.id.startswith(family_of(case.id, case.op).name + "/")

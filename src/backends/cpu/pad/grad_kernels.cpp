@@ -1,3 +1,4 @@
+#include "backends/cpu/lines/combine.h"
 #include "backends/cpu/pad/run_writer.h"
 #include "backends/cpu/simd/math.h"
 
@@ -105,10 +106,10 @@ struct Fold {
   }
 
   static void add_all(const std::byte* terms, std::byte* sums, int64_t count) {
-    add_to(sums, 0,
-           sum_of_vectors<T, LaneOrder::natural>(
-               count, [&](int /*slot*/, int64_t index, auto extent)
-                          TILEWRIGHT_INLINE_LAMBDA { return load_at(terms + index * kSize<Stored>, extent); }));
+    const auto add = [&](auto& totals, int /*slot*/, int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+      totals[0] = totals[0] + load_at(terms + index * kSize<Stored>, extent);
+    };
+    add_to(sums, 0, sums_along<T, LaneOrder::natural, 1>(count, add)[0]);
   }
 
   static void finish(const std::byte* sums, std::byte* out, int64_t count) {

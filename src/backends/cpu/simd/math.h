@@ -149,33 +149,4 @@ struct CompensatedSum {
   TILEWRIGHT_INLINE Vec<T> total() const { return rounded + hn::IfThenZeroElse(hn::IsNaN(error), error); }
 };
 
-/// The sum of term(slot, index, extent) over the vectors of [0, count), in every lane. The order depends on count
-/// alone.
-template <class T, LaneOrder order, class Term>
-TILEWRIGHT_INLINE Vec<T> sum_of_vectors(int64_t count, Term term) {
-  constexpr int64_t kPair = 2 * kLanes<T>;
-  // Plain additions in a row before they are compensated: each may lose half an ulp of the sum.
-  constexpr int64_t kChain = 16;
-  const Vec<T> zero = splat<T>(0);
-  std::array<Vec<T>, 2> chains{zero, zero};
-  const auto add = [&](auto group) TILEWRIGHT_INLINE_LAMBDA {
-    group.each([&](int slot, int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-      chains[slot] = chains[slot] + within(extent, term(slot, index, extent), zero);
-    });
-  };
-  const int64_t paired = count / kPair * kPair;
-  CompensatedSum<T> sum;
-  for (int64_t index = 0;;) {
-    const int64_t end = paired - index < kChain * kPair ? paired : index + kChain * kPair;
-    for (; index < end; index += kPair) add(TwoVectors<T, order>{index});
-    if (index == paired) break;
-    sum.add(chains[0] + chains[1]);
-    chains = {zero, zero};
-  }
-  for_each_leftover<T>(paired, count, add);
-  if (paired <= kChain * kPair) return hn::SumOfLanes(Tag<T>(), chains[0] + chains[1]);
-  sum.add(chains[0] + chains[1]);
-  return hn::SumOfLanes(Tag<T>(), sum.total());
-}
-
 }  // namespace tilewright::cpu::inline TILEWRIGHT_ISA
