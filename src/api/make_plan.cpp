@@ -121,9 +121,13 @@ SharedState cached_plan(const Call& call, const PlanOptions& how) {
   key.add_all(reinterpret_cast<std::uintptr_t>(call.identity()), get_num_threads(), bank_generation(), how);
   call.add_arguments(key);
   SharedState plan = find_cached_plan(key);
-  if (!plan) {
-    plan = build_plan(call, how);
+  if (plan) return plan;
+  plan = build_plan(call, how);
+  try {
     cache_plan(key, plan);
+  } catch (const std::bad_alloc&) {
+    // The call has its plan, which the cache may already hold under the normal spelling.
+    return plan;
   }
   return plan;
 }

@@ -44,7 +44,7 @@ void refuse_bitwise(const Expr& expr, std::span<const TensorDesc> operands) {
     for (const std::uint8_t place : std::span(step.arguments).first(arity_of(step.op))) {
       const Expr::Instruction& argument = steps[place];
       if (gives_truth(argument.op) || argument.dtype == DType::boolean) continue;
-      if (argument.op == Op::operand && operands[argument.operand].dtype == DType::boolean) continue;
+      if (argument.op == Op::operand && !is_integer(operands[argument.operand].dtype)) continue;
       if (argument.op == Op::constant && (argument.constant == 0 || argument.constant == 1)) continue;
       fail(kOp, "the expression ", to_string(expr),
            " has & | or ~ of a number, but they take only conditions; write x != 0");
