@@ -79,6 +79,11 @@ def _no_truth(_: object) -> NoReturn:
     raise TypeError("a formula has no truth value; use where(condition, a, b), and & | ~ for and, or and not")
 
 
+def _truth_of_value(value: Value) -> bool:
+    """`bias or x` asks only whether there is a value, but `if x > 0` asks what no graph can know."""
+    return _no_truth(value) if value.dtype == "bool" else True
+
+
 def add_operators() -> None:
     # PyTorch's method `where` has its arguments in another order than the function, so we have only the function.
     shared: dict[str, object] = {name: _method(name) for name in _FUNCTIONS - {"where"}}
@@ -87,14 +92,13 @@ def add_operators() -> None:
     shared |= {
         "clamp": _clamp,
         "cast": lambda self, dtype: apply(_native.dtype_name(dtype), self),
-        "__bool__": _no_truth,
         "__pos__": lambda self: self,
         "__array_ufunc__": _array_ufunc,
         "__array_function__": _array_function,
     }
     # Values are kept in lists and dictionaries, so `==` stays their identity.
-    only_exprs = {"__eq__": _method("eq"), "__ne__": _method("ne"), "__hash__": None}
-    only_values = {"__matmul__": lambda a, b: matmul(a, b)}
+    only_exprs = {"__eq__": _method("eq"), "__ne__": _method("ne"), "__hash__": None, "__bool__": _no_truth}
+    only_values = {"__bool__": _truth_of_value, "__matmul__": lambda a, b: matmul(a, b)}
     for kind, attributes in ((Value, shared | only_values), (Expr, shared | only_exprs)):
         for name, attribute in attributes.items():
             setattr(kind, name, attribute)

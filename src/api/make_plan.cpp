@@ -65,6 +65,23 @@ bool consult_bank(detail::PlanState& plan, const PlanOptions& how) {
   return false;
 }
 
+void choose_kernel(detail::PlanState& plan, const AnyProblem& problem, std::span<const std::string_view> names,
+                   const PlanOptions& how) try {
+  auto& candidates = plan.explanation.candidates;
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    const Verdict verdict = problem.consider(plan.backend, index, plan.target);
+    candidates.push_back({std::string(names[index]), verdict.applies, std::string(verdict.reason)});
+  }
+  if (plan.tunable && consult_bank(plan, how)) return;
+  const std::size_t chosen = choose_strategy(plan.signature.op(), candidates, how.strategy);
+  attach_kernel(plan, names[chosen], problem.build(plan.backend, chosen, plan.target), how);
+} catch (const Error& error) {
+  // A back end sees only the Problem, so its refusal cannot name the operator.
+  const std::string_view op = plan.signature.op();
+  if (error.code() != ErrorCode::unsupported || std::string_view(error.what()).starts_with(op)) throw;
+  unsupported(op, error.what());
+}
+
 SharedState cached_plan(const Call& call, const PlanOptions& how);
 
 /// The plan of the same call in its normal spelling, if that is another. Older banks have entries under any
@@ -102,17 +119,11 @@ SharedState build_plan(const Call& call, const PlanOptions& how) {
   if (SharedState shared = plan_of_normal_call(call, key, *plan, uses_bank, how)) return shared;
 
   plan->explanation.problem = problem.text();
-  for (std::size_t index = 0; index < names.size(); ++index) {
-    const Verdict verdict = problem.consider(plan->backend, index, plan->target);
-    candidates.push_back({std::string(names[index]), verdict.applies, std::string(verdict.reason)});
-  }
   if (uses_bank) {
     plan->tunable = std::make_shared<detail::Tunable>(
         detail::Tunable{std::move(key), kernel_maker(described.problem, plan->target)});
-    if (consult_bank(*plan, how)) return plan;
   }
-  const std::size_t chosen = choose_strategy(plan->signature.op(), candidates, how.strategy);
-  attach_kernel(*plan, names[chosen], problem.build(plan->backend, chosen, plan->target), how);
+  choose_kernel(*plan, problem, names, how);
   return plan;
 }
 

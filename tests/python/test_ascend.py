@@ -1,5 +1,6 @@
 """The simulated back ends, through the front door. Their random cases are in the C++ tests."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,14 +12,18 @@ from test_plan import CALLS, as_tuple
 pytestmark = pytest.mark.parametrize("backend", ["ascend910b-sim", "ascend950-sim"])
 
 X = np.random.default_rng(0).standard_normal((2, 4, 9, 10), np.float32)
-REFUSED = {"conv_weight_grad", "quantize"}
+# The back end must refuse every other operator by name.
+SUPPORTED = re.compile(
+    "transpose|broadcast|expand|.*_packed|cast|.*softmax|pad|max_pool|group_norm|lp_norm|sum|activate|.*fftn"
+    "|.*_panels|conv$|conv_transpose|conv_input_grad|quantized_conv_transpose"
+)
 
 
 @pytest.mark.parametrize(("op", "inputs", "options"), CALLS, ids=[op.__name__ for op, _, _ in CALLS])
 def test_every_operator_agrees_with_the_reference_or_is_refused(op, inputs, options, backend):
     assert backend in tw.backends()
-    if op.__name__ in REFUSED:
-        with pytest.raises(NotImplementedError, match=f"^{op.__name__}: this back end"):
+    if not SUPPORTED.match(op.__name__):
+        with pytest.raises(NotImplementedError, match=f"^{op.__name__}: (this back end|ascend)"):
             op(*inputs, **options, backend=backend)
         return
     results = as_tuple(op(*inputs, **options, backend=backend))

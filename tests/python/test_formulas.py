@@ -54,6 +54,7 @@ def test_values_cannot_be_mistaken_for_truths():
     for mistake in (lambda: tw.where(x == 1, x, 5), lambda: x * (x != 0), lambda: max(x, 5)):
         with pytest.raises(TypeError, match=r"x\.eq|no truth value"):
             mistake()
+    assert (x or None) is x
     assert x in [graph.input_like(B), x]
     graph.output(tw.where(x.eq(A[0, 0]), x, 0) @ B.T)
     np.testing.assert_allclose(graph.plan()(A, B)[0], A[0, 0] * B[:, 0])

@@ -29,7 +29,7 @@ BACKWARD: dict[str, Any] = {**FORWARD, "grad": X, "mean": STATISTIC, "rstd": STA
         ("bias", BIAS[None], ValueError, "has shape.*per channel"),
         ("bias", BIAS.astype(np.int64), TypeError, "has dtype int64"),
         ("bias", misaligned(BIAS), TypeError, "is misaligned"),
-        ("activation", "tanh", ValueError, "is 'tanh'"),
+        ("activation", "tan", ValueError, "is 'tan'"),
         ("activation", True, TypeError, "is True"),
         ("layout", "NHWC", ValueError, "is 'NHWC'.*channels_last"),
     ],

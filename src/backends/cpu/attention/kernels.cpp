@@ -208,7 +208,7 @@ template <class T>
 MaskSurvey survey(ConstRows bias, int64_t rows, int64_t keys) {
   const Tag<T> tag;
   const auto hidden = bits_as<hwy::MakeSigned<T>>(splat(-kInfinity<T>));
-  const auto none = hidden ^ hidden;
+  const auto none = splat(hwy::MakeSigned<T>{0});
   auto bits = none;
   int64_t first = keys;
   int64_t last = -1;
