@@ -99,7 +99,7 @@ class Steps final : public Kernel {
     how.output_strides.clear();
     for (const Id input : node.inputs) descs.push_back(graph.tensors[input].desc);
     for (const Id result : node.results) how.output_strides.push_back(graph.tensors[result].desc.strides);
-    Step step{plan_node(node, std::move(descs), how), node.inputs, 0};
+    Step step{plan_node(node, descs, how), node.inputs, 0};
     if (node.holds_weight) {
       const Tensor& weight = graph.tensors[node.inputs[kWeightInput]];
       step.plan = step.plan.with_constant_weight({weight.constant.get(), weight.desc});

@@ -59,6 +59,7 @@ Expr with_comparable_constants(const Expr& expr, std::span<const TensorDesc> ope
   std::vector<Expr> values;
   for (const Expr::Instruction& step : steps) {
     std::vector<Expr> arguments;
+    arguments.reserve(arity_of(step.op));
     for (std::size_t i = 0; i < arity_of(step.op); ++i) arguments.push_back(values[step.arguments[i]]);
     for (std::size_t i = 0; i < 2 && step.op >= Op::lt && step.op <= Op::ne; ++i) {
       const Expr::Instruction& other = steps[step.arguments[1 - i]];
@@ -198,6 +199,7 @@ Operation<ElementwiseProblem> ops::elementwise(OutputStrides strides, std::span<
   check_shape(kOp, "the operands' common shape", shape, size_of(dtype));
 
   std::vector<TensorDesc> tensors;
+  tensors.reserve(operands.size() + 1);
   for (std::size_t i = 0; i < operands.size(); ++i)
     tensors.push_back(broadcast_operand(kOp, operand_name(i), operands[i], shape));
   tensors.insert(tensors.begin(), signature.add_output("out", dense_in_order_of(leading(tensors), dtype)));

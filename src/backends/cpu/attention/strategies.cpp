@@ -13,9 +13,10 @@ namespace {
 /// for every four multiply-adds.
 int64_t cost_in_bytes(const AttentionDesign& design) {
   const AttentionProblem& problem = design.problem;
+  const int64_t bytes_per_number = design.number_bytes * (1 + design.tiling.panel_rows() / 8);
   const double per_panel = static_cast<double>(problem.keys + design.tiling.panel_rows()) *
                            static_cast<double>(problem.key_width + problem.value_width + 16) *
-                           static_cast<double>(design.number_bytes * (1 + design.tiling.panel_rows() / 8));
+                           static_cast<double>(bytes_per_number);
   return static_cast<int64_t>(std::min(per_panel * static_cast<double>(design.tiling.panels()), double{kMaxBytes}));
 }
 

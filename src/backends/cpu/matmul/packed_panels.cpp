@@ -12,7 +12,7 @@ namespace {
 /// What the parts of a tile cost for each step of k, in cycles on Zen 5.
 struct Rates {
   Rates(const OrientedMatmul& gemm, const TileGemm& tiles, const Target& target) {
-    const auto lanes = static_cast<double>(target.vector_bytes() / gemm.c_bytes);
+    const auto lanes = static_cast<double>(target.vector_bytes()) / static_cast<double>(gemm.c_bytes);
     per_product = tiles.relative_cost() * 2 / static_cast<double>(target.vector_bytes());
     const auto packing = [&](const BlockIn& view) {
       if (view.column_stride == gemm.element_bytes) return 2 / lanes;
@@ -117,7 +117,7 @@ double packed_panels_cycles(const OrientedMatmul& gemm, const Target& target) {
   const TileGemm tiles(gemm.dtype, 1, gemm.k, gemm.n, gemm.a.column_stride, target);
   const int64_t lanes = target.vector_bytes() / gemm.c_bytes;
   const int64_t columns = round_up(gemm.n, lanes);
-  const auto vectors = static_cast<double>(gemm.m * (columns / lanes));
+  const auto vectors = static_cast<double>(gemm.m * ceil_div(gemm.n, lanes));
   const bool moves = gemm.out.column_stride != gemm.element_bytes;
   // A step of k takes at least the latency of a multiply-add.
   return 200 + 2 * vectors + (moves ? 1.5 * static_cast<double>(gemm.m * gemm.n) : 0) +

@@ -82,7 +82,8 @@ class Scheduler {
 
   /// About how many lanes of a patch hold results.
   double filled_lanes(const ResamplePass& pass) const {
-    const auto spare_cells = static_cast<double>((pass.source_lanes() - pass.cell_lanes) / pass.cell_lanes);
+    const int64_t source_cells = pass.source_lanes() / pass.cell_lanes;
+    const auto spare_cells = static_cast<double>(source_cells - 1);
     // Where a line has one result, the next is that of the next line.
     const AxisMap& map = resampling_.axes[pass.line];
     const double results =
@@ -92,13 +93,14 @@ class Scheduler {
 
   double patch_cycles(const ResamplePass& pass) const {
     const double overhead = resampling_.blend == Blend::nearest ? 1 : 3;
-    return overhead +
-           static_cast<double>(resampling_.axes[pass.line].most_taps * (pass.source_lanes() / pass.lanes));
+    return overhead + static_cast<double>(resampling_.axes[pass.line].most_taps * pass.source_lanes()) /
+                          static_cast<double>(pass.lanes);
   }
 
   double single_cycles(const ResamplePass& pass) const {
     if (resampling_.blend != Blend::average) return kSingleCycles;
-    return kWindowCycles + static_cast<double>(resampling_.axes[pass.line].most_taps / pass.lanes);
+    const int64_t whole_vectors = resampling_.axes[pass.line].most_taps / pass.lanes;
+    return kWindowCycles + static_cast<double>(whole_vectors);
   }
 
   /// `extent` is the tensor's, after the earlier passes.
@@ -109,7 +111,8 @@ class Scheduler {
     pass.axes.set(axis);
     pass.lane_bytes = moves_bytes ? 1 : copies ? 4 : resampling_.buffer_element_bytes();
     pass.lanes = moves_bytes ? kBytePatchLanes : target_.vector_bytes() / pass.lane_bytes;
-    const auto element_lanes = static_cast<double>(resampling_.buffer_element_bytes() / pass.lane_bytes);
+    const auto element_lanes =
+        static_cast<double>(resampling_.buffer_element_bytes()) / static_cast<double>(pass.lane_bytes);
     const double cell_lanes = inside(extent, axis) * element_lanes;
     PoolIndex longest{};
     std::ranges::transform(lengths_, sizes_, longest.begin(), [](int64_t a, int64_t b) { return std::max(a, b); });

@@ -142,9 +142,8 @@ int64_t AxisTables::count_most_patches() const {
   const auto first_taps = [&](int64_t count) {
     return std::ceil(static_cast<double>(count - 1) * map_.step) + static_cast<double>(map_.jitter + 1);
   };
-  while (results < pass_.lanes &&
-         first_taps(results + 1) <= static_cast<double>(pass_.source_lanes() / pass_.cell_lanes))
-    ++results;
+  const int64_t source_cells = pass_.source_lanes() / pass_.cell_lanes;
+  while (results < pass_.lanes && first_taps(results + 1) <= static_cast<double>(source_cells)) ++results;
   // A patch may start at the last lane of a result, and may be cut short where a line ends.
   const int64_t least_filled = std::min((results - 1) * pass_.cell_lanes + 1, pass_.lanes);
   return lines_ * (ceil_div(tile_ * pass_.cell_lanes, least_filled) + 1);

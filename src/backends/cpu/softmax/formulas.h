@@ -8,7 +8,7 @@
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
 template <class Self, class In, class Out>
-struct SumOfTerms : LineFormula<In, Out>, Fusable {
+struct SumOfTerms : LineFormula<In, Out>, Fusable {  // NOLINT(bugprone-crtp-*): formulas must stay aggregates.
   using V = Vec<Wide<In>>;
   static constexpr std::size_t kFactors = 2;
 
