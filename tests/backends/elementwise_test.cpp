@@ -95,6 +95,7 @@ TEST(CpuElementwise, IsRepeatableAndWorksInPlace) {
 TEST(CpuElementwise, RunsTheExpressionWithTheMostLiveValues) {
   // Nested to the right, each `where` keeps two values alive until the innermost is done.
   std::vector<Expr> values;
+  values.reserve(2 * 78);
   for (std::size_t i = 0; i < 2 * 78; ++i) values.push_back(Expr::operand(i % 16) - Expr::operand(i / 16));
   Expr expr = Expr::operand(3);
   for (std::size_t i = 0; i < values.size(); i += 2) expr = where(values[i], expr, values[i + 1]);

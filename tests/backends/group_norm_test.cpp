@@ -32,7 +32,7 @@ struct Norm {
 
   /// Makes a call whose planner takes the inputs, the weight and the bias.
   template <class Plans, class AddInputs>
-  OperatorCall call(Plans plans, AddInputs add_inputs) const {
+  OperatorCall call(const Plans& plans, AddInputs add_inputs) const {
     OperatorCall made(
         [plans, has_weight = weight.has_value(), has_bias = bias.has_value()](Descs in, const PlanOptions& how) {
           return plans(in, has_weight ? std::optional(in[in.size() - (has_bias ? 2 : 1)]) : std::nullopt,

@@ -29,6 +29,7 @@ struct Product {
   /// A plan that holds `b` takes the other inputs.
   Tensor run(const Plan& plan, int64_t misalignment = 0) const {
     std::vector<TensorView> views;
+    views.reserve(inputs.size());
     for (const Tensor& input : inputs) views.push_back(input.view());
     if (plan.inputs().size() < views.size()) views.erase(views.begin() + 1);
     Tensor result(plan.outputs()[0], misalignment);
@@ -181,7 +182,8 @@ TEST(CpuMatmul, StaysAccurateOverMillionsOfTerms) {
     Product product;
     product.inputs.emplace_back(TensorDesc(DType::f32, {batch, 1, kTerms / batch})).assign(Values(kTerms, 0.1F));
     product.inputs.emplace_back(TensorDesc(DType::f32, {batch, kTerms / batch, 1})).assign(Values(kTerms, 1));
-    const double sum = 0.1F * static_cast<double>(kTerms / batch);
+    const int64_t terms_of_each = kTerms / batch;
+    const double sum = 0.1F * static_cast<double>(terms_of_each);
     product.for_each_plan(sweep, [&](const Plan& plan) {
       expect_accurate(product.run(plan).values(), Values(batch, sum), sum, DType::f32);
     });
