@@ -113,7 +113,8 @@ def test_integers_keep_their_digits() -> None:
 
 @pytest.mark.parametrize("formula", ["a & 1", "~a", "(a > 0) | (a + 1)", "(a > 0) & 2"])
 def test_bitwise_operators_are_not_mistaken_for_logical_ones(formula: str) -> None:
-    with pytest.raises(ValueError, match="only conditions"):
+    # A formula that would be right for boolean operands is refused for their dtype.
+    with pytest.raises(TypeError if formula in ("a & 1", "~a") else ValueError, match="only conditions"):
         tw.elementwise(formula, np.array([6, 5, 4]))
 
 
