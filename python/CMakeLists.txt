@@ -28,6 +28,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/bound_operator.cpp
   extension/bound_plan.cpp
   extension/constant_weight.cpp
+  extension/direct_call.cpp
   extension/dlpack.cpp
   extension/errors.cpp
   extension/expr.cpp
@@ -39,6 +40,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   extension/operand.cpp
   extension/options.cpp
   extension/outputs.cpp
+  extension/plan_type.cpp
   extension/scalars.cpp
   extension/torch_tensors.cpp
   extension/torch_threads.cpp)

@@ -1,8 +1,8 @@
 #include "bound_operator.h"
 
-#include "bound_plan.h"
 #include "call.h"
 #include "expr.h"
+#include "plan_type.h"
 #include "torch_threads.h"
 
 namespace tilewright::python {
@@ -165,11 +165,11 @@ nb::object BoundOperator::operator()(const nb::args& arguments) const {
   call.check_outs(plan.outputs());
   if (!only_plan) return call.run(plan, team ? team->context() : RunContext{});
   if (!progress.is_none()) plan = call.tuned(plan, progress);
-  if (!constant_weight) return nb::cast(BoundPlan(*op_, arrays.size(), options, plan));
+  if (!constant_weight) return to_python(BoundPlan(*op_, arrays.size(), options, plan));
   const Plan packed = call.with_constant_weight(plan);
   BoundPlan::Constants constants{{call.weight(), call.stream()}, {}};
   if (std::holds_alternative<TensorDesc>(options.front())) constants.bias = nb::borrow(items[kBias]);
-  return nb::cast(BoundPlan(*op_, arrays.size(), options, packed, std::move(constants)));
+  return to_python(BoundPlan(*op_, arrays.size(), options, packed, std::move(constants)));
 }
 
 }  // namespace tilewright::python

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "constant_weight.h"
+#include "direct_call.h"
 #include "errors.h"
 #include "input_names.h"
 #include "tilewright/catalog.h"
@@ -27,16 +28,18 @@ class BoundPlan {
   BoundPlan(std::shared_ptr<const Operator> op, const Plan& plan, nb::object threads);
 
   const Plan& plan() const { return plan_; }
-  nb::object operator()(const nb::args& inputs, nb::handle out, nb::handle workspace, nb::handle stream,
-                        const nb::kwargs& named_inputs) const;
+  nb::object operator()(PlanArguments& arguments) const;
 
  private:
+  nb::object borrow_and_run(PlanArguments& arguments) const;
+
   std::shared_ptr<const Operator> own_op_;
   nb::object threads_;
   const Operator* op_;
   InputNames input_names_;
   Plan plan_;
   std::optional<Constants> constants_;
+  std::optional<DirectCall> direct_call_;
   /// An output of plan_ with gaps or reversed axes, if any has them: the results then cannot be allocated.
   const TensorDesc* not_dense_ = nullptr;
 };

@@ -37,10 +37,6 @@ inline bool returns_tuple(const Operator& op, std::size_t results) {
   return op.outputs.size() > 1 && std::ranges::count(op.options, OptionKind::outputs, &OptionInfo::kind) > 0;
 }
 
-inline std::span<PyObject* const> items_of(nb::handle tuple) {
-  return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
-}
-
 /// The arrays of one call.
 class Call {
  public:
@@ -186,8 +182,7 @@ class Call {
     nb::object returned = outs_.empty() ? allocate_results(results, views) : nb::borrow(out_object_);
     {
       std::optional<WithoutGil> released;
-      const auto is_large = [](const TensorView& view) { return view.desc().dense_bytes() > kMostBytesUnderGil; };
-      if (std::ranges::any_of(views, is_large)) released.emplace();
+      if (std::ranges::any_of(views, is_worth_releasing_gil, &TensorView::desc)) released.emplace();
       plan.run(std::span(views).first(inputs_.size()), std::span(views).last(results.size()), context);
     }
     // PyTorch reuses the memory of a tensor that is dropped as soon as its own stream is done with it.

@@ -23,7 +23,7 @@ std::size_t digest_of(const Operand& weight, void* stream) {
     return std::hash<std::string_view>()({static_cast<const char*>(data), bytes});
   };
   std::optional<WithoutGil> released;
-  if (dense.dense_bytes() > kMostBytesUnderGil) released.emplace();
+  if (is_worth_releasing_gil(dense)) released.emplace();
   const bool is_on_cpu = weight.device.kind == DeviceKind::cpu;
   if (is_on_cpu && given == dense) return digest(weight.data);
 

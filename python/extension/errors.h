@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -36,6 +37,10 @@ void translate_library_errors();
 inline nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
+}
+
+inline std::span<PyObject* const> items_of(nb::handle tuple) {
+  return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
 }
 
 }  // namespace tilewright::python

@@ -4,10 +4,15 @@
 
 #include <cstdint>
 
+#include "tilewright/tensor.h"
+
 namespace tilewright::python {
 
-// Work this small ends in microseconds, whereas getting the GIL back from a busy thread takes milliseconds.
-inline constexpr std::int64_t kMostBytesUnderGil = 4096;
+/// Work on less ends in microseconds, whereas getting the GIL back from a busy thread takes milliseconds.
+inline bool is_worth_releasing_gil(const TensorDesc& desc) {
+  constexpr std::int64_t kMostBytesUnderGil = 4096;
+  return desc.dense_bytes() > kMostBytesUnderGil;
+}
 
 /// Lets other Python threads run while it lives. If the interpreter exits meanwhile, see thread_exit.cpp.
 class WithoutGil {

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "bound_operator.h"
-#include "bound_plan.h"
 #include "gil.h"
 #include "options.h"
+#include "plan_type.h"
 #include "torch_threads.h"
 
 namespace tilewright::python {
@@ -62,7 +62,7 @@ struct GraphOperator {
   Operator op;
 };
 
-BoundPlan plan(const BoundGraph& self, nb::handle passes, nb::handle out, nb::handle backend) {
+nb::object plan(const BoundGraph& self, nb::handle passes, nb::handle out, nb::handle backend) {
   // A copy, which no other thread can add to.
   const Graph graph = *self.graph;
   if (graph.input_names().empty())
@@ -87,7 +87,7 @@ BoundPlan plan(const BoundGraph& self, nb::handle passes, nb::handle out, nb::ha
     return plan_graph(graph, options, how);
   }();
   const auto described = std::make_shared<GraphOperator>(graph, planned.outputs().size());
-  return {{described, &described->op}, planned, team ? nb::borrow(backend) : nb::object()};
+  return to_python({{described, &described->op}, planned, team ? nb::borrow(backend) : nb::object()});
 }
 
 void bind_value(nb::module_& module) {

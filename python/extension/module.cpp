@@ -6,7 +6,6 @@
 
 #include "array.h"
 #include "bound_operator.h"
-#include "bound_plan.h"
 #include "errors.h"
 #include "expr.h"
 #include "gpu_memory.h"
@@ -14,6 +13,7 @@
 #include "numpy_arrays.h"
 #include "options.h"
 #include "outputs.h"
+#include "plan_type.h"
 #include "tilewright/threads.h"
 #include "tilewright/tune.h"
 #include "tilewright/version.h"
@@ -22,54 +22,10 @@
 namespace tilewright::python {
 namespace {
 
-nb::tuple applicable_strategies(const BoundPlan& self) {
-  nb::list names;
-  for (const auto& candidate : self.plan().explanation().candidates) {
-    if (candidate.applies) names.append(to_str(candidate.name));
-  }
-  return nb::tuple(names);
-}
-
-nb::str describe(const BoundPlan& self) {
-  const Plan& plan = self.plan();
-  return to_str("<tilewright.Plan " + std::string(plan.op()) + " of " + to_string(plan.inputs().front()) + ": " +
-                std::string(plan.strategy()) + " on " + std::string(name_of(plan.backend())) + ">");
-}
-
-void bind_plan(nb::module_& module) {
-  nb::class_<BoundPlan>(
-      module, "Plan", nb::is_final(),
-      "An operator bound to dtypes, shapes and strides, with its strategy chosen.\n\n"
-      "Made by tilewright.plan. It holds no array unless its weight is constant, and many threads may\n"
-      "call it at once.")
-      .def("__call__", &BoundPlan::operator(), nb::arg("inputs"), nb::arg("out") = nb::none(),
-           nb::arg("workspace") = nb::none(), nb::arg("stream") = nb::none(), nb::arg("named_inputs"),
-           "Runs on arrays laid out like those it was made from, and returns `out` or a new array.\n\n"
-           "It takes the operator's arrays in order or by name, the optional ones only if plan() had them.\n"
-           "With a constant weight, the first array will do, and any operands of an epilogue.\n"
-           "`workspace` is a contiguous, writable array of at least `workspace_bytes`; without one, the thread's\n"
-           "own scratch memory is used. `stream` is a device stream's handle, which the CPU ignores.")
-      .def_prop_ro(
-          "strategy", [](const BoundPlan& self) { return to_str(self.plan().strategy()); },
-          "The name of the chosen strategy. Names may change between releases.")
-      .def_prop_ro(
-          "tuned", [](const BoundPlan& self) { return is_tuned(self.plan()); },
-          "Whether its choices came from the tuned bank.")
-      .def_prop_ro("strategies", &applicable_strategies, "The strategies that can be forced, in the order tried.")
-      .def_prop_ro(
-          "workspace_bytes", [](const BoundPlan& self) { return self.plan().workspace_bytes(); },
-          "The scratch memory that a run needs.")
-      .def(
-          "explain", [](const BoundPlan& self) { return to_str(self.plan().explain()); },
-          "The strategy, its tiling and why earlier strategies declined, as text for people.")
-      .def("__repr__", &describe)
-      .attr("__module__") = "tilewright";
+void bind_operators(nb::module_& module) {
   nb::class_<PlanRequest>(module, "PlanRequest")
       .def(nb::init<nb::object, nb::object, nb::object>(), nb::arg("backend").none(),
            nb::arg("constant_weight").none(), nb::arg("progress").none() = nb::none());
-}
-
-void bind_operators(nb::module_& module) {
   module.def(
       "bind_operator",
       [](const nb::str& name, const nb::args& may_be_none, const nb::str& element) {

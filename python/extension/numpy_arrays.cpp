@@ -163,6 +163,23 @@ void read_buffer(nb::handle object, Argument argument, Access access, Operand& o
   operand.library = Library::other;
 }
 
+void* data_if_exactly(nb::handle object, const TensorDesc& desc, Access access) {
+  if (!PyArray_CheckExact(object.ptr())) return nullptr;
+  PyArrayObject* const array = as_array(object);
+  if (!PyArray_CHKFLAGS(array, access == Access::write ? NPY_ARRAY_BEHAVED : NPY_ARRAY_ALIGNED) ||
+      PyArray_DESCR(array) != as_descr(numpy_dtype(desc.dtype)) ||
+      std::cmp_not_equal(PyArray_NDIM(array), desc.rank()))
+    return nullptr;
+  // Without a sign, since an empty tensor's strides may be large enough to overflow.
+  const auto element_bytes = static_cast<std::uint64_t>(PyArray_ITEMSIZE(array));
+  for (std::size_t axis = 0; axis < desc.rank(); ++axis) {
+    const npy_intp length = PyArray_DIMS(array)[axis];
+    const auto stride_bytes = static_cast<npy_intp>(static_cast<std::uint64_t>(desc.strides[axis]) * element_bytes);
+    if (length != desc.shape[axis] || (length != 1 && PyArray_STRIDES(array)[axis] != stride_bytes)) return nullptr;
+  }
+  return PyArray_DATA(array);
+}
+
 Allocation allocate_numpy_array(const TensorDesc& desc, nb::handle dtype) {
   std::optional<AlignedNumpyAllocations> aligned;
   if (desc.dense_bytes() >= kAlignedFromBytes) aligned.emplace();

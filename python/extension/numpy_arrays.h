@@ -15,6 +15,10 @@ bool is_numpy_bool(nb::handle object);
 void read_numpy_array(nb::handle array, Argument argument, Access access, Operand& operand);
 void read_buffer(nb::handle object, Argument argument, Access access, Operand& operand);
 
+/// The address of a plain ndarray, with the usual dtype object, that is aligned and just what `desc` describes.
+/// Null for any other object.
+void* data_if_exactly(nb::handle object, const TensorDesc& desc, Access access);
+
 Allocation allocate_numpy_array(const TensorDesc& desc, nb::handle dtype);
 
 /// An array on the operand's memory, which `owner` keeps alive.

@@ -164,7 +164,7 @@ def test_a_constant_plan_keeps_the_bias_but_not_the_weight() -> None:
     ("inputs", "error", "message"),
     [
         ((X[:1],), ValueError, "x is float32 (1, 4, 6, 6)"),
-        ((X, BIAS), TypeError, "it takes (x, weight, bias)"),
+        ((X, BIAS), TypeError, "it takes (x), as its weight is constant, or else (x, weight, bias)"),
         ((X, WEIGHT[:2], BIAS), ValueError, "weight is float32 (2, 4, 3, 3), but the plan was made for"),
         ((X, WEIGHT.astype(np.float16), BIAS), TypeError, "weight is float16"),
         ((X, WEIGHT, BIAS[:2]), ValueError, "bias is float32 (2)"),

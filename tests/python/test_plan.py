@@ -129,6 +129,52 @@ def test_number_of_inputs_is_checked() -> None:
         tw.plan(tw.softmax_grad, X, X)(X)
 
 
+def misaligned_like(x: Any) -> Any:
+    return np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
+
+
+@pytest.mark.parametrize(
+    ("unfit", "error"),
+    [
+        (misaligned_like(X), TypeError),
+        (X.astype(X.dtype.newbyteorder()), TypeError),
+        (np.ma.masked_array(X.copy()), TypeError),
+        (X.astype(np.int32), TypeError),
+        (X.copy()[None], ValueError),
+        (X.copy()[::-1], ValueError),
+    ],
+)
+def test_an_array_that_is_nearly_the_planned_one_is_refused(unfit: Any, error: type[Exception]) -> None:
+    plan = tw.plan(tw.softmax, X)
+    with pytest.raises(error, match=r"^softmax: x "):
+        plan(unfit)
+    with pytest.raises(error, match=r"^softmax: out "):
+        plan(X, out=unfit)
+
+
+def test_out_of_a_plan_must_be_writable_and_apart_from_the_input() -> None:
+    plan, frozen = tw.plan(tw.softmax, X), np.zeros_like(X)
+    frozen.flags.writeable = False
+    with pytest.raises(ValueError, match=r"^softmax: out is read-only"):
+        plan(X, out=frozen)
+    memory = np.zeros((7, 40), np.float32)
+    with pytest.raises(ValueError, match=r"^softmax: out overlaps x"):
+        plan(memory[:6], out=memory[1:])
+
+
+def test_keywords_may_be_made_at_run_time() -> None:
+    out = np.empty_like(X)
+    keywords: dict[str, Any] = {"OUT".lower(): out, "X".lower(): X}
+    assert tw.plan(tw.softmax, X)(**keywords) is out
+    assert_same_bits(out, tw.softmax(X))
+
+
+def test_a_plan_comes_only_from_planning() -> None:
+    assert type(tw.plan(tw.softmax, X)) is tw.Plan
+    with pytest.raises(TypeError, match=r"tilewright\.Plan"):
+        tw.Plan()
+
+
 def test_out_binds_the_results_strides() -> None:
     columns = np.empty_like(X, order="F")
     with pytest.raises(ValueError, match=r"^cast: out has strides \(1, 6\).*pass out to plan"):
