@@ -7,8 +7,8 @@ namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
 namespace {
 
-/// Calls block(in, out) at each place of the sweep.
-template <class Block>
+/// Calls block(in, out) at each place of the sweep. The loop is unrolled `steps` times.
+template <int64_t steps = 1, class Block>
 TILEWRIGHT_INLINE void for_each_block(const Sweep& sweep, const std::byte* in, std::byte* out, Block block) {
   // Copies, since a store of bytes could otherwise be changing them.
   const int64_t count = sweep.count;
@@ -16,10 +16,15 @@ TILEWRIGHT_INLINE void for_each_block(const Sweep& sweep, const std::byte* in, s
   const Step last = sweep.last;
   for (const Step start : sweep.starts) {
     Step at = start;
-    for (int64_t left = count; left > 1; --left) {
+    const auto step = [&](auto /*index*/) TILEWRIGHT_INLINE_LAMBDA {
       block(in + at.in, out + at.out);
       at = {at.out + stride.out, at.in + stride.in};
+    };
+    int64_t left = count;
+    if constexpr (steps > 1) {
+      for (; left > steps; left -= steps) unrolled<steps>(step);
     }
+    for (; left > 1; --left) step(0);
     block(in + start.in + last.in, out + start.out + last.out);
   }
 }
@@ -198,18 +203,23 @@ void shuffle_pass(const ShuffleProgram::Result* first, const Sweep& sweep, const
     offsets[i] = source.in;
     picks[i] = load_bytes<kBlockBytes>(source.picks.data());
   }
-  for_each_block(sweep, in, out + first->out, [&](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
+  // A loop over one block of a few sources takes two cycles, and on Zen 5 one more if the linker happens to lay it
+  // across two cache lines of code.
+  constexpr int64_t kSteps = results * sources <= 4 ? kLineBytes / kBlockBytes : 1;
+  for_each_block<kSteps>(
+      sweep, in, out + first->out, [&](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
 #pragma GCC unroll 3
-    for (std::size_t result = 0; result < results; ++result, to += kBlockBytes) {
-      auto vector = hn::Zero(Tag<std::uint8_t, kBlockBytes>());
+        for (std::size_t result = 0; result < results; ++result, to += kBlockBytes) {
+          auto vector = hn::Zero(Tag<std::uint8_t, kBlockBytes>());
 #pragma GCC unroll 16
-      for (std::size_t i = 0; i < sources; ++i) {
-        const std::size_t source = result * sources + i;
-        vector = vector | hn::TableLookupBytesOr0(load_bytes<kBlockBytes>(from + offsets[source]), picks[source]);
-      }
-      stream ? stream_bytes(vector, to) : store_bytes(vector, to);
-    }
-  });
+          for (std::size_t i = 0; i < sources; ++i) {
+            const std::size_t source = result * sources + i;
+            vector =
+                vector | hn::TableLookupBytesOr0(load_bytes<kBlockBytes>(from + offsets[source]), picks[source]);
+          }
+          stream ? stream_bytes(vector, to) : store_bytes(vector, to);
+        }
+      });
 }
 
 /// Indexed by the number of sources, less one.
