@@ -11,14 +11,14 @@ namespace tilewright {
 
 struct ElementwiseOptions {
   Expr expr{};
-  /// Any real type. By default it is bool for a comparison, a cast's own type, and otherwise the widest float type
-  /// among the values that lead to the result. Without one it is the working type.
+  /// Any real type. By default it is bool for a comparison, a cast's own type, NumPy's type for an integer, and
+  /// otherwise the widest float type among the values that lead to the result.
   std::optional<DType> dtype{};
 };
 
 /// Evaluates the expression for each element of the operands, which are broadcast against each other as in NumPy
-/// and may have any real types. The working type is float64 if an operand or the result has 64 bits or is
-/// an integer of 32 bits, or the expression casts to float64; otherwise it is float32.
+/// and may have any real types. Floats are computed in float64 if an operand, a value or the result needs more than
+/// float32 and int32 can hold, and otherwise in float32.
 ///
 /// By default the result keeps the memory order of the first operand that has its whole shape. It may be any of the
 /// operands.

@@ -22,10 +22,12 @@ namespace tilewright {
 ///     const Expr a = Expr::operand(0), b = Expr::operand(1);
 ///     assert((a * b + 1).tanh() == parse_expr("tanh(a * b + 1)"));
 ///
-/// Every value in it, constants too, is a number of one working type, float32 or float64, which the operator
-/// chooses. Each step rounds to that type, except that a product which only feeds a sum may be fused with it. A
-/// comparison gives 0 or 1, and a condition holds if it is not 0. NaN, infinities and signed zeros behave as in C
-/// and PyTorch.
+/// Its floats have one working type, float32 or float64, which the operator chooses. Each step rounds to that type,
+/// except that a product which only feeds a sum may be fused with it. NaN, infinities and signed zeros behave as in
+/// C and PyTorch. A comparison gives 0 or 1, and a condition holds if it is not 0.
+///
+/// Integers are exact, and wrap only at 64 bits. They stay integers through every operation that is closed over
+/// them, and become floats in any other, or when they meet one. So `a * 2` and `a * 2.0` differ, as in NumPy.
 ///
 /// On the CPU, each function is within these ulps of its exact result, for any arguments and in both working types.
 /// The other operations are correctly rounded.
@@ -101,12 +103,12 @@ class Expr {
   /// One step of the program, in single-assignment form. The members that its `op` does not use are zero.
   struct Instruction {
     Op op = Op::operand;
-    DType dtype = DType::opaque;              ///< Of a cast.
+    DType dtype = DType::opaque;              ///< Of a cast. For a constant that is an integer, i64 or else u64.
     std::array<std::uint8_t, 3> arguments{};  ///< The places of earlier instructions.
     std::uint8_t operand = 0;
-    double constant = 0;
+    long double constant = 0;  ///< A double, or an integer of up to 64 bits.
 
-    /// Constants are compared by their bits.
+    /// As constants, 0 and -0 differ, and NaN equals NaN.
     friend bool operator==(const Instruction& a, const Instruction& b) noexcept;
   };
 
@@ -122,10 +124,12 @@ class Expr {
   /// A constant. It is never made from a bool, so that `a == b` cannot be mistaken for `a.eq(b)`.
   template <class Number>
     requires(std::is_arithmetic_v<Number> && !std::same_as<Number, bool>)
-  Expr(Number value) : Expr(constant(static_cast<double>(value))) {}
+  Expr(Number value) : Expr(std::is_integral_v<Number> ? integer(value) : constant(static_cast<double>(value))) {}
 
   static Expr operand(std::size_t index);
   static Expr constant(double value);
+  /// A constant that is an integer, if int64 or uint64 holds the value; otherwise the nearest float.
+  static Expr integer(long double value);
 
   /// Applies a function by its name: that of an Op or of a method below, or a type's for a cast.
   static Expr call(std::string_view name, std::span<const Expr> arguments);
@@ -139,7 +143,7 @@ class Expr {
   /// The same formula with operand i replaced by replacements[i], for each of its operands.
   Expr substitute(std::span<const Expr> replacements) const;
 
-  /// Rounds to the values of a real type, as the operator `cast` does.
+  /// Converts to a real type, as the operator `cast` does.
   Expr cast(DType dtype) const;
 
   Expr abs() const { return apply(Op::abs, {*this}); }
@@ -174,8 +178,8 @@ class Expr {
   Expr relu() const { return apply(Op::relu, {*this}); }
   Expr relu6() const { return clamp(0, 6); }
   Expr leaky_relu(const Expr& slope = 0.01) const { return apply(Op::leaky_relu, {*this, slope}); }
-  Expr silu(const Expr& slope = 1) const { return apply(Op::silu, {*this, slope}); }
-  Expr elu(const Expr& slope = 1) const { return apply(Op::elu, {*this, slope}); }
+  Expr silu(const Expr& slope = 1.0) const { return apply(Op::silu, {*this, slope}); }
+  Expr elu(const Expr& slope = 1.0) const { return apply(Op::elu, {*this, slope}); }
   Expr gelu() const { return apply(Op::gelu, {*this}); }
   Expr gelu_tanh() const { return apply(Op::gelu_tanh, {*this}); }
   Expr hardswish() const { return apply(Op::hardswish, {*this}); }
@@ -225,6 +229,7 @@ std::size_t arity_of(Expr::Op op);
 std::string to_string(const Expr& expr);
 
 /// Reads such text. The operators, loosest first: `|`, `&`, the comparisons, `+ -`, `* /`, unary `- ~`, and `**`.
+/// A number without a point or an exponent is an integer.
 Expr parse_expr(std::string_view text);
 
 }  // namespace tilewright

@@ -16,11 +16,14 @@ namespace {
 /// Nothing for an array, since that would have to be an operand.
 std::optional<Expr> try_term(nb::handle value) {
   if (nb::isinstance<Expr>(value)) return nb::cast<const Expr&>(value);
-  const bool is_number = PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()) ||
-                         PyArray_IsScalar(value.ptr(), Integer) || PyArray_IsScalar(value.ptr(), Floating) ||
-                         PyArray_IsScalar(value.ptr(), Bool);
-  if (!is_number) return std::nullopt;
-  return Expr::constant(PyFloat_AsDouble(checked(PyNumber_Float(value.ptr())).ptr()));
+  const bool is_integer =
+      PyLong_Check(value.ptr()) || PyArray_IsScalar(value.ptr(), Integer) || PyArray_IsScalar(value.ptr(), Bool);
+  if (!is_integer && !PyFloat_Check(value.ptr()) && !PyArray_IsScalar(value.ptr(), Floating)) return std::nullopt;
+  const double nearest = PyFloat_AsDouble(checked(PyNumber_Float(value.ptr())).ptr());
+  if (!is_integer) return Expr::constant(nearest);
+  // A double and what it rounded away hold any integer of 64 bits.
+  const nb::object rest = checked(PyNumber_Long(value.ptr())) - checked(PyLong_FromDouble(nearest));
+  return Expr::integer(static_cast<long double>(nearest) + PyLong_AsDouble(rest.ptr()));
 }
 
 /// A function of Exprs and numbers is an Expr. One of a graph's values, arrays and numbers is a new node.

@@ -25,8 +25,8 @@ def elementwise(
             comparisons, numbers, `where`, methods such as `tanh`, and NumPy's functions of the same names. Text
             such as "tanh(a * b + 1)" will do too.
         xs: 1 to 16 arrays of any real dtypes, which are broadcast against each other as in NumPy.
-        dtype: The result's. By default it is bool for a comparison, and otherwise the widest float dtype that
-            leads to the result. Integers alone give float64, or float32 if they have under 32 bits.
+        dtype: The result's. By default it is bool for a comparison, NumPy's dtype for arithmetic on integers,
+            which is exact, and otherwise the widest float dtype that leads to the result.
         out, strategy, backend: As for every operator; see `help(tilewright)`. `out` may be one of `xs`.
     """
     return _elementwise(xs, expr, dtype, out, strategy, backend)

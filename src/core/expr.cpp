@@ -1,7 +1,6 @@
 #include "tilewright/expr.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -84,6 +83,34 @@ std::uint8_t intern(std::vector<Instruction>& list, const Instruction& instructi
   return static_cast<std::uint8_t>(place);
 }
 
+/// Arithmetic on integer constants is done at once, as Python would do it, so that `10 ** 30` does not wrap.
+std::optional<Expr> folded(Op op, std::span<const Expr> arguments) {
+  std::array<long double, 3> values{};
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Instruction& argument = arguments[i].instructions().back();
+    if (argument.op != Op::constant) return std::nullopt;
+    if (argument.dtype == DType::opaque)
+      return op == Op::neg ? std::optional(Expr::constant(static_cast<double>(-argument.constant))) : std::nullopt;
+    values[i] = argument.constant;
+  }
+  const auto [a, b, unused] = values;
+  switch (op) {
+    case Op::neg: return Expr::integer(-a);
+    case Op::add: return Expr::integer(a + b);
+    case Op::sub: return Expr::integer(a - b);
+    case Op::mul: return Expr::integer(a * b);
+    case Op::pow: {
+      if (b < 0) return Expr::constant(static_cast<double>(std::pow(a, b)));
+      if (b > 64) return Expr::integer(std::pow(a, b));
+      // The C library does not promise an exact power.
+      long double power = 1;
+      for (auto left = static_cast<int>(b); left > 0; --left) power *= a;
+      return Expr::integer(power);
+    }
+    default: return std::nullopt;
+  }
+}
+
 }  // namespace
 
 std::string_view name_of(Op op) { return op <= Op::clamp ? kOpNames[static_cast<std::size_t>(op)] : "unknown"; }
@@ -91,7 +118,8 @@ std::size_t arity_of(Op op) { return arity(op); }
 
 bool operator==(const Instruction& a, const Instruction& b) noexcept {
   return a.op == b.op && a.dtype == b.dtype && a.arguments == b.arguments && a.operand == b.operand &&
-         std::bit_cast<std::uint64_t>(a.constant) == std::bit_cast<std::uint64_t>(b.constant);
+         std::signbit(a.constant) == std::signbit(b.constant) &&
+         (a.constant == b.constant || (std::isnan(a.constant) && std::isnan(b.constant)));
 }
 
 bool operator==(const Expr& a, const Expr& b) noexcept {
@@ -99,8 +127,7 @@ bool operator==(const Expr& a, const Expr& b) noexcept {
 }
 
 Expr Expr::ending_in(Instruction last, std::span<const Expr> arguments) {
-  if (last.op == Op::neg && arguments[0].instructions().back().op == Op::constant)
-    return constant(-arguments[0].instructions().back().constant);
+  if (const std::optional<Expr> value = folded(last.op, arguments)) return *value;
   std::vector<Instruction> list;
   for (std::size_t argument = 0; argument < arguments.size(); ++argument) {
     std::vector<std::uint8_t> places;
@@ -128,6 +155,15 @@ Expr Expr::constant(double value) {
   // The text has only one NaN.
   if (std::isnan(value)) value = std::numeric_limits<double>::quiet_NaN();
   return ending_in({.op = Op::constant, .constant = value}, {});
+}
+
+Expr Expr::integer(long double value) {
+  if (value != std::trunc(value) || value < -0x1p63L || value >= 0x1p64L)
+    return constant(static_cast<double>(value));
+  // An integer has no negative zero.
+  return ending_in(
+      {.op = Op::constant, .dtype = value < 0x1p63L ? DType::i64 : DType::u64, .constant = value == 0 ? 0 : value},
+      {});
 }
 
 Expr Expr::cast(DType dtype) const {

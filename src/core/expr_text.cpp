@@ -48,16 +48,24 @@ struct Text {
 };
 
 /// The shortest that reads back as the same number.
-Text text_of(double constant) {
+Text text_of_constant(const Expr::Instruction& instruction) {
+  const long double value = instruction.constant;
   std::array<char, 32> digits{};
-  return {{digits.data(), std::to_chars(digits.begin(), digits.end(), constant).ptr},
-          std::signbit(constant) ? kUnary : kAtom};
+  const auto written = [&](auto number) {
+    return std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  };
+  std::string text = instruction.dtype == DType::i64   ? written(static_cast<std::int64_t>(value))
+                     : instruction.dtype == DType::u64 ? written(static_cast<std::uint64_t>(value))
+                                                       : written(static_cast<double>(value));
+  if (instruction.dtype == DType::opaque && text.find_first_not_of("-0123456789") == std::string::npos)
+    text += ".0";
+  return {text, std::signbit(value) ? kUnary : kAtom};
 }
 
 Text text_of(const Expr::Instruction& instruction, std::span<const Text> earlier) {
   const Op op = instruction.op;
   if (op == Op::operand) return {std::string(1, static_cast<char>('a' + instruction.operand))};
-  if (op == Op::constant) return text_of(instruction.constant);
+  if (op == Op::constant) return text_of_constant(instruction);
   const Text& first = earlier[instruction.arguments[0]];
   if (op == Op::neg || op == Op::logical_not)
     return {concat(op == Op::neg ? "-" : "~", first.at_least(kAtom)), kUnary};
@@ -187,8 +195,10 @@ class Parser {
     double value = 0;
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
     if (error != std::errc()) refuse("a number within float64's range");
+    std::uint64_t integer = 0;
+    const auto [integer_end, integer_error] = std::from_chars(rest_.data(), end, integer);
     rest_.remove_prefix(end - rest_.data());
-    return value;
+    return integer_end == end && integer_error == std::errc() ? Expr(integer) : Expr(value);
   }
 
   Expr call(std::string_view name) {

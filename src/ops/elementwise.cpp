@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
-#include <optional>
 #include <utility>
+
+#include "core/number_formats.h"
+#include "core/numbered_names.h"
+#include "ops/expr_types.h"
 
 namespace tilewright {
 namespace {
@@ -24,81 +27,53 @@ Dims common_shape(std::span<const TensorDesc> operands) {
   return shape;
 }
 
-bool gives_truth(Op op) { return op == Op::logical_not || (op >= Op::lt && op <= Op::logical_or); }
-
-/// The narrowest float type that holds both, of which either may be no float.
-std::optional<DType> promoted(std::optional<DType> a, std::optional<DType> b) {
-  if (!b || !is_float(*b)) return a;
-  if (!a || a == b) return b;
-  return std::max({*a, *b, DType::f32});
-}
-
-/// Whether float32 could not hold all its values.
-bool is_wide_integer(DType dtype) { return is_integer(dtype) && size_of(dtype) >= 4; }
-
-/// NumPy and PyTorch read `&`, `|` and `~` of integers bit by bit, which a float cannot follow.
-void refuse_bitwise(const Expr& expr, std::span<const TensorDesc> operands) {
+/// NumPy and PyTorch read `&`, `|` and `~` of integers bit by bit, and ours are logical.
+void refuse_bitwise(std::string_view op, const Expr& expr, const ExprTypes& types) {
   const std::span<const Expr::Instruction> steps = expr.instructions();
   for (const Expr::Instruction& step : steps) {
-    if (step.op != Op::logical_not && step.op != Op::logical_and && step.op != Op::logical_or) continue;
+    if (!is_logical(step.op)) continue;
     for (const std::uint8_t place : std::span(step.arguments).first(arity_of(step.op))) {
       const Expr::Instruction& argument = steps[place];
-      if (gives_truth(argument.op) || argument.dtype == DType::boolean) continue;
-      if (argument.op == Op::operand && !is_integer(operands[argument.operand].dtype)) continue;
+      if (types[place].dtype == DType::boolean) continue;
+      if (argument.op == Op::operand && !types[place].is_integer()) continue;
       if (argument.op == Op::constant && (argument.constant == 0 || argument.constant == 1)) continue;
-      fail(kOp, "the expression ", to_string(expr),
+      fail(op, "the expression ", to_string(expr),
            " has & | or ~ of a number, but they take only conditions; write x != 0");
     }
   }
 }
 
+Expr constant_of(const Expr::Instruction& step) {
+  return step.dtype == DType::opaque ? Expr::constant(static_cast<double>(step.constant))
+                                     : Expr::integer(step.constant);
+}
+
 /// A constant that is compared with a float operand is first rounded to that operand's type, as in NumPy and
 /// PyTorch. Otherwise the answer would depend on the working type, and so on the other operands.
-Expr with_comparable_constants(const Expr& expr, std::span<const TensorDesc> operands, DType working_dtype) {
+Expr with_comparable_constants(const Expr& expr, std::span<const DType> operands, DType working_dtype) {
   const std::span<const Expr::Instruction> steps = expr.instructions();
   std::vector<Expr> values;
   for (const Expr::Instruction& step : steps) {
     std::vector<Expr> arguments;
     arguments.reserve(arity_of(step.op));
     for (std::size_t i = 0; i < arity_of(step.op); ++i) arguments.push_back(values[step.arguments[i]]);
-    for (std::size_t i = 0; i < 2 && step.op >= Op::lt && step.op <= Op::ne; ++i) {
+    for (std::size_t i = 0; i < 2 && is_comparison(step.op); ++i) {
+      const Expr::Instruction& own = steps[step.arguments[i]];
       const Expr::Instruction& other = steps[step.arguments[1 - i]];
-      if (steps[step.arguments[i]].op != Op::constant || other.op != Op::operand) continue;
-      const DType dtype = operands[other.operand].dtype;
-      if (is_float(dtype) && dtype != working_dtype && size_of(dtype) > 1) arguments[i] = arguments[i].cast(dtype);
+      if (own.op != Op::constant || other.op != Op::operand) continue;
+      const DType dtype = operands[other.operand];
+      if (!is_float(dtype) || dtype == working_dtype) continue;
+      const double rounded = dtype == DType::f32
+                                 ? static_cast<float>(own.constant)
+                                 : decode_narrow_float(dtype, encode_narrow_float(dtype, own.constant));
+      if (rounded != own.constant) arguments[i] = rounded;
     }
     values.push_back(step.op == Op::operand    ? Expr::operand(step.operand)
-                     : step.op == Op::constant ? Expr::constant(step.constant)
+                     : step.op == Op::constant ? constant_of(step)
                      : step.op == Op::cast     ? arguments[0].cast(step.dtype)
                                                : Expr::call(name_of(step.op), arguments));
   }
   return values.back();
-}
-
-DType default_dtype(const Expr& expr, std::span<const TensorDesc> operands) {
-  // Constants have no type, and neither has arithmetic that has not met a float yet.
-  std::vector<std::optional<DType>> types;
-  for (const auto& [op, dtype, arguments, operand, constant] : expr.instructions()) {
-    std::optional<DType> type;
-    for (std::size_t i = op == Op::where ? 1 : 0; i < arity_of(op); ++i) type = promoted(type, types[arguments[i]]);
-    if (op == Op::operand) type = operands[operand].dtype;
-    if (op == Op::cast) type = dtype;
-    if (gives_truth(op)) type = DType::boolean;
-    types.push_back(type);
-  }
-  // A copy of a 64-bit integer passes through float64, and its type must not hide that.
-  if (expr.instructions().back().op == Op::operand && size_of(types.back().value_or(DType::f32)) == 8)
-    return DType::f64;
-  return types.back().value_or(std::ranges::any_of(operands, is_wide_integer, &TensorDesc::dtype) ? DType::f64
-                                                                                                  : DType::f32);
-}
-
-DType working_dtype_of(const Expr& expr, std::span<const TensorDesc> operands, DType result) {
-  const auto needs_f64 = [](DType dtype) { return dtype == DType::f64 || is_wide_integer(dtype); };
-  const bool casts_to_f64 = std::ranges::count(expr.instructions(), DType::f64, &Expr::Instruction::dtype) > 0;
-  return needs_f64(result) || casts_to_f64 || std::ranges::any_of(operands, needs_f64, &TensorDesc::dtype)
-             ? DType::f64
-             : DType::f32;
 }
 
 /// The operand whose memory order the result takes: the first of those with the most elements of their own.
@@ -151,19 +126,19 @@ std::string to_string(const ElementwiseProblem& problem) {
   return concat(to_string(problem.expr), " in ", problem.working_dtype, " on ", lengths, " elements");
 }
 
-std::string_view ops::operand_name(std::size_t index) {
-  static constexpr std::array<std::string_view, Expr::kMaxOperands> kNames{
-      "operand a", "operand b", "operand c", "operand d", "operand e", "operand f", "operand g", "operand h",
-      "operand i", "operand j", "operand k", "operand l", "operand m", "operand n", "operand o", "operand p"};
-  return kNames[index];
+Expr ops::checked_expr(std::string_view op, const Expr& expr, std::span<const DType> operands, DType result) {
+  const ExprTypes types(expr, operands);
+  refuse_bitwise(op, expr, types);
+  return with_comparable_constants(expr, operands, types.working_dtype(result));
 }
 
 void ops::check_operand_count(std::string_view op, const Expr& expr, std::size_t count) {
   if (count < 1 || count > Expr::kMaxOperands)
     fail(op, "the expression got ", count, " operands, but takes 1 to ", Expr::kMaxOperands);
   if (count < expr.operands()) {
-    fail(op, "the expression ", to_string(expr), " reads ", operand_name(expr.operands() - 1), ", but the last is ",
-         operand_name(count - 1));
+    const std::size_t last = expr.operands() - 1;
+    fail(op, "the expression ", to_string(expr), " reads ", to_string(Expr::operand(last)), ", which is ",
+         numbered_name(last), ", but the last operand is ", numbered_name(count - 1));
   }
 }
 
@@ -188,26 +163,26 @@ Operation<ElementwiseProblem> ops::elementwise(OutputStrides strides, std::span<
                                                const ElementwiseOptions& options) {
   Signature signature(kOp, strides);
   check_operand_count(kOp, options.expr, operands.size());
+  std::vector<DType> dtypes;
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    signature.add_input(operand_name(i), operands[i]);
-    check_real(kOp, operand_name(i), operands[i].dtype);
+    signature.add_input(numbered_name(i), operands[i]);
+    check_real(kOp, numbered_name(i), operands[i].dtype);
+    dtypes.push_back(operands[i].dtype);
   }
-  refuse_bitwise(options.expr, operands);
-  const DType dtype = options.dtype.value_or(default_dtype(options.expr, operands));
+  const ExprTypes types(options.expr, dtypes);
+  const DType dtype = options.dtype.value_or(types.default_dtype());
   if (!is_real(dtype)) fail(kOp, "dtype is ", dtype, ", but must be bool, an integer or a float");
+  Expr expr = checked_expr(kOp, options.expr, dtypes, dtype);
   const Dims shape = common_shape(operands);
   check_shape(kOp, "the operands' common shape", shape, size_of(dtype));
 
   std::vector<TensorDesc> tensors;
   tensors.reserve(operands.size() + 1);
   for (std::size_t i = 0; i < operands.size(); ++i)
-    tensors.push_back(broadcast_operand(kOp, operand_name(i), operands[i], shape));
+    tensors.push_back(broadcast_operand(kOp, numbered_name(i), operands[i], shape));
   tensors.insert(tensors.begin(), signature.add_output("out", dense_in_order_of(leading(tensors), dtype)));
   signature.allow_in_place(operands.size());
-  const DType working_dtype = working_dtype_of(options.expr, operands, dtype);
-  return {std::move(signature),
-          elementwise_problem(with_comparable_constants(options.expr, operands, working_dtype), working_dtype,
-                              tensors)};
+  return {std::move(signature), elementwise_problem(std::move(expr), types.working_dtype(dtype), tensors)};
 }
 
 }  // namespace tilewright

@@ -31,8 +31,8 @@ ElementwiseProblem elementwise_problem(Expr expr, DType working_dtype, std::span
 
 namespace ops {
 
-/// "operand a", "operand b" and so on, as an expression's text names them.
-std::string_view operand_name(std::size_t index);
+/// The expression as it is to be evaluated. Throws unless it can be, on operands of those real types.
+Expr checked_expr(std::string_view op, const Expr& expr, std::span<const DType> operands, DType result);
 
 /// Throws unless the expression can be evaluated on that many operands.
 void check_operand_count(std::string_view op, const Expr& expr, std::size_t count);

@@ -1,5 +1,6 @@
 #include "ops/epilogue.h"
 
+#include "core/numbered_names.h"
 #include "ops/elementwise.h"
 
 namespace tilewright {
@@ -32,16 +33,16 @@ CheckedEpilogue ops::check_epilogue(Signature& signature, const Activation& acti
     fail(op, "epilogue has ", epilogue.operands.size(), " operands, but may have up to ", kMostOperands);
   check_operand_count(op, epilogue.expr, epilogue.operands.size() + 1);
   std::vector<Expr> replacements{checked.expr};
+  std::vector<DType> dtypes{checked.working_dtype()};
   for (const TensorDesc& operand : epilogue.operands) {
-    const std::string_view name = operand_name(replacements.size());
+    const std::string_view name = numbered_name(replacements.size());
     signature.add_input(name, operand);
     check_real(op, name, operand.dtype);
-    if (size_of(operand.dtype) > size_of(checked.working_dtype()))
-      fail(op, name, " has dtype ", operand.dtype, ", but must be no wider than ", checked.working_dtype());
+    dtypes.push_back(operand.dtype);
     checked.operands.push_back(broadcast_operand(op, name, operand, result.shape));
     replacements.push_back(Expr::operand(replacements.size()));
   }
-  checked.expr = epilogue.expr.substitute(replacements);
+  checked.expr = checked_expr(op, epilogue.expr, dtypes, result.dtype).substitute(replacements);
   return checked;
 }
 

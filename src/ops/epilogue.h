@@ -23,7 +23,7 @@ struct CheckedEpilogue {
   Expr after_activation;
 
   bool is_identity() const { return expr == Expr(); }
-  /// The type of the accumulators, in which the expression is evaluated.
+  /// The type of the accumulators, and so of operand 0. The expression's own working type may be wider.
   DType working_dtype() const { return sum_dtype(dtype); }
 };
 

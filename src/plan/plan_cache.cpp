@@ -112,7 +112,9 @@ void PlanKey::add(const std::vector<double>& reals) {
 void PlanKey::add(const Expr& expr) {
   add(expr.instructions().size());
   for (const auto& [op, dtype, arguments, operand, constant] : expr.instructions()) {
-    add_all(op, dtype, operand << 24 | arguments[0] << 16 | arguments[1] << 8 | arguments[2], constant);
+    const auto nearest = static_cast<double>(constant);
+    add_all(op, dtype, operand << 24 | arguments[0] << 16 | arguments[1] << 8 | arguments[2], nearest);
+    if (op == Expr::Op::constant && dtype != DType::opaque) add(static_cast<double>(constant - nearest));
   }
 }
 

@@ -17,14 +17,14 @@ const SampleOf kSample{"elementwise", [](std::int64_t images) -> Sample {
 
 /// Its values stay small whole numbers if its operands are, so that every strategy must give the reference's bits.
 Expr random_exact_expr(Random& random, std::size_t operands) {
-  std::vector<Expr> values{static_cast<double>(random.between(-3, 3))};
+  std::vector<Expr> values{random.between(-3, 3), static_cast<double>(random.between(-3, 3))};
   for (std::size_t i = 0; i < operands; ++i) values.push_back(Expr::operand(i));
   const auto any = [&] { return values[random.between(0, std::ssize(values) - 1)]; };
   for (std::int64_t steps = random.between(0, 6); steps > 0; --steps) {
-    const Expr step =
-        parse_expr(random.pick({"a + b", "a * b + c", "c + a * b", "a * b - c", "c - a * b", "c + (a + b)",
-                                "(a + b) * c", "c * (a - b)", "a * b * c", "relu(a + b)", "relu(a * b + c)",
-                                "relu(a + b + c)", "where(a > b, c, a)", "int8(a) - b", "float32(a)", "a ** 2"}));
+    const Expr step = parse_expr(random.pick(
+        {"a + b", "a * b + c", "c + a * b", "a * b - c", "c - a * b", "c + (a + b)", "(a + b) * c", "c * (a - b)",
+         "a * b * c", "relu(a + b)", "relu(a * b + c)", "relu(a + b + c)", "where(a > b, c, a)", "int8(a) - b",
+         "float32(a)", "a ** 2", "abs(a) * sign(b)", "(a <= b) + (c != 0)", "maximum(a, -b)"}));
     const Expr value = step.substitute(std::array{any(), any(), any()});
     values.push_back(steps > 1 ? value.clamp(-9, 9) : value);
   }
@@ -49,7 +49,8 @@ TensorDesc random_operand(Random& random, DType dtype, const Dims& result) {
 
 OperatorCall random_call(Random& random, const Expr& expr, std::size_t operands, bool whole_numbers) {
   const Dims shape = random.shape(random.between(0, 5), 9000);
-  const DType usual = random.pick({DType::f32, DType::f32, DType::f32, DType::f64, DType::bf16, DType::i64});
+  const DType usual =
+      random.pick({DType::f32, DType::f32, DType::f32, DType::f64, DType::bf16, DType::i32, DType::i64});
   const DType result = random_real(random, usual);
   OperatorCall call(
       [=](OperatorCall::Descs in, const PlanOptions& how) { return plan_elementwise(in, {expr, result}, how); });
@@ -117,6 +118,9 @@ TEST(Elementwise, InfersTheResult) {
   EXPECT_EQ(result("a < b", DType::f32, DType::f32).dtype, DType::boolean);
   EXPECT_EQ(result("a / b", DType::i32, DType::u8).dtype, DType::f64);
   EXPECT_EQ(result("a / b", DType::i16, DType::u8).dtype, DType::f32);
+  EXPECT_EQ(result("a * b + 1", DType::i8, DType::u16).dtype, DType::i32);
+  EXPECT_EQ(result("a * b + 1.0", DType::i8, DType::u16).dtype, DType::f32);
+  EXPECT_EQ(result("a + b", DType::i8, DType::u64).dtype, DType::f64);
   EXPECT_EQ(result("int16(a * b)", DType::f32, DType::f64).dtype, DType::i16);
   const TensorDesc channels_last(DType::f32, {2, 8, 3, 5}, {120, 1, 40, 8});
   EXPECT_EQ(plan_elementwise({{DType::f32, {8, 1, 1}}, channels_last}, {parse_expr("a * b")}).outputs()[0],
@@ -126,10 +130,9 @@ TEST(Elementwise, InfersTheResult) {
 TEST(Elementwise, RefusesBadArguments) {
   const TensorDesc x(DType::f32, {2, 3});
   const ElementwiseOptions sum{parse_expr("a + b")};
-  EXPECT_TRUE(fails_with([&] { plan_elementwise({x}, sum); }, {"elementwise", "reads operand b"}));
-  EXPECT_TRUE(
-      fails_with([&] { plan_elementwise({x, {DType::f32, {2}}}, sum); }, {"operand b has shape (2", "(2, 3)"}));
-  EXPECT_TRUE(fails_with([&] { plan_elementwise({x, {DType::c64, {3}}}, sum); }, {"operand b", "complex64"}));
+  EXPECT_TRUE(fails_with([&] { plan_elementwise({x}, sum); }, {"elementwise", "reads b, which is x1"}));
+  EXPECT_TRUE(fails_with([&] { plan_elementwise({x, {DType::f32, {2}}}, sum); }, {"x1 has shape (2", "(2, 3)"}));
+  EXPECT_TRUE(fails_with([&] { plan_elementwise({x, {DType::c64, {3}}}, sum); }, {"x1", "complex64"}));
   EXPECT_TRUE(fails_with([&] { plan_elementwise(std::vector(17, x), sum); }, {"17 operands"}));
   EXPECT_TRUE(fails_with([&] { plan_elementwise({x, x}, sum, {.backend = Backend::ascend910b_sim}); },
                          {"elementwise"}, ErrorCode::unsupported));
@@ -145,9 +148,10 @@ TEST(CpuEpilogue, TilesMatchTheReference) {
     const std::int64_t channels = shape[1];
     const std::int64_t positions = shape[2] * shape[3];
     const TensorDesc desc(DType::f32, shape, {positions * channels, 1, shape[3] * channels, channels});
-    const Epilogue epilogue{random_exact_expr(random, 3),
-                            {random_operand(random, random_real(random, DType::f32), shape),
-                             random_operand(random, DType::f32, shape)}};
+    const Epilogue epilogue{
+        random_exact_expr(random, 3),
+        {random_operand(random, random_real(random, random.pick({DType::f32, DType::i64})), shape),
+         random_operand(random, DType::f32, shape)}};
     Signature signature("test", {});
     const CheckedEpilogue checked = ops::check_epilogue(signature, Activation::relu(), epilogue, desc);
     std::deque<Tensor> tensors;

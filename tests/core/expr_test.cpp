@@ -9,12 +9,15 @@ const Expr a = Expr::operand(0);
 const Expr b = Expr::operand(1);
 
 TEST(Expr, IsEqualHoweverItWasBuilt) {
-  EXPECT_EQ((a * b + 1).tanh(), parse_expr(" tanh( a*b + 1.0 )"));
+  EXPECT_EQ((a * b + 1).tanh(), parse_expr(" tanh( a*b + 1 )"));
   EXPECT_EQ((a + b).square(), parse_expr("sum = a + b; unused = exp(a); sum * (a + b)"));
   EXPECT_EQ(Expr::call("leaky_relu", std::array{a}), a.leaky_relu(0.01));
   EXPECT_EQ(Expr::call("bfloat16", std::array{b}), b.cast(DType::bf16));
   EXPECT_EQ((a - b).substitute(std::array{b.exp(), Expr(2)}), b.exp() - 2);
-  EXPECT_EQ(Activation::silu(2)(b), b.silu(2));
+  EXPECT_EQ(Activation::silu(2)(b), b.silu(2.0));
+  EXPECT_NE(a * 2, a * 2.0);
+  EXPECT_NE(a + (1LL << 60), a + ((1LL << 60) + 1));
+  EXPECT_EQ(parse_expr("3 ** 40 - 1"), Expr(12157665459056928800ULL));
   EXPECT_NE(a + b, b + a);
   EXPECT_NE(a + 0.0, a + -0.0);
   EXPECT_EQ(a + std::nan("1"), a + -std::nan(""));
@@ -32,7 +35,13 @@ TEST(Expr, TextHasTheUsualPrecedence) {
 
 TEST(Expr, TextReadsBack) {
   for_random_cases(200, [](Random& random) {
-    std::vector<Expr> values{a, Expr::operand(15), random.normal(),
+    std::vector<Expr> values{a,
+                             Expr::operand(15),
+                             random.normal(),
+                             2.0,
+                             random.between(-3, 3),
+                             UINT64_MAX,
+                             INT64_MIN,
                              random.pick({-0.0, 1e300, -HUGE_VAL, std::nan("")})};
     const auto any = [&] { return values[random.between(0, std::ssize(values) - 1)]; };
     for (int step = 0; step < 20; ++step) {

@@ -14,8 +14,8 @@ constexpr OpDef<ElementwiseOptions> kElementwise{
     .outputs = {"out"},
     .options = {option<&ElementwiseOptions::expr>("expr", "The formula, in which the inputs are a, b, c and so on")
                     .required(),
-                option<&ElementwiseOptions::dtype>(
-                    "dtype", "The result's type (default: the widest float among the inputs)")},
+                option<&ElementwiseOptions::dtype>("dtype",
+                                                   "The result's type (default: the widest among the inputs)")},
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "ops/elementwise.h"
 
+#include <algorithm>
 #include <array>
 
 #include "backends/reference/elements.h"
@@ -10,6 +11,9 @@ namespace tilewright::reference {
 
 template <>
 void evaluate(const ElementwiseProblem& problem, const Launch& launch) {
+  std::array<DType, Expr::kMaxOperands> dtypes{};
+  std::ranges::transform(problem.operands, dtypes.begin(), &NestOperand::dtype);
+  const Formula formula(problem.expr, dtypes, problem.result.dtype);
   const Dims& lengths = problem.lengths;
   int64_t cells = 1;
   for (const int64_t length : lengths) cells *= length;
@@ -24,11 +28,7 @@ void evaluate(const ElementwiseProblem& problem, const Launch& launch) {
     std::array<long double, Expr::kMaxOperands> values;
     for (std::size_t i = 0; i < problem.operands.size(); ++i)
       values[i] = read_element(problem.operands[i].dtype, launch.input(i) + offset_in(problem.operands[i])).real;
-    const long double result = value_of(problem.expr, problem.working_dtype, values);
-    // The result is a number of the working type first, which matters where it is truncated to an integer.
-    const DType dtype = problem.result.dtype;
-    write_element(dtype, launch.output(0) + offset_in(problem.result),
-                  {is_float(dtype) ? result : rounded(result, problem.working_dtype)});
+    write_element(problem.result.dtype, launch.output(0) + offset_in(problem.result), {formula(values)});
   }
 }
 

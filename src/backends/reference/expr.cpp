@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "backends/reference/elements.h"
+#include "core/dtype_kinds.h"
 
 namespace tilewright::reference {
 namespace {
@@ -31,8 +32,8 @@ Real gelu_tanh(Real x) {
 Real apply(const Expr::Instruction& instruction, Real a, Real b, Real c) {
   switch (instruction.op) {
     case Op::operand:
-    case Op::constant: break;
-    case Op::cast: return rounded(a, instruction.dtype);
+    case Op::constant:
+    case Op::cast: break;
     case Op::neg: return -a;
     case Op::abs: return std::abs(a);
     case Op::sign: return a > 0 ? 1 : a < 0 ? -1 : 0;
@@ -83,6 +84,45 @@ Real apply(const Expr::Instruction& instruction, Real a, Real b, Real c) {
   return 0;
 }
 
+/// The integer modulo 2^64.
+std::uint64_t bits_of(Real integer) {
+  return integer < 0 ? static_cast<std::uint64_t>(static_cast<int64_t>(integer))
+                     : static_cast<std::uint64_t>(integer);
+}
+
+/// The integer of that type which has the same low bits.
+Real wrapped(std::uint64_t bits, DType dtype) {
+  const int64_t unused = 64 - 8 * size_of(dtype);
+  if (is_signed_integer(dtype)) return static_cast<int64_t>(bits << unused) >> unused;
+  return bits << unused >> unused;
+}
+
+std::uint64_t wrapping_power(std::uint64_t base, std::uint64_t exponent) {
+  if (exponent == 0) return 1;
+  return wrapping_power(base * base, exponent / 2) * (exponent % 2 == 1 ? base : 1);
+}
+
+/// An operation that is closed over integers, in i64 or u64.
+Real apply_to_integers(const Expr::Instruction& instruction, DType dtype, Real a, Real b, Real c) {
+  const auto own = [&](Real x) { return wrapped(bits_of(x), dtype); };
+  switch (instruction.op) {
+    case Op::neg: return wrapped(0 - bits_of(a), dtype);
+    case Op::add: return wrapped(bits_of(a) + bits_of(b), dtype);
+    case Op::sub: return wrapped(bits_of(a) - bits_of(b), dtype);
+    case Op::mul: return wrapped(bits_of(a) * bits_of(b), dtype);
+    case Op::pow:
+      return own(b) < 0 && std::abs(a) != 1 ? 0 : wrapped(wrapping_power(bits_of(a), bits_of(b)), dtype);
+    case Op::where: return own(a != 0 ? b : c);
+    default: return own(apply(instruction, own(a), own(b), own(c)));
+  }
+}
+
+std::array<DType, Expr::kMaxOperands> dtypes_of(const CheckedEpilogue& epilogue) {
+  std::array<DType, Expr::kMaxOperands> dtypes{epilogue.working_dtype()};
+  std::ranges::transform(epilogue.operands, &dtypes[1], &TensorDesc::dtype);
+  return dtypes;
+}
+
 }  // namespace
 
 Real rounded(Real x, DType dtype) {
@@ -93,23 +133,57 @@ Real rounded(Real x, DType dtype) {
   return read_element(dtype, element.data()).real;
 }
 
-Real value_of(const Expr& expr, DType working_dtype, std::span<const Real> operands) {
+Formula::Formula(const Expr& expr, std::span<const DType> operands, DType result)
+    : instructions_(expr.instructions()),
+      types_(expr, operands),
+      result_(result),
+      working_dtype_(types_.working_dtype(result)) {}
+
+Real Formula::operator()(std::span<const Real> operands) const {
   std::array<Real, Expr::kMaxInstructions> values;
-  Real* next = values.data();
   Real exact = 0;
-  for (const Expr::Instruction& instruction : expr.instructions()) {
+  for (std::size_t place = 0; place < instructions_.size(); ++place) {
+    const Expr::Instruction& instruction = instructions_[place];
+    const ValueType& type = types_[place];
+    const auto argument = [&](std::size_t i) {
+      const std::uint8_t from = instruction.arguments[i];
+      const bool becomes_float =
+          types_[from].is_integer() && type.arithmetic == Arithmetic::floats && instruction.op != Op::cast;
+      return becomes_float ? rounded(values[from], working_dtype_) : values[from];
+    };
     if (instruction.op == Op::operand) {
-      *next++ = exact = operands[instruction.operand];
-    } else if (instruction.op == Op::constant) {
-      *next++ = exact = rounded(instruction.constant, working_dtype);
-    } else {
-      const auto [a, b, c] = instruction.arguments;
-      exact = apply(instruction, values[a], values[b], values[c]);
-      *next++ = rounded(exact, working_dtype);
+      values[place] = exact = operands[instruction.operand];
+      continue;
     }
+    if (instruction.op == Op::constant) {
+      exact = type.is_integer() ? instruction.constant : rounded(instruction.constant, working_dtype_);
+    } else if (instruction.op == Op::cast) {
+      const bool wraps = types_[instruction.arguments[0]].is_integer() && is_integer(instruction.dtype);
+      exact = wraps ? wrapped(bits_of(argument(0)), instruction.dtype) : rounded(argument(0), instruction.dtype);
+    } else if (type.is_integer() && !gives_truth(instruction.op)) {
+      // An argument that the operation does not have is the first instruction's value, which may be a float.
+      const auto integer = [&](std::size_t i) { return i < arity_of(instruction.op) ? argument(i) : 0; };
+      exact = apply_to_integers(instruction, type.dtype == DType::u64 ? DType::u64 : DType::i64, integer(0),
+                                integer(1), integer(2));
+    } else {
+      exact = apply(instruction, argument(0), argument(1), argument(2));
+    }
+    values[place] = type.is_integer() ? exact : rounded(exact, working_dtype_);
   }
-  return exact;
+  const std::size_t last = instructions_.size() - 1;
+  if (types_[last].is_integer() && is_integer(result_)) return wrapped(bits_of(exact), result_);
+  // The result is a number of the working type first, which matters where it is truncated to an integer.
+  return is_float(result_) ? exact : values[last];
 }
+
+Real value_of(const Expr& expr, DType dtype, std::span<const Real> operands) {
+  std::array<DType, Expr::kMaxOperands> dtypes;
+  dtypes.fill(dtype);
+  return Formula(expr, std::span(dtypes).first(operands.size()), dtype)(operands);
+}
+
+EpilogueEvaluator::EpilogueEvaluator(const CheckedEpilogue& epilogue, const Launch& launch)
+    : epilogue_(epilogue), launch_(launch), formula_(epilogue.expr, dtypes_of(epilogue), epilogue.dtype) {}
 
 Real EpilogueEvaluator::operator()(Real x, const Dims& coordinates) const {
   std::array<Real, Expr::kMaxOperands> operands{x};
@@ -121,7 +195,7 @@ Real EpilogueEvaluator::operator()(Real x, const Dims& coordinates) const {
     const std::byte* const data = launch_.input(launch_.inputs.size() - count + i);
     operands[i + 1] = read_element(operand.dtype, data + offset * size_of(operand.dtype)).real;
   }
-  return value_of(epilogue_.expr, epilogue_.working_dtype(), operands);
+  return formula_(operands);
 }
 
 Real EpilogueEvaluator::operator()(Real x, int64_t index) const {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ops/epilogue.h"
+#include "ops/expr_types.h"
 #include "plan/kernel.h"
 
 namespace tilewright::reference {
@@ -11,14 +12,29 @@ namespace tilewright::reference {
 /// The value that an element of that type holds after x has been written to it.
 long double rounded(long double x, DType dtype);
 
-/// Each step is computed as a long double and rounded to the working type, except the last, which the caller rounds
-/// as it stores the result.
-long double value_of(const Expr& expr, DType working_dtype, std::span<const long double> operands);
+class Formula {
+ public:
+  /// The expression must outlive it.
+  Formula(const Expr& expr, std::span<const DType> operands, DType result);
+
+  /// Each step is computed as a long double, which holds any integer. A float is then rounded to the working type,
+  /// except for a last one that the caller will round to a float type. An integer result is wrapped to its type.
+  long double operator()(std::span<const long double> operands) const;
+
+ private:
+  std::span<const Expr::Instruction> instructions_;
+  ExprTypes types_;
+  DType result_;
+  DType working_dtype_;
+};
+
+/// For operands and a result of one float type.
+long double value_of(const Expr& expr, DType dtype, std::span<const long double> operands);
 
 class EpilogueEvaluator {
  public:
   /// Both arguments must outlive it.
-  EpilogueEvaluator(const CheckedEpilogue& epilogue, const Launch& launch) : epilogue_(epilogue), launch_(launch) {}
+  EpilogueEvaluator(const CheckedEpilogue& epilogue, const Launch& launch);
 
   /// What becomes of x, the result's element at those coordinates.
   long double operator()(long double x, const Dims& coordinates) const;
@@ -28,6 +44,7 @@ class EpilogueEvaluator {
  private:
   const CheckedEpilogue& epilogue_;
   const Launch& launch_;
+  Formula formula_;
 };
 
 }  // namespace tilewright::reference

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/expr_types.h"
+
 namespace tilewright::cpu {
 namespace {
 
@@ -19,7 +21,8 @@ Evaluator evaluator_of(const CheckedEpilogue& epilogue, TileBias bias, const Tar
     operands[0] = Expr() + Expr::operand(operands.size());
     dtypes.push_back(epilogue.working_dtype());
   }
-  return {epilogue.expr.substitute(operands), epilogue.working_dtype(), dtypes, epilogue.dtype, target};
+  const Expr expr = epilogue.expr.substitute(operands);
+  return {expr, ExprTypes(expr, dtypes).working_dtype(epilogue.dtype), dtypes, epilogue.dtype, target};
 }
 
 Axes merged_axes(const TensorDesc& operand, const Dims& group) {
@@ -67,16 +70,16 @@ std::optional<SimpleEpilogue> TileEpilogue::find_simple(const CheckedEpilogue& e
   const std::span<const Expr::Instruction> instructions = epilogue.expr.instructions();
   const Expr::Instruction* last = &instructions.back();
   const auto argument = [&](std::size_t i) -> const Expr::Instruction& { return instructions[last->arguments[i]]; };
+  const auto constant = [&](std::size_t i) { return static_cast<double>(argument(i).constant); };
   const auto is_constant = [&](std::size_t i) { return argument(i).op == Op::constant; };
 
   SimpleEpilogue simple;
   if (last->op == Op::relu) {
     simple.function = Function::relu;
   } else if (last->op == Op::leaky_relu && is_constant(1)) {
-    simple = {.function = Function::leaky_relu, .slope = argument(1).constant};
-  } else if (last->op == Op::clamp && is_constant(1) && is_constant(2) &&
-             argument(1).constant <= argument(2).constant) {
-    simple = {.function = Function::clamp, .low = argument(1).constant, .high = argument(2).constant};
+    simple = {.function = Function::leaky_relu, .slope = constant(1)};
+  } else if (last->op == Op::clamp && is_constant(1) && is_constant(2) && constant(1) <= constant(2)) {
+    simple = {.function = Function::clamp, .low = constant(1), .high = constant(2)};
   }
   if (simple.function != Function::none) last = &argument(0);
   if (*last == Expr().instructions()[0]) return simple;

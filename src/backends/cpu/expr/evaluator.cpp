@@ -12,7 +12,7 @@ namespace tilewright::cpu {
 namespace {
 
 /// All of a run's buffers. The longest expression still gets two vectors in each.
-constexpr int64_t kScratchBytes = 32 << 10;
+constexpr int64_t kScratchBytes = 36 << 10;
 /// A few buffers of this size fit the first cache. On Zen 5, half of it made short chains up to a third slower.
 constexpr int64_t kBlockBytes = 4 << 10;
 /// With Traffic::memory, the result's buffer holds two blocks. On Zen 5, five steps on one core then took 1.1 times
@@ -79,7 +79,8 @@ BlockIn to_read(BlockOut view) { return {view.data, view.row_stride, view.column
 /// What a run keeps on its stack.
 struct Evaluator::Frame {
   alignas(kLineBytes) std::array<std::byte, kScratchBytes> scratch;
-  std::array<BlockIn, ExprProgram::kFirstOperand + kMaxOperands + Expr::kMaxInstructions> views;
+  /// An instruction may have its value both as an integer and as a float.
+  std::array<BlockIn, ExprProgram::kFirstOperand + kMaxOperands + 2 * Expr::kMaxInstructions> views;
   std::array<BlockIn, kMaxOperands> transposed;  ///< The operands, if rows and columns have changed places.
   const BlockIn* operands;
   BlockOut result;
@@ -104,29 +105,25 @@ struct Evaluator::Blocks {
 
 Evaluator::Evaluator(const Expr& expr, DType working_dtype, std::span<const DType> operands, DType result,
                      const Target& target)
-    : program_(compile(expr, operands.size(), working_dtype, kernels_for<ExprKernels>(target))),
+    : program_(compile(expr, working_dtype, operands, result, target)),
       copy_(kernels_for<ExprKernels>(target).of_fused(Fused::copy, working_dtype)),
       size_(size_of(working_dtype)),
       lanes_(kernels_for<ExprKernels>(target).vector_bytes / size_),
-      result_{size_of(result), conversion_between(working_dtype, result, target), {size_of(result), target}},
+      result_{
+          size_of(result), conversion_between(program_.result_dtype, result, target), {size_of(result), target}},
       transfer_(kernels_for<ExprKernels>(target).transfer),
       stream_run_(kernels_for<CopyKernels>(target).stream_run) {
   const auto buffers = static_cast<int64_t>(2 + operands.size() + program_.buffers);
   block_ = round_down(std::min(kBlockBytes, kScratchBytes / buffers), kLineBytes) / size_;
-  for (const DType dtype : operands)
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const int64_t bytes = size_of(operands[i]);
     operands_.push_back(
-        {size_of(dtype), conversion_between(dtype, working_dtype, target), {size_of(dtype), target}});
+        {bytes, conversion_between(operands[i], program_.operand_dtypes[i], target), {bytes, target}});
+  }
   for (const ExprProgram::Step& step : program_.steps) {
     if (step.loop != nullptr) continue;
-    casts_.push_back({conversion_between(working_dtype, step.cast_to, target),
-                      conversion_between(step.cast_to, working_dtype, target)});
-  }
-  constants_.resize(program_.constants.size() * size_);
-  for (std::size_t i = 0; i < program_.constants.size(); ++i) {
-    const double wide = program_.constants[i];
-    const auto narrow = static_cast<float>(wide);
-    std::memcpy(&constants_[i * size_], working_dtype == DType::f64 ? static_cast<const void*>(&wide) : &narrow,
-                size_);
+    casts_.push_back(
+        {conversion_between(step.from, step.through, target), conversion_between(step.through, step.to, target)});
   }
 }
 
@@ -137,7 +134,8 @@ void Evaluator::run(std::span<const BlockIn> operands, const BlockOut& result, B
   frame.traffic = traffic;
   frame.operands = operands.data();
   BlockIn* const constants = &frame.views[ExprProgram::kFirstOperand + operands.size()];
-  for (std::size_t i = 0; i < program_.constants.size(); ++i) constants[i] = {&constants_[i * size_], 0, 0};
+  for (std::size_t i = 0; i < program_.constants.size(); ++i)
+    constants[i] = {reinterpret_cast<const std::byte*>(&program_.constants[i]), 0, 0};
 
   // Vectors run along the axis on which the result is dense, or else along the only one that there is.
   if (shape.rows > 1 &&
@@ -328,18 +326,22 @@ void Evaluator::run_steps(Frame& frame, BlockShape shape, bool stream, Transfers
 }
 
 void Evaluator::cast(Frame& frame, StepViews step, const RoundTrip& trip, BlockShape shape) const {
-  copy_(frame.views.data(), step, shape, false);
-  if (trip.there.count == 0) return;
-  const BlockIn view = frame.views[step.result];
-  if (is_one_run(view, shape)) shape = {1, shape.rows * shape.columns};
-  alignas(kLineBytes) ConversionBuffer narrow;
+  const BlockIn to = frame.views[step.result];
+  BlockIn from = frame.views[step.arguments[0]];
+  if (from.column_stride == 0) {
+    copy_(frame.views.data(), step, shape, false);
+    from = to;
+  }
+  if (is_one_run(from, shape) && is_one_run(to, shape)) shape = {1, shape.rows * shape.columns};
+  alignas(kLineBytes) ConversionBuffer between;
   for (int64_t row = 0; row < shape.rows; ++row) {
     for (int64_t column = 0; column < shape.columns; column += kConvertedAtOnce) {
-      auto* const values = const_cast<std::byte*>(view.from_cell(row, column).data);
+      auto* const values = const_cast<std::byte*>(to.from_cell(row, column).data);
       const int64_t count = std::min(kConvertedAtOnce, shape.columns - column);
-      // Each call is a single batch, so the narrow elements' size does not matter.
-      convert(trip.there, values, size_, narrow.data(), 0, count);
-      convert(trip.back, narrow.data(), 0, values, size_, count);
+      // Each call is a single batch, so the size of the elements in between does not matter.
+      convert(trip.there, from.from_cell(row, column).data, size_, between.data(), 0, count);
+      trip.back.count > 0 ? convert(trip.back, between.data(), 0, values, size_, count)
+                          : void(std::memcpy(values, between.data(), count * size_));
     }
   }
 }

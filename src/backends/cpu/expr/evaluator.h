@@ -18,13 +18,14 @@ enum class Traffic : bool {
            ///< afterwards.
 };
 
-/// Steps read an operand of the working type where it lies if its columns are adjacent or repeated, and the last
-/// one writes such a result in place. Any other type or stride goes through a buffer, which is on the stack.
+/// Steps compute in the working type, or in integers of its size. They read such an operand where it lies if its
+/// columns are adjacent or repeated, and the last one writes such a result in place. Any other type or stride goes
+/// through a buffer, which is on the stack.
 class Evaluator {
  public:
   static constexpr std::size_t kMaxOperands = Expr::kMaxOperands;
 
-  /// No operand's type, nor the result's, is wider than the working type.
+  /// The working type is the one that ExprTypes gives.
   Evaluator(const Expr& expr, DType working_dtype, std::span<const DType> operands, DType result,
             const Target& target);
 
@@ -39,10 +40,10 @@ class Evaluator {
   int64_t cost() const { return program_.cost; }
 
  private:
-  /// The way between a tensor's elements and the working type's.
+  /// The way between a tensor's elements and those that steps read or write.
   struct Port {
     int64_t element_bytes;
-    Conversion conversion;  ///< Without steps for the working type itself.
+    Conversion conversion;  ///< Without steps if those have the same type.
     BoxMover mover;
   };
   struct RoundTrip {
@@ -73,7 +74,6 @@ class Evaluator {
   std::vector<Port> operands_;
   Port result_;
   std::vector<RoundTrip> casts_;  ///< For the steps that are casts, in their order.
-  std::vector<std::byte> constants_;
   void (*transfer_)(const Transfers&, int64_t, int64_t);
   void (*stream_run_)(const std::byte*, std::byte*, int64_t, Prefetch);
 };

@@ -1,7 +1,7 @@
 // From an Expr to the steps that evaluate it: common runs of instructions are fused, and values get buffers.
 #pragma once
 
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/expr/kernels.h"
@@ -14,19 +14,26 @@ struct ExprProgram {
   static constexpr std::uint16_t kFirstOperand = 1;
 
   struct Step {
-    StepLoop loop;  ///< Null for a cast.
+    StepLoop loop;  ///< Null for a cast that goes through the kernels of `cast`.
     StepViews views;
-    DType cast_to;
+    // The types of that cast's argument, of what it makes of it, and of its result.
+    DType from;
+    DType through;
+    DType to;
   };
 
   /// Only the last step writes the result. There are none if the result is just an operand or a constant.
   std::vector<Step> steps;
   std::uint16_t copied = 0;  ///< The view that is then the result.
-  std::vector<double> constants;
+  // What the views of the operands and of the result hold: the working type, or an integer of its size.
+  std::vector<DType> operand_dtypes;
+  DType result_dtype = DType::f32;
+  std::vector<std::uint64_t> constants;  ///< Each starts with its element's bytes.
   std::size_t buffers = 0;
   int64_t cost = 0;  ///< Per element, as bytes moved in the cache.
 };
 
-ExprProgram compile(const Expr& expr, std::size_t operands, DType working_dtype, const ExprKernels& kernels);
+ExprProgram compile(const Expr& expr, DType working_dtype, std::span<const DType> operands, DType result,
+                    const Target& target);
 
 }  // namespace tilewright::cpu

@@ -62,7 +62,7 @@ void step_loop(const BlockIn* views, StepViews step, BlockShape shape, bool stre
     std::array<ArgumentRow<T>, kArguments> in;
     unrolled<kArguments>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
       const auto* const data = reinterpret_cast<const T*>(arguments[i].data + row * arguments[i].row_stride);
-      in[i] = {data, arguments[i].column_stride != 0, splat(*data)};
+      in[i] = {data, arguments[i].column_stride != 0, splat_from<T>(data)};
     });
     T* const out = reinterpret_cast<T*>(const_cast<std::byte*>(result.data) + row * result.row_stride);
     // A ragged row ends in a whole vector that overlaps the one before. It is computed first, since the result may
