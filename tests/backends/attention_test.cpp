@@ -168,6 +168,35 @@ TEST(CpuAttention, TakesHugeScoresAndValues) {
   expect_right_for_scores(sweep, DType::f32, {0, kNan, 1}, {1, 2, 3});
 }
 
+TEST(CpuAttention, ScoresWithinRangeSurviveAnOverflowOnTheWay) {
+  struct Case {
+    DType dtype;
+    double q, k, scale;
+  };
+  StrategySweep sweep;
+  for (const auto [dtype, q, k, scale] : {Case{DType::f32, 0x1p120, 0x1p-130, 0x1p10},
+                                          {DType::bf16, 0x1p120, 0x1p-130, 0x1p10},
+                                          {DType::f16, 0x1p10, 0x1p-10, 0x1p120},
+                                          {DType::f64, 0x1p1000, 0x1p-1030, 0x1p30},
+                                          {DType::bf16, 0x1p63, 0x1p63, 0x1p-126},
+                                          {DType::bf16, 0x1p65, 0x1p65, 0x1p-10},
+                                          {DType::f32, 0x1p80, 0x1p80, 0x1.234p-160}}) {
+    // The products overflow upwards, downwards, and both ways. The last key is hidden.
+    for (const Values& factors : {Values{1, 2, 3}, {-1, -2, -5}, {-5, 0, 1}}) {
+      OperatorCall call = attention_call({.scale = scale});
+      call.with(dtype, {2, 2}, {q, 0, 0, 0})
+          .with(dtype, {4, 2}, {factors[0] * k, 1, factors[1] * k, 1, factors[2] * k, 1, kNan, 1})
+          .with(dtype, {4, 1}, {1, 2, 4, 8})
+          .with(dtype, {4}, {0, 0, 0, -kInfinity});
+      const Values exact = call.exact()[0];
+      ASSERT_GE(exact[0], 1);
+      call.sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
+        expect_accurate(results[0], exact, 4, dtype);
+      });
+    }
+  }
+}
+
 TEST(CpuAttention, KeepsSubnormalBf16TimesHugeOnes) {
   StrategySweep sweep;
   for (const auto& [in_q, in_k] : {std::pair{0x1p-128, 0x1p127}, {0x1p127, 0x1p-128}}) {

@@ -63,6 +63,7 @@ AttentionDesign::AttentionDesign(const AttentionProblem& given, const Target& ta
   scratch.transposed_mask = arena.add(problem.mask_type && lanes == ScoreLanes::queries ? score_bytes : 0);
   scratch.factors = arena.add(2 * state.list_bytes);
   scratch.rows = arena.add(rows * padded(std::max(problem.key_width, problem.value_width)));
+  scratch.pair = arena.add(2 * padded(problem.key_width));
   scratch.bytes = arena.bytes();
 }
 

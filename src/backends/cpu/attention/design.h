@@ -73,6 +73,7 @@ struct AttentionDesign {
     int64_t transposed_mask = 0;
     int64_t factors = 0;  ///< Two lists.
     int64_t rows = 0;     ///< A panel's queries or results, on their way between layouts.
+    int64_t pair = 0;     ///< One query and one key, for a score that overflowed.
     int64_t bytes = 0;
   };
   Scratch scratch;

@@ -184,8 +184,10 @@ bool finish_rows(const Accumulators& accumulators, int64_t columns, Rows out) {
   const Accumulators sums = accumulators;
   // Zero times a value is NaN just if that is not finite.
   std::array<Vec<T>, 2> probes{splat<T>(0), splat<T>(0)};
+  bool has_weights = true;
   for (int64_t query = 0; query < sums.queries; ++query) {
     const T total = reinterpret_cast<const T*>(sums.totals)[query];
+    has_weights &= total != 0;
     const Vec<T> factor = splat<T>(total == 0 ? 0 : 1 / total);
     const T* const values = row_of<T>(sums.values, query);
     Stored* const results = row_of<Stored>(out, query);
@@ -197,7 +199,7 @@ bool finish_rows(const Accumulators& accumulators, int64_t columns, Rows out) {
       });
     });
   }
-  return hn::AllFalse(Tag<T>(), either_is_nan(probes[0], probes[1]));
+  return has_weights && hn::AllFalse(Tag<T>(), either_is_nan(probes[0], probes[1]));
 }
 
 AttentionKernels::Finish find_finish(DType to) {

@@ -56,7 +56,8 @@ struct Accumulators {
 };
 
 struct AttentionKernels {
-  /// Divides each row of values by its total, or gives zeros if that is 0. Returns whether all is finite.
+  /// Divides each row of values by its total, or gives zeros if that is 0. Returns whether all is finite, and
+  /// no total is 0.
   using Finish = bool (*)(const Accumulators& sums, int64_t columns, Rows out);
 
   /// For one layout of the scores.

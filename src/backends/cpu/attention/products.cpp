@@ -12,9 +12,11 @@ namespace {
 bool can_score_in_pairs(const AttentionProblem& problem, const Target& target) {
   // With moderate queries and such a scale, flushing a subnormal number changes a score by less than 2^-40.
   constexpr double kLargestScale = 0x1p20;
+  // With such a scale, a key whose product overflows to -inf has no weight beside one whose product does not.
+  constexpr double kSmallestScale = 0x1p-20;
   return problem.dtype == DType::bf16 && target.isa == InstructionSet::avx512 && target.extensions.avx512_bf16 &&
          problem.key_width % 2 == 0 && problem.column_stride[AttentionProblem::k] == size_of(DType::bf16) &&
-         std::abs(problem.scale) <= kLargestScale;
+         std::abs(problem.scale) >= kSmallestScale && std::abs(problem.scale) <= kLargestScale;
 }
 
 }  // namespace

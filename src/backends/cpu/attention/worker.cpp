@@ -95,6 +95,9 @@ void AttentionWorker::attend(Pass pass, std::span<Slot> slots, Range keys) const
       }
       add_block(pass, slot, visible, k->from(visible.keys.first - first), v.from(visible.keys.first - first));
     }
+    // No further key can change a NaN.
+    if (pass == Pass::careful && std::isnan(number_at(design_.state.accumulators(slots[0].state, 1).totals, 0)))
+      break;
   }
   for (Slot& slot : slots) conclude(slot);
 }
@@ -109,7 +112,7 @@ void AttentionWorker::start(Pass pass, Slot& slot) const {
   if (pass == Pass::query_lanes) return pack_transposed_queries(slot);
   const Rows packed{slot.queries.data, design_.padded(width)};
   pack_rows(Operand::q, design_.pack_operand, slot.panel, {0, width}, packed);
-  design_.loops.scale(packed.data, rows * packed.pitch, problem_.scale);
+  scale_queries(packed.data, rows * packed.pitch);
 }
 
 void AttentionWorker::pack_transposed_queries(Slot& slot) const {
@@ -130,8 +133,16 @@ void AttentionWorker::pack_transposed_queries(Slot& slot) const {
     slot.queries.may_flush = design_.are_moderate_bf16(slot.queries.data, width * pitch / design_.number_bytes);
   } else {
     design_.pack_operand(transposed, width, rows, slot.queries.data, pitch);
-    design_.loops.scale(slot.queries.data, width * pitch, problem_.scale);
+    scale_queries(slot.queries.data, width * pitch);
   }
+}
+
+/// A scale that would lose its digits in a float32 goes in as two factors.
+void AttentionWorker::scale_queries(std::byte* queries, int64_t bytes) const {
+  constexpr double kSmallestNormal = std::numeric_limits<float>::min();
+  if (std::abs(problem_.scale) >= kSmallestNormal) return design_.loops.scale(queries, bytes, problem_.scale);
+  design_.loops.scale(queries, bytes, problem_.scale / kSmallestNormal);
+  design_.loops.scale(queries, bytes, kSmallestNormal);
 }
 
 /// Leaves the whole of a panel's sums in its state.
@@ -221,6 +232,7 @@ void AttentionWorker::add_block(Pass pass, Slot& slot, const Visible& visible, K
   } else {
     products.score_key_lanes({slot.queries.data, design_.padded(problem_.key_width)}, k, block);
   }
+  if (pass == Pass::careful) redo_overflowed_scores(slot.panel, visible.keys, block);
 
   const AttentionKernels::Softmax& softmax = query_lanes ? design_.loops.query_lanes : design_.loops.key_lanes;
   const Accumulators sums = design_.state.accumulators(slot.state, rows);
@@ -248,6 +260,31 @@ void AttentionWorker::add_block(Pass pass, Slot& slot, const Visible& visible, K
   }
 }
 
+/// A score that is not finite is worked out again in long double, whose range no product of elements can leave.
+void AttentionWorker::redo_overflowed_scores(const QueryPanel& query, Range keys, const ScoreBlock& block) const {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const int64_t width = problem_.key_width;
+  const Rows pair{scratch_ + design_.scratch.pair, design_.padded(width)};
+  const BlockIn k = design_.products.view_of(Operand::k, launch_.input(Operand::k) + query.origin[Operand::k]);
+  for (int64_t key = 0; key < keys.count; ++key) {
+    if (std::isfinite(number_at(block.scores.data, key))) continue;
+    if (block.bias.data != nullptr && number_at(block.bias.data, key) == -kInfinity) continue;
+    pack_rows(Operand::q, design_.pack_operand, query, {0, width}, pair);
+    design_.pack_operand(k.from_cell(keys.first + key, 0), 1, width, pair.row(1), pair.pitch);
+    long double score = 0;
+    for (int64_t i = 0; i < width; ++i)
+      score += static_cast<long double>(number_at(pair.row(0), i)) * number_at(pair.row(1), i);
+    score *= problem_.scale;
+    if (problem_.dtype == DType::f64) {
+      reinterpret_cast<double*>(block.scores.data)[key] = static_cast<double>(score);
+    } else {
+      reinterpret_cast<float*>(block.scores.data)[key] = static_cast<float>(score);
+    }
+    // The query's result is NaN, whatever the other scores are.
+    if (std::isnan(score) || score == kInfinity) return;
+  }
+}
+
 void AttentionWorker::weigh_carefully(const ScoreBlock& block, KeyRows v, const Accumulators& sums) const {
   std::bitset<kMaxKc + 1> is_seen;
   for (int64_t key = 0; key < block.keys; ++key)
@@ -264,17 +301,16 @@ void AttentionWorker::weigh_carefully(const ScoreBlock& block, KeyRows v, const 
   }
 }
 
-/// A sum that is not finite may come from a hidden key, as zero times NaN, or from an overflow that the division
-/// would have undone. So each such row is worked out again by a careful pass, in a slot that is no longer needed.
+/// A sum that is not finite may come from a hidden key, as zero times NaN, or from an overflow that the scale or
+/// the division would have undone. A total of zero may come from scores that overflowed to -inf. So each such row
+/// is worked out again by a careful pass, in a slot that is no longer needed.
 void AttentionWorker::write_results(const QueryPanel& panel, std::byte* state, int64_t free_slot) const {
   const Accumulators sums = design_.state.accumulators(state, panel.rows());
   if (write_rows(panel, sums)) return;
   std::bitset<AttentionTiling::kMostRows> is_doubtful;
   for (int64_t row = 0; row < panel.rows(); ++row) {
     const Accumulators own{sums.totals + row * design_.number_bytes, {sums.values.row(row), sums.values.pitch}, 1};
-    // A total of NaN comes from the score of a key that the query does see.
-    is_doubtful[row] =
-        !std::isnan(number_at(sums.totals, row)) && !write_rows(single_row(problem_, panel, row), own);
+    is_doubtful[row] = !write_rows(single_row(problem_, panel, row), own);
   }
   for (int64_t row = 0; row < panel.rows(); ++row) {
     if (!is_doubtful[row]) continue;
@@ -284,7 +320,7 @@ void AttentionWorker::write_results(const QueryPanel& panel, std::byte* state, i
   }
 }
 
-/// Returns whether all the sums are finite.
+/// Returns whether all the sums are finite, and no total is 0.
 bool AttentionWorker::write_rows(const QueryPanel& panel, const Accumulators& sums) const {
   const int64_t width = problem_.value_width;
   const int64_t element_bytes = size_of(problem_.dtype);
@@ -294,14 +330,14 @@ bool AttentionWorker::write_rows(const QueryPanel& panel, const Accumulators& su
   if (stride && column_stride == element_bytes) return design_.finish(sums, width, {out, *stride});
 
   const Rows dense{scratch_ + design_.scratch.rows, width * element_bytes};
-  const bool is_finite = design_.finish(sums, width, dense);
+  const bool is_sound = design_.finish(sums, width, dense);
   design_.result_mover.move(
       BoxAxes()
           .add(panel.heads, problem_.group().stride[Operand::out], panel.queries.count * dense.pitch)
           .add(panel.queries.count, problem_.row_stride[Operand::out], dense.pitch)
           .add(width, column_stride, element_bytes),
       dense.data, out);
-  return is_finite;
+  return is_sound;
 }
 
 double AttentionWorker::number_at(const std::byte* list, int64_t index) const {

@@ -27,7 +27,8 @@ class AttentionWorker {
 
  private:
   /// How a pass over the keys works. A careful one has a single query, and keys in the lanes. It leaves hidden keys
-  /// out of the weighted sum, where the others give them a weight of zero, and its sums cannot overflow.
+  /// out of the weighted sum, where the others give them a weight of zero, and neither its sums nor a score
+  /// within range can overflow on the way.
   enum class Pass : std::uint8_t { query_lanes, key_lanes, careful };
 
   /// A panel on its way through the keys.
@@ -49,12 +50,14 @@ class AttentionWorker {
   void attend(Pass pass, std::span<Slot> slots, Range keys) const;
   void start(Pass pass, Slot& slot) const;
   void pack_transposed_queries(Slot& slot) const;
+  void scale_queries(std::byte* queries, int64_t bytes) const;
   void conclude(Slot& slot) const;
   void pack_rows(AttentionProblem::Operand operand, PackKernels::Pack pack, const QueryPanel& panel, Range columns,
                  Rows to) const;
   KeyRows fetch(Pass pass, AttentionProblem::Operand operand, const QueryPanel& panel, Range keys) const;
   Visible visible_keys(Pass pass, const QueryPanel& panel, Range keys) const;
   void add_block(Pass pass, Slot& slot, const Visible& visible, KeyRows k, KeyRows v) const;
+  void redo_overflowed_scores(const QueryPanel& query, Range keys, const ScoreBlock& block) const;
   void weigh_carefully(const ScoreBlock& block, KeyRows v, const Accumulators& sums) const;
   void write_results(const QueryPanel& panel, std::byte* state, int64_t free_slot) const;
   bool write_rows(const QueryPanel& panel, const Accumulators& sums) const;
