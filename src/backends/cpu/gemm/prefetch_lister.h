@@ -38,6 +38,23 @@ class PrefetchLister {
     for (int64_t line = 0; line < lines; ++line) entries[line] = distance + line * (kLineBytes - sizeof(*entries));
   }
 
+  /// Does the same for `runs` addresses that lie `stride` bytes apart.
+  void add_runs(const std::byte* address, int64_t span, int64_t runs, int64_t stride) {
+    std::uintptr_t* const entries = end_;
+    add(address, span);
+    // Runs that start elsewhere in their lines may reach one line further.
+    if (stride % kLineBytes != 0) add(address + span, 0);
+    const int64_t per_run = end_ - entries;
+    const int64_t total = std::min(per_run * runs, limit_ - entries);
+    // Each round doubles the list in one vectorised loop. A loop for each run took 4% of a product of 128 rows.
+    for (int64_t done = per_run, done_runs = 1; done < total; done *= 2, done_runs *= 2) {
+      const auto shift = static_cast<std::uintptr_t>(done_runs * stride) - done * sizeof(*entries);
+      std::transform(entries, entries + std::min(done, total - done), entries + done,
+                     [shift](std::uintptr_t entry) { return entry + shift; });
+    }
+    end_ = entries + total;
+  }
+
   PrefetchList finish() const {
     if (end_ == first_) return PrefetchList::empty();
     std::fill_n(end_, PrefetchList::kSpare, 0);

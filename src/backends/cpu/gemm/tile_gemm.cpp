@@ -109,8 +109,8 @@ void TileGemm::list_lines(const BlockIn& block, int64_t rows, int64_t columns, P
   const int64_t runs = by_rows ? rows : columns;
   const int64_t stride = by_rows ? block.row_stride : block.column_stride;
   if (stride >= 0 && stride < run_bytes + kLineBytes)
-    return lister.add(block.data, (runs - 1) * stride + run_bytes - 1);
-  for (int64_t run = 0; run < runs; ++run) lister.add(block.data + run * stride, run_bytes - 1);
+    return lister.add_runs(block.data, 0, ceil_div((runs - 1) * stride + run_bytes, kLineBytes), kLineBytes);
+  lister.add_runs(block.data, run_bytes - 1, runs, stride);
 }
 
 bool TileGemm::reads_in_place(const BlockIn& block, int64_t m, int64_t columns) const {
