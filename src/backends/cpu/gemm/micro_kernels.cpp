@@ -1,6 +1,7 @@
 #include "backends/cpu/gemm/micro_kernels.h"
 
 #include <array>
+#include <utility>
 
 #include "backends/cpu/gemm/vectors.h"
 #include "backends/cpu/simd/activations.h"
@@ -174,12 +175,12 @@ class BroadcastKernel {
  public:
   static void multiply(const MicroGemm& gemm) {
     Ahead ahead = Ahead::of(gemm);
-    for (int64_t row = 0; row < gemm.m;) {
-      const int64_t left = gemm.m - row;
-      // Two rows alone would wait for their own accumulators, so the last rows are shared out more evenly.
-      row += left > kMr + 2 ? micro_tiles<kMr>(gemm, row, (left - 3) / kMr, ahead)
-                            : up_to<kMr>(left > kMr ? kMr - 2 : left, gemm, row, ahead);
-    }
+    if (gemm.b_copy == nullptr) return from_row(0, gemm, ahead);
+    const int64_t row = micro_tiles<kMr>(gemm, 0, 1, ahead);
+    MicroGemm rest = gemm;
+    rest.b = std::exchange(rest.b_copy, nullptr);
+    rest.b_step = MicroGemm::kDense;
+    from_row(row, rest, ahead);
   }
 
  private:
@@ -218,6 +219,15 @@ class BroadcastKernel {
     int64_t tile_step = 0;
     int64_t tiles = 0;  ///< Those that have yet to prefetch.
   };
+
+  static void from_row(int64_t row, const MicroGemm& gemm, Ahead& ahead) {
+    while (row < gemm.m) {
+      const int64_t left = gemm.m - row;
+      // Two rows alone would wait for their own accumulators, so the last rows are shared out more evenly.
+      row += left > kMr + 2 ? micro_tiles<kMr>(gemm, row, (left - 3) / kMr, ahead)
+                            : up_to<kMr>(left > kMr ? kMr - 2 : left, gemm, row, ahead);
+    }
+  }
 
   template <int mr>
   static TILEWRIGHT_INLINE int64_t up_to(int64_t rows, const MicroGemm& gemm, int64_t first, Ahead& ahead) {
@@ -262,6 +272,7 @@ class BroadcastKernel {
         for (int v = 0; v < nr_vectors; ++v)
           tile.acc[r][v] = pinned(add_product<type>(tile.acc[r][v], a_value, b_row[v]));
       }
+      return b_row;
     };
     const KSegment whole{0, 0, gemm.k};
     const KSegment* segment = gemm.segments != nullptr ? gemm.segments : &whole;
@@ -288,6 +299,17 @@ class BroadcastKernel {
             add_term(at, b);
           }
         }
+      }
+    } else if (kHasEpilogue && mr == kMr && gemm.b_copy != nullptr) {
+      const int64_t b_step = gemm.b_step;
+      const int64_t last = gemm.k * kSize<T>;
+      const std::byte* b = gemm.b;
+      std::byte* copy = gemm.b_copy;
+      for (int64_t at = 0; at < last; at += kSize<T>, b += b_step, copy += kRowBytes) {
+        asm("" : "+r"(at));
+        const auto b_row = add_term(at, b);
+        unrolled<nr_vectors>([&](auto v)
+                                 TILEWRIGHT_INLINE_LAMBDA { store_bytes(b_row[v], copy + v * kVectorBytes); });
       }
     } else {
       const int64_t a_step = gemm.a_step == MicroGemm::kDense ? kSize<T> : gemm.a_step;

@@ -96,6 +96,9 @@ struct MicroGemm {
   /// touched, in C or in the epilogue's operands.
   int64_t n = 0;
   const MicroEpilogue* epilogue = nullptr;  ///< Only for the usual micro-kernel, on floats.
+  /// If given, the first mr rows pack B here as they read it, and the others read this copy. That needs the usual
+  /// micro-kernel on floats, at least mr rows, a `b_step`, a dense A and no segments.
+  std::byte* b_copy = nullptr;
 };
 
 /// One step of k in a PlaneGemm.

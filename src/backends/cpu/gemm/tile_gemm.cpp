@@ -113,13 +113,18 @@ void TileGemm::list_lines(const BlockIn& block, int64_t rows, int64_t columns, P
   lister.add_runs(block.data, run_bytes - 1, runs, stride);
 }
 
-bool TileGemm::reads_in_place(const BlockIn& block, int64_t m, int64_t columns) const {
-  if (element_bytes_ != c_bytes_ || block.column_stride != c_bytes_ || columns % panels_.unit != 0) return false;
-  if (m <= 2 * mr_) return true;
-  // On Zen 5, packing pays for itself from about this many rows, and sooner if vectors straddle cache lines.
-  constexpr int64_t kMostRows = 256;
+bool TileGemm::has_whole_vectors(const BlockIn& block, int64_t columns) const {
+  return element_bytes_ == c_bytes_ && block.column_stride == c_bytes_ && columns % panels_.unit == 0;
+}
+
+bool TileGemm::copying_pays(const BlockIn& block, int64_t m, int64_t row_bytes) const {
+  if (m <= 2 * mr_) return false;
   const auto address = reinterpret_cast<std::uintptr_t>(block.data) | static_cast<std::uintptr_t>(block.row_stride);
-  return address % (panels_.unit * c_bytes_) == 0 && m <= kMostRows;
+  const bool straddles_lines = address % (panels_.unit * c_bytes_) != 0;
+  // On Zen 5, a B that stays in the second cache is read 5% faster in place, by up to about this many rows.
+  constexpr int64_t kMostRows = 256;
+  const bool stays_in_cache = k_ <= block_of_a_bytes_ / 2 / element_bytes_ / panels_.lanes;
+  return straddles_lines || (block.row_stride != row_bytes && (m > kMostRows || !stays_in_cache));
 }
 
 void TileGemm::look_ahead(const Tile& tile, Range terms_of_a, int64_t panel, Range terms, PrefetchLister& lister,
@@ -173,15 +178,17 @@ void TileGemm::multiply_panel(const Tile& tile, const BlockOfA& a, int64_t panel
     gemm.b = scratch + room.b_at;
     gemm.b_step = MicroGemm::kDense;
     gemm.b_prefetch = 0;
+    gemm.b_copy = nullptr;
     bool has_tiny = a.has_tiny;
     if (terms.count > 0) {
       const BlockIn b = source_of_b(tile, panel, terms.first);
       if (is_ready(tile)) {
         gemm.b = b.data;
         has_tiny |= has_pairs() && tile.packed[flag_offset(tile.set, panel)] != std::byte{0};
-      } else if (reads_in_place(b, tile.m, columns.count)) {
+      } else if (has_whole_vectors(b, columns.count)) {
         gemm.b = b.data;
-        if (b.row_stride != row_bytes) gemm.b_step = b.row_stride;
+        if (copying_pays(b, tile.m, row_bytes)) gemm.b_copy = scratch + room.b_at;
+        if (b.row_stride != row_bytes || gemm.b_copy != nullptr) gemm.b_step = b.row_stride;
       } else {
         pack_b_(b, terms.count, columns.count, scratch + room.b_at, row_bytes);
         has_tiny |= has_pairs() && has_tiny_(gemm.b, gemm.k * row_bytes / a_bytes_);

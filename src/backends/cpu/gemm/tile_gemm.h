@@ -10,9 +10,9 @@ namespace tilewright::cpu {
 /// A and B are views with any strides, of f16, bf16, f32 or f64. C has contiguous rows of f32, or of f64.
 ///
 /// A block of A, mc rows by some blocks of k, stays in the second cache while the panels of B pass it. A is read
-/// where it lies if the micro-kernel can do that. B is packed beforehand, or one kc x nr block at a time just
-/// before its use, or not at all where that would not pay. An element's bits depend on none of this, nor on the
-/// tile.
+/// where it lies if the micro-kernel can do that. B is packed beforehand, or one kc x nr block at a time, just
+/// before or during its first use, or not at all where that would not pay. An element's bits depend on none of
+/// this, nor on the tile.
 class TileGemm {
  public:
   /// For `sets` matrices B of k x n, and an A with that distance in bytes between its columns.
@@ -100,7 +100,10 @@ class TileGemm {
                       std::byte* scratch) const;
   /// Where the block of B that starts at that term lies, before any packing during the run.
   BlockIn source_of_b(const Tile& tile, int64_t panel, int64_t term) const;
-  bool reads_in_place(const BlockIn& block, int64_t m, int64_t columns) const;
+  /// Whether the micro-kernel can read that block of B where it lies.
+  bool has_whole_vectors(const BlockIn& block, int64_t columns) const;
+  /// Whether the first rows of A should leave a packed copy of such a block for the others.
+  bool copying_pays(const BlockIn& block, int64_t m, int64_t row_bytes) const;
   /// Lists what the block of B after those terms of that panel will read, and sets the micro-kernel to prefetch it.
   void look_ahead(const Tile& tile, Range terms_of_a, int64_t panel, Range terms, PrefetchLister& lister,
                   MicroGemm& gemm) const;
