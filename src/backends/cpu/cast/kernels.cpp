@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/simd/loops.h"
+#include "backends/cpu/simd/words.h"
 
 namespace tilewright::cpu {
 inline namespace TILEWRIGHT_ISA {
@@ -93,6 +94,51 @@ void convert_vectors(const std::byte* in, std::byte* out, int64_t count) {
   });
 }
 
+/// Two vectors share the work of rounding.
+void round_to_bf16(const std::byte* in, std::byte* out, int64_t count) {
+  constexpr int64_t kPair = 2 * kLanes<float>;
+  const auto tidy_at = [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+    const Vec<float> value = load(reinterpret_cast<const float*>(in) + i);
+    return hn::IfThenElse(hn::IsNaN(value), bits_as<float>(splat(0x7FC00000)), value);
+  };
+  int64_t i = 0;
+  for (; i + kPair <= count; i += kPair)
+    store_tidy_pair<false>(tidy_at(i), tidy_at(i + kLanes<float>), reinterpret_cast<BF16*>(out) + i, false);
+  if (i < count) convert_vectors<float, BF16>(in + i * kSize<float>, out + i * kSize<BF16>, count - i);
+}
+
+/// To an integer of 8 or 16 bits, whose whole range an f32 holds. Compilers make poor code of the plain loop.
+template <class From, class Small>
+void truncate_vectors(const std::byte* in, std::byte* out, int64_t count) {
+  const auto* const from = reinterpret_cast<const From*>(in);
+  auto* const to = reinterpret_cast<Small*>(out);
+  const auto clamped_at = [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+    const Vec<From> value = load(from + i);
+    const Vec<From> low = splat<From>(std::numeric_limits<Small>::min());
+    const Vec<From> high = splat<From>(std::numeric_limits<Small>::max());
+    return hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(value), value), low), high);
+  };
+  const auto words_at = [&](int64_t i) TILEWRIGHT_INLINE_LAMBDA {
+    if constexpr (std::is_same_v<From, float>) {
+      return truncate_in_range(clamped_at(i));
+    } else {
+      const Tag<std::int32_t, kVectorBytes / 2> half;
+      return hn::Combine(Tag<std::int32_t>(), hn::DemoteTo(half, clamped_at(i + kLanes<From>)),
+                         hn::DemoteTo(half, clamped_at(i)));
+    }
+  };
+  int64_t i = 0;
+  if constexpr (kSize<Small> == 1) {
+    for (; i + kVectorBytes <= count; i += kVectorBytes) {
+      std::array<Words, 4> words;
+      unrolled<4>([&](auto v) TILEWRIGHT_INLINE_LAMBDA { words[v] = words_at(i + v * kLanes<float>); });
+      store_clamped(words, to + i);
+    }
+  }
+  for (; i + kLanes<float> <= count; i += kLanes<float>) store_clamped(words_at(i), to + i, Whole{});
+  for (; i < count; ++i) to[i] = truncate_and_clamp<Small>(from[i]);
+}
+
 template <DType dtype>
 void decode_float8(const std::byte* in, std::byte* out, int64_t count) {
   const float* const decoded = float8_tables(dtype).decoded.data();
@@ -142,7 +188,7 @@ Widening widening_of(DType from, bool towards_float) {
 ConvertStep narrowing_of(DType to) {
   switch (to) {
     case DType::f16: return convert_vectors<float, F16>;
-    case DType::bf16: return convert_vectors<float, BF16>;
+    case DType::bf16: return round_to_bf16;
     case DType::f8_e4m3fn: return encode_float8<DType::f8_e4m3fn>;
     case DType::f8_e5m2: return encode_float8<DType::f8_e5m2>;
     case DType::hif8: return encode_float8<DType::hif8>;
@@ -150,14 +196,23 @@ ConvertStep narrowing_of(DType to) {
   }
 }
 
+template <class From, class Small>
+ConvertStep step_to_small() {
+  if constexpr (std::is_floating_point_v<From>) {
+    return truncate_vectors<From, Small>;
+  } else {
+    return convert_each<From, Small>;
+  }
+}
+
 template <class From>
 ConvertStep step_from(DType to) {
   switch (to) {
     case DType::boolean: return convert_each<From, Bool>;
-    case DType::i8: return convert_each<From, std::int8_t>;
-    case DType::u8: return convert_each<From, std::uint8_t>;
-    case DType::i16: return convert_each<From, std::int16_t>;
-    case DType::u16: return convert_each<From, std::uint16_t>;
+    case DType::i8: return step_to_small<From, std::int8_t>();
+    case DType::u8: return step_to_small<From, std::uint8_t>();
+    case DType::i16: return step_to_small<From, std::int16_t>();
+    case DType::u16: return step_to_small<From, std::uint16_t>();
     case DType::i32: return convert_each<From, std::int32_t>;
     case DType::u32: return convert_each<From, std::uint32_t>;
     case DType::i64: return convert_each<From, std::int64_t>;
