@@ -45,7 +45,7 @@ AttentionDesign::AttentionDesign(const AttentionProblem& given, const Target& ta
   slot.state = one_slot.add(state.bytes());
   if (problem.keys > kPlainBlocks * keys) slot.settled = one_slot.add(state.bytes());
   slot.bytes = one_slot.bytes();
-  slots = std::clamp<int64_t>(target.l2_bytes / 3 / slot.bytes, 1, std::min(kMostSlots, tiling.group_panels()));
+  slots = std::clamp<int64_t>(target.l2_bytes / 3 / slot.bytes, 1, std::min(kMostSlots, tiling.team_panels()));
 
   const auto packed_block = [&](AttentionProblem::Operand operand, int64_t width) {
     // A careful pass has keys in the lanes, but it can read whatever the other layout can.

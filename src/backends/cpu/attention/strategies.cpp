@@ -20,12 +20,20 @@ int64_t cost_in_bytes(const AttentionDesign& design) {
   return static_cast<int64_t>(std::min(per_panel * static_cast<double>(design.tiling.panels()), double{kMaxBytes}));
 }
 
+/// How many tasks a worker takes at least. Interleaved heads gain only if one worker has several at a time: on
+/// Zen 5, up to a seventh.
+int64_t bundle_of(const AttentionDesign& design, int workers) {
+  const int64_t share = ceil_div(design.tiling.tasks(), int64_t{workers});
+  return design.tiling.interleaves() ? ceil_div(share, ceil_div(share, design.slots)) : 1;
+}
+
 template <ScoreLanes lanes>
 class OnlineSoftmax final : public Kernel {
  public:
   OnlineSoftmax(const AttentionProblem& problem, const Target& target)
       : design_(problem, target, lanes),
         workers_(plan_workers(target, design_.tiling.tasks(), cost_in_bytes(design_))),
+        bundle_(bundle_of(design_, workers_)),
         partial_bytes_(design_.tiling.parts() > 1 ? design_.tiling.tasks() * design_.state.bytes() : 0),
         mergers_(std::min(workers_, plan_workers(target, design_.tiling.panels(), 2 * partial_bytes_))) {}
 
@@ -34,8 +42,10 @@ class OnlineSoftmax final : public Kernel {
       return AttentionWorker(design_, launch, launch.workspace + partial_bytes_ + index * design_.scratch.bytes,
                              launch.workspace);
     };
-    parallel_for(launch, workers_, design_.tiling.tasks(),
-                 [&](int worker, int64_t begin, int64_t end) { worker_at(worker).run({begin, end - begin}); });
+    const int64_t tasks = design_.tiling.tasks();
+    parallel_for(launch, workers_, ceil_div(tasks, bundle_), [&](int worker, int64_t begin, int64_t end) {
+      worker_at(worker).run({begin * bundle_, std::min(end * bundle_, tasks) - begin * bundle_});
+    });
     if (partial_bytes_ == 0) return;
     parallel_for(launch, mergers_, design_.tiling.panels(), [&](int worker, int64_t begin, int64_t end) {
       for (int64_t panel = begin; panel < end; ++panel) worker_at(worker).merge(panel);
@@ -57,6 +67,7 @@ class OnlineSoftmax final : public Kernel {
  private:
   AttentionDesign design_;
   int workers_;
+  int64_t bundle_;
   int64_t partial_bytes_;
   int mergers_;
 };

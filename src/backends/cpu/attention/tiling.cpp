@@ -1,6 +1,7 @@
 #include "backends/cpu/attention/tiling.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "backends/cpu/gemm/k_blocks.h"
 
@@ -15,6 +16,15 @@ constexpr int64_t kNominalTasks = 32;
 
 /// A part has at least this many blocks, so that packing its queries and merging its sums cost little beside them.
 constexpr int64_t kFewestBlocksInPart = 4;
+
+/// Whether each key's row holds several heads, as it does straight from a linear layer.
+bool heads_are_interleaved(const AttentionProblem& problem) {
+  constexpr auto kK = AttentionProblem::k;
+  const auto& axes = problem.head_axes;
+  if (axes.size() < 2 || problem.keys < 2) return false;
+  const AttentionProblem::HeadAxis& heads = axes.end()[-2];
+  return heads.length > 1 && heads.stride[kK] != 0 && std::abs(heads.stride[kK]) < std::abs(problem.row_stride[kK]);
+}
 
 /// One of `count` pieces of [0, length) whose lengths differ by at most one. The longer ones come first.
 Range even_piece(int64_t length, int64_t count, int64_t index) {
@@ -31,7 +41,10 @@ Range even_piece(int64_t length, int64_t count, int64_t index, int64_t unit) {
 }  // namespace
 
 AttentionTiling::AttentionTiling(const AttentionProblem& problem, const Target& target, ScoreLanes lanes)
-    : lanes_(lanes), keys_(problem.keys), groups_(problem.heads() / problem.group().length) {
+    : lanes_(lanes),
+      keys_(problem.keys),
+      groups_(problem.heads() / problem.group().length),
+      interleaves_(lanes == ScoreLanes::keys && heads_are_interleaved(problem)) {
   const int64_t number_bytes = size_of(sum_dtype(problem.dtype));
   const int64_t vector_lanes = target.vector_bytes() / number_bytes;
   const bool query_lanes = lanes == ScoreLanes::queries;

@@ -37,23 +37,28 @@ class AttentionTiling {
   /// The panels of one group, which read the same keys and values.
   int64_t group_panels() const { return head_cuts_ * query_cuts_; }
   int64_t panels() const { return groups_ * group_panels(); }
+  /// The consecutive panels that gain by going through the keys together: a group's, or all of them if the groups'
+  /// keys lie side by side.
+  int64_t team_panels() const { return interleaves_ ? panels() : group_panels(); }
+  bool interleaves() const { return interleaves_; }
   QueryPanel panel(const AttentionProblem& problem, int64_t number) const;
   Range keys_of_part(int64_t part) const;
 
-  // Tasks are in the order of groups, then parts, and then panels, so that neighbours share their keys.
+  // Tasks are in the order of teams, then parts, and then panels, so that neighbours share their keys.
   int64_t tasks() const { return panels() * parts_; }
   int64_t panel_of(int64_t task) const {
-    return task / group_panels() / parts_ * group_panels() + task % group_panels();
+    return task / team_panels() / parts_ * team_panels() + task % team_panels();
   }
-  int64_t part_of(int64_t task) const { return task / group_panels() % parts_; }
+  int64_t part_of(int64_t task) const { return task / team_panels() % parts_; }
   int64_t task_of(int64_t panel, int64_t part) const {
-    return (panel / group_panels() * parts_ + part) * group_panels() + panel % group_panels();
+    return (panel / team_panels() * parts_ + part) * team_panels() + panel % team_panels();
   }
 
  private:
   ScoreLanes lanes_;
   int64_t keys_;
   int64_t groups_;
+  bool interleaves_;
   int64_t query_unit_;  ///< A head's queries are cut at multiples of this.
   int64_t query_cuts_ = 1;
   int64_t head_cuts_ = 1;

@@ -31,13 +31,17 @@ std::optional<int64_t> even_row_stride(const AttentionProblem& problem, const Qu
   return even_stride(axes, 0);
 }
 
+bool have_same_keys(const QueryPanel& a, const QueryPanel& b) {
+  return a.origin[Operand::k] == b.origin[Operand::k] && a.origin[Operand::v] == b.origin[Operand::v];
+}
+
 }  // namespace
 
 void AttentionWorker::run(Range tasks) const {
   const AttentionTiling& tiling = design_.tiling;
   std::array<Slot, AttentionDesign::kMostSlots> slots;
   for (int64_t task = tasks.first; task < tasks.end();) {
-    const int64_t sharing = std::min(tasks.end() - task, tiling.group_panels() - task % tiling.group_panels());
+    const int64_t sharing = std::min(tasks.end() - task, tiling.team_panels() - task % tiling.team_panels());
     const int64_t count = ceil_div(sharing, ceil_div(sharing, design_.slots));
     for (int64_t i = 0; i < count; ++i) {
       slots[i] = slot_at(i, tiling.panel(problem_, tiling.panel_of(task + i)));
@@ -77,23 +81,25 @@ AttentionWorker::Slot AttentionWorker::slot_at(int64_t index, const QueryPanel& 
           offsets.settled ? first + *offsets.settled : nullptr};
 }
 
-/// Takes panels that share their keys and values through some of the keys.
+/// Takes panels of one team through some of the keys.
 void AttentionWorker::attend(Pass pass, std::span<Slot> slots, Range keys) const {
   for (Slot& slot : slots) start(pass, slot);
   const int64_t block_keys = design_.tiling.block_keys();
   for (int64_t first = keys.first; first < keys.end(); first += block_keys) {
     const Range block{first, std::min(block_keys, keys.end() - first)};
     // They are fetched only once a panel sees some of them.
-    std::optional<KeyRows> k;
+    const QueryPanel* fetched_for = nullptr;
+    KeyRows k;
     KeyRows v;
     for (Slot& slot : slots) {
       const Visible visible = visible_keys(pass, slot.panel, block);
       if (visible.keys.count == 0) continue;
-      if (!k) {
+      if (fetched_for == nullptr || !have_same_keys(*fetched_for, slot.panel)) {
+        fetched_for = &slot.panel;
         k = fetch(pass, Operand::k, slot.panel, block);
         v = fetch(pass, Operand::v, slot.panel, block);
       }
-      add_block(pass, slot, visible, k->from(visible.keys.first - first), v.from(visible.keys.first - first));
+      add_block(pass, slot, visible, k.from(visible.keys.first - first), v.from(visible.keys.first - first));
     }
     // No further key can change a NaN.
     if (pass == Pass::careful && std::isnan(number_at(design_.state.accumulators(slots[0].state, 1).totals, 0)))

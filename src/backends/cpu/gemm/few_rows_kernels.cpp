@@ -10,6 +10,12 @@ namespace {
 
 constexpr bool kHas32Registers = MicroKernels::has_32_registers(kIsa);
 
+/// As `prefetch`, but into the first cache.
+TILEWRIGHT_INLINE void prefetch_near(const void* base, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset));
+}
+
 /// Calls body(mr, first_row) for groups of up to four rows, where mr is a constant.
 template <class Body>
 TILEWRIGHT_INLINE void for_each_row_group(int64_t m, Body body) {
@@ -91,12 +97,17 @@ class Axpy {
     }
     const std::byte* const a = gemm.a + row * gemm.a_stride + terms.first * kSize<T>;
     const std::byte* const first_b = gemm.b + terms.first * gemm.b_stride + column * kSize<Stored>;
+    // One row of A waits for little but a narrow B, which on Zen 5 came a tenth faster by way of the first cache.
+    // Rows that lie whole pages apart would evict each other there.
+    const bool into_first_cache = mr == 1 && terms.count > kDepth && gemm.b_stride % 4096 != 0;
     for (int64_t term = 0; term < terms.count; ++term) {
       const std::byte* const b = first_b + term * gemm.b_stride;
       std::array<Vec<T>, vectors> b_row;
       unrolled<vectors>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
-        if constexpr (v * kStoredBytes<Stored> % kLineBytes == 0)
-          prefetch(b, kDepth * gemm.b_stride + v * kStoredBytes<Stored>);
+        if constexpr (v * kStoredBytes<Stored> % kLineBytes == 0) {
+          into_first_cache ? prefetch_near(b, 2 * kDepth * gemm.b_stride + v * kStoredBytes<Stored>)
+                           : prefetch(b, kDepth * gemm.b_stride + v * kStoredBytes<Stored>);
+        }
         b_row[v] = pinned(b_vector.load(b + v * kStoredBytes<Stored>));
       });
       unrolled<mr>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
