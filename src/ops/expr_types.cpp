@@ -122,7 +122,8 @@ ValueType type_of_operation(const Expr::Instruction& step, Instructions steps, c
 
 ExprTypes::ExprTypes(const Expr& expr, std::span<const DType> operands)
     : has_wide_integer_operand_(std::ranges::any_of(operands, is_wide_integer)),
-      needs_64_bits_(std::ranges::any_of(operands, [](DType dtype) { return size_of(dtype) == 8; })) {
+      needs_64_bits_(std::ranges::any_of(operands, [](DType dtype) { return size_of(dtype) == 8; })),
+      is_modular_(!needs_64_bits_) {
   const Instructions steps = expr.instructions();
   for (std::size_t place = 0; place < steps.size(); ++place) {
     const Expr::Instruction& step = steps[place];
@@ -130,6 +131,9 @@ ExprTypes::ExprTypes(const Expr& expr, std::span<const DType> operands)
                             : step.op == Op::constant ? type_of_constant(step)
                             : step.op == Op::cast     ? type_of_element(step.dtype)
                                                       : type_of_operation(step, steps, *this);
+    const bool is_ring_step = step.op == Op::neg || step.op == Op::add || step.op == Op::sub || step.op == Op::mul;
+    is_modular_ &= last_.is_integer() &&
+                   (is_ring_step || step.op == Op::operand || (step.op == Op::constant && last_.bits <= 32));
     // A constant takes 64 bits only where it is read as an integer: as a float it is rounded, like any other.
     if (step.op != Op::constant || place + 1 == steps.size())
       needs_64_bits_ |= last_.dtype == DType::f64 || last_.bits > 32;
@@ -150,6 +154,7 @@ DType ExprTypes::default_dtype() const {
 }
 
 DType ExprTypes::working_dtype(DType result) const {
+  if (is_modular_ && is_integer(result) && size_of(result) <= 4) return DType::f32;
   const bool fills_wide_integers = is_wide_integer(result) && !last_.is_integer();
   return needs_64_bits_ || size_of(result) == 8 || fills_wide_integers ? DType::f64 : DType::f32;
 }

@@ -43,7 +43,7 @@ class ExprTypes {
 
   /// The result's type, unless the caller chooses one.
   DType default_dtype() const;
-  /// f32 if floats need no more, and every integer fits 32 bits; otherwise f64.
+  /// f32 if floats need no more, and 32 bits of every integer will do; otherwise f64.
   DType working_dtype(DType result) const;
 
  private:
@@ -51,6 +51,7 @@ class ExprTypes {
   ValueType last_;
   bool has_wide_integer_operand_ = false;
   bool needs_64_bits_ = false;
+  bool is_modular_;  ///< Whether the result's low 32 bits follow from sums and products of 32 bits.
 };
 
 }  // namespace tilewright

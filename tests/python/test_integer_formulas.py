@@ -88,6 +88,8 @@ def test_narrow_integers_do_not_overflow_on_the_way() -> None:
     assert_gives(np.array([-64, 36, 63.5], "float32"), "(a - 128) / 2", x)
     assert_gives(np.array([0, 255, 255], "uint8"), "minimum(a + a, 255)", x)
     assert_gives(np.array([0, 60_000, 76_500]), "a * 300", x)
+    assert_gives(np.array([2**32 - 2]), "a + a", np.array([2**31 - 1], "int32"), dtype="int64")
+    assert_gives(np.array([2**31 - 1], "int32"), "maximum(a + 1, 0) - 1", np.array([2**31 - 1], "int32"))
     assert_gives(np.array([True]), "a * a * a + 1 > a ** 3", np.array([32767], "int16"))
     assert_gives(np.array([0, 1, 2]), "(a > 0) + (a > 200)", x)
 

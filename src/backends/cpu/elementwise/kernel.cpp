@@ -37,9 +37,12 @@ ElementwiseKernel::ElementwiseKernel(const ElementwiseProblem& problem, const Ta
       touched_bytes_(touched_bytes(problem)),
       traffic_(should_stream(target, touched_bytes_) ? Traffic::memory : Traffic::cache) {}
 
+int64_t ElementwiseKernel::cost_bytes() const {
+  return touched_bytes_ + bounded_product(cells_, evaluator_.cost()).value_or(kMaxBytes);
+}
+
 int ElementwiseKernel::workers_for(int64_t tasks, const Target& target) const {
-  return plan_workers(target, tasks,
-                      touched_bytes_ + bounded_product(cells_, evaluator_.cost()).value_or(kMaxBytes));
+  return plan_workers(target, tasks, cost_bytes());
 }
 
 const NestOperand* transposed_operand(const ElementwiseProblem& problem) {

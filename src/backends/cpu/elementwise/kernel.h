@@ -15,6 +15,8 @@ class ElementwiseKernel : public Kernel {
   ElementwiseKernel(const ElementwiseProblem& problem, const Target& target);
 
  protected:
+  /// In the units of plan_workers.
+  int64_t cost_bytes() const;
   /// How many threads are worth using, if the work is cut into that many tasks.
   int workers_for(int64_t tasks, const Target& target) const;
 

@@ -253,8 +253,9 @@ void Evaluator::run_blocks(Frame& frame, const Blocks& blocks) const {
   frame.views[ExprProgram::kResult] =
       to_read(is_direct ? to : dense(frame.buffer(ExprProgram::kResult), shape, size_));
   const bool from_memory = frame.traffic == Traffic::memory;
-  const bool fills_lines = from_memory && is_direct && bytes_to_line_start(to.data) == 0 &&
-                           shape.columns * size_ % kLineBytes == 0 &&
+  const int64_t element_bytes = result_.element_bytes;
+  const bool fills_lines = from_memory && to.column_stride == element_bytes && bytes_to_line_start(to.data) == 0 &&
+                           shape.columns * element_bytes % kLineBytes == 0 &&
                            ((shape.rows == 1 && !blocks.go_down) || to.row_stride % kLineBytes == 0);
 
   std::array<BlockIn, kMaxOperands> from;
@@ -268,13 +269,13 @@ void Evaluator::run_blocks(Frame& frame, const Blocks& blocks) const {
                                                     steps[i]};
   }
   // Stores retire in order, so a burst of streaming ones would hold up the next block's steps. The results wait in
-  // two buffers by turns, and go out a few lines before each step.
+  // two buffers by turns, or in the second once they are converted, and go out a few lines before each step.
   const bool defers = fills_lines && blocks.count > 1 && is_one_run(to, shape) && !program_.steps.empty() &&
                       2 * shape.rows * shape.columns <= block_;
-  const int64_t result_bytes = shape.rows * shape.columns * size_;
+  const int64_t elements = shape.rows * shape.columns;
   for (int64_t left = blocks.count;;) {
-    std::byte* const waiting = frame.buffer(ExprProgram::kResult) + left % 2 * result_bytes;
-    if (defers) frame.views[ExprProgram::kResult] = to_read(dense(waiting, shape, size_));
+    std::byte* const waiting = frame.buffer(ExprProgram::kResult) + (is_direct ? left % 2 : 1) * elements * size_;
+    if (defers && is_direct) frame.views[ExprProgram::kResult] = to_read(dense(waiting, shape, size_));
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       if (is_readable(operands_[i], from[i].column_stride)) {
         views[i].data = from[i].data;
@@ -284,13 +285,15 @@ void Evaluator::run_blocks(Frame& frame, const Blocks& blocks) const {
     }
     // An operand that only changes its type or its strides needs no step.
     const bool is_moved = !is_direct && program_.steps.empty() && frame.views[program_.copied].column_stride != 0;
-    if (!is_moved) run_steps(frame, shape, fills_lines && !defers, from_memory ? &transfers : nullptr);
-    if (!is_direct)
-      store(frame.views[is_moved ? program_.copied : ExprProgram::kResult], to, shape, from_memory, frame.spare());
+    if (!is_moved) run_steps(frame, shape, fills_lines && is_direct && !defers, from_memory ? &transfers : nullptr);
     if (defers) {
+      if (!is_direct)
+        convert(result_.conversion, frame.buffer(ExprProgram::kResult), size_, waiting, element_bytes, elements);
       transfers.from = waiting;
       transfers.to = to.data;
-      transfers.bytes = result_bytes;
+      transfers.bytes = elements * element_bytes;
+    } else if (!is_direct) {
+      store(frame.views[is_moved ? program_.copied : ExprProgram::kResult], to, shape, from_memory, frame.spare());
     }
     if (--left == 0) break;
     for (std::size_t i = 0; i < operands_.size(); ++i) from[i].data += steps[i];
