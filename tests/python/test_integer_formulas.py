@@ -155,3 +155,38 @@ def test_an_epilogue_gives_what_the_formula_would_afterwards(operator: str, name
 def test_an_epilogue_refuses_bitwise_operators() -> None:
     with pytest.raises((TypeError, ValueError), match=r"^conv: .*only conditions"):
         tw.conv(X, W, epilogue=("a * (b & 1)", np.arange(6)))
+
+
+# Each step is exact or correctly rounded, and none that is fused would round less, so the back ends must agree.
+STEPS = [
+    *(f"{{}} {operator} {{}}" for operator in ["+", "-", "<", ">=", "==", "!="]),
+    *(f"{name}({{}})" for name in ["-", "abs", "sign", "relu", "floor", "bool", "float16", "float32", *INTEGERS]),
+    "{} / 4",
+    "maximum({}, {})",
+    "clamp({}, {}, {})",
+    "where({}, {}, {})",
+    "({} > 0) & ~({} > {})",
+    "float32({} * {})",
+]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_cpu_agrees_with_the_reference_on_any_mixture(seed: int) -> None:
+    rng = np.random.default_rng(seed)
+    for _ in range(150):
+        dtypes = rng.choice(["bool", "float32", *INTEGERS[: rng.choice([5, 8])]], 4).tolist()
+        shapes = [(3, 70), (3, 1), (70,)]
+        xs = [
+            rng.choice(edges(t if t in INTEGERS else "int32"), s).astype(t)
+            for t, s in zip(dtypes, shapes, strict=False)
+        ]
+        names = ["a", "b", "c", rng.choice(["0", "-1", "3", "0.5", "2 ** 40 + 1", str(2**64 - 1)])]
+        text = f"k = {names.pop()}; "
+        names.append("k")
+        for index in range(rng.integers(1, 7)):
+            text += f"t{index} = {rng.choice(STEPS).format(*rng.permutation([names[-1], *rng.choice(names, 2)]))}; "
+            names.append(f"t{index}")
+        text += names[-1]
+        dtype = dtypes[3] if rng.random() < 0.5 else None
+        expected = tw.elementwise(text, *xs, dtype=dtype, backend="reference")
+        np.testing.assert_array_equal(tw.elementwise(text, *xs, dtype=dtype), expected, f"{text} on {dtypes}")
