@@ -52,11 +52,19 @@ TEST(CpuConcat, MatchesTheReference) {
   });
 }
 
-TEST(CpuConcat, CutsRowsOfManyNarrowPieces) {
+TEST(CpuConcat, CutsRowsOfManyNarrowPiecesOrAFewWideOnes) {
   StrategySweep sweep;
   Random random(0);
   for (const int64_t element_bytes : {1, 4, 8, 12})
     expect_exact(sweep, random, std::vector(700, TensorDesc::opaque(element_bytes, {45, 1})), 1);
+  for (int trial = 0; trial < 20; ++trial) {
+    std::vector<TensorDesc> descs(random.pick({2, 3, 16, 17}));
+    for (TensorDesc& desc : descs) {
+      const int64_t width = random.pick({64, 65, 128, 200, 600});
+      desc = TensorDesc::opaque(1, {37, width}, {width + random.between(0, 1), 1});
+    }
+    expect_exact(sweep, random, descs, 1);
+  }
 }
 
 TEST(Concat, JoinsInOneShot) {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "backends/cpu/buffered_writer.h"
+#include "backends/cpu/concat/kernels.h"
 #include "backends/cpu/copy/box_mover.h"
 #include "backends/cpu/copy/copy_list.h"
 #include "backends/cpu/dispatch.h"
@@ -60,6 +61,11 @@ class JoinedRows final : public Kernel {
                          is_word(copy.run_bytes) ? moves[std::countr_zero(width)].elements : nullptr});
     }
     if (joining == Joining::interleaved) interleaver_.emplace(problem.pieces.front().copy.run_bytes, target);
+    // A piece at a time leaves gaps in the result, which the prefetchers follow badly. On Zen 5, that took half as
+    // long again as whole rows in turn once the tensors outgrew the last cache. Only narrow pieces gain by it.
+    const auto is_wide = [](const Piece& piece) { return piece.end - piece.begin >= kLineBytes; };
+    if (grid_.tile()[1] == row_bytes_ && pieces_.size() <= kMostParts && std::ranges::all_of(pieces_, is_wide))
+      join_rows_ = kernels_for<ConcatKernels>(target).join_rows;
   }
 
   void run(const Launch& launch) const override {
@@ -77,7 +83,13 @@ class JoinedRows final : public Kernel {
         std::byte* const to = stream_ ? writer.open(out) : out;
         // A BoxMover needs aligned words, and a word made of several smaller elements need not be aligned.
         const bool shuffles = interleaver_ && bytes_to_line_start(to) % pieces_.front().end == 0;
-        shuffles ? interleave(launch, rows, bytes, to) : copy_columns(launch, rows, bytes, to);
+        if (shuffles) {
+          interleave(launch, rows, bytes, to);
+        } else if (join_rows_ != nullptr) {
+          copy_rows(launch, rows, to);
+        } else {
+          copy_columns(launch, rows, bytes, to);
+        }
         if (stream_) writer.close(rows.count * bytes.count);
       }
     });
@@ -96,6 +108,8 @@ class JoinedRows final : public Kernel {
 
  private:
   static constexpr int64_t kTileBytes = BufferedWriter::kCapacity;
+  /// The prefetchers follow only so many inputs at once.
+  static constexpr std::size_t kMostParts = 16;
 
   struct Piece {
     std::size_t input;
@@ -132,6 +146,14 @@ class JoinedRows final : public Kernel {
     });
   }
 
+  void copy_rows(const Launch& launch, Range rows, std::byte* out) const {
+    std::array<RowPart, kMostParts> parts;
+    std::ranges::transform(pieces_, parts.begin(), [&](const Piece& piece) {
+      return RowPart{launch.input(piece.input) + rows.first * piece.pitch, piece.pitch, piece.end - piece.begin};
+    });
+    join_rows_(parts.data(), std::ssize(pieces_), rows.count, out);
+  }
+
   void copy_columns(const Launch& launch, Range rows, Range bytes, std::byte* out) const {
     for_each_part(launch, rows.first, bytes,
                   [&](const Piece& piece, const std::byte* from, int64_t offset, int64_t count) {
@@ -163,6 +185,7 @@ class JoinedRows final : public Kernel {
   int workers_;
   const CopyKernels& copy_kernels_;
   BoxKernels::Move move_bytes_ = nullptr;
+  decltype(ConcatKernels::join_rows) join_rows_ = nullptr;  ///< Null unless a tile is written row by row.
   std::vector<Piece> pieces_;
   std::optional<BoxMover> interleaver_;
 };

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "backends/cpu/copy/programs.h"
+#include "backends/cpu/copy/run_copy.h"
 #include "backends/cpu/simd/transpose.h"
 
 namespace tilewright::cpu {
@@ -58,9 +59,7 @@ void copy_runs(const RunProgram& program, const std::byte* in, std::byte* out) {
   const bool stream = program.stream;
   if (bytes < 2 * kVectorBytes && !stream) return copy_short_runs<kVectorBytes>(program, in, out);
   for_each_block(program.sweep, in, out, [=](const std::byte* from, std::byte* to) TILEWRIGHT_INLINE_LAMBDA {
-    if (stream) return copy_by_lines<true>(from, to, bytes);
-    // Aligning the stores costs a few more of them, which only a long run earns back.
-    bytes >= 8 * kLineBytes ? copy_by_lines<false>(from, to, bytes) : copy_bytes(from, to, bytes);
+    copy_run(from, to, bytes, stream);
   });
 }
 
