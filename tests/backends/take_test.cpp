@@ -12,6 +12,23 @@ const SampleOf kSample{"take", [](int64_t images) -> Sample {
                          return {{{DType::f32, {images, 8, 20, 24}}, {DType::i32, {5, 3}}}, {{"axis", int64_t{2}}}};
                        }};
 
+/// Every strategy must write the reference's bytes, and no others.
+void expect_exact(StrategySweep& sweep, Random& random, const Tensor& x, const Tensor& indices, int64_t axis) {
+  const std::array inputs{x.view(), indices.view()};
+  const Planner planner = [&](const PlanOptions& how) { return plan_take(x.desc(), indices.desc(), {axis}, how); };
+  TensorDesc output = planner({}).outputs()[0];
+  if (random.one_in(3)) output.strides = random_strides(random, output.shape, Role::output);
+  const Tensor blank(output, random.one_in(2) ? 0 : random.between(1, 17));
+  Tensor expected = blank;
+  run_exactly(planner({.backend = Backend::reference, .output_strides = {output.strides}}), inputs,
+              expected.view());
+  sweep.run(planner, output.strides, [&](const Plan& plan) {
+    Tensor actual = blank;  // NOLINT(performance-unnecessary-copy-initialization): written through its view.
+    run_exactly(plan, inputs, actual.view());
+    EXPECT_TRUE(same_memory(actual, expected));
+  });
+}
+
 TEST(CpuTake, MatchesTheReference) {
   StrategySweep sweep;
   for_random_cases(800, [&](Random& random) {
@@ -26,23 +43,19 @@ TEST(CpuTake, MatchesTheReference) {
     Tensor indices(
         {random.pick({DType::i32, DType::i64}), index_shape, random_strides(random, index_shape, Role::input)});
     indices.assign(integer_values(random, indices.desc().elements(), -shape[axis], shape[axis] - 1));
-
-    const std::array inputs{x.view(), indices.view()};
-    const Planner planner = [&](const PlanOptions& how) {
-      return plan_take(x.desc(), indices.desc(), {axis}, how);
-    };
-    TensorDesc output = planner({}).outputs()[0];
-    if (random.one_in(3)) output.strides = random_strides(random, output.shape, Role::output);
-    const Tensor blank(output, random.one_in(2) ? 0 : random.between(1, 17));
-    Tensor expected = blank;
-    run_exactly(planner({.backend = Backend::reference, .output_strides = {output.strides}}), inputs,
-                expected.view());
-    sweep.run(planner, output.strides, [&](const Plan& plan) {
-      Tensor actual = blank;  // NOLINT(performance-unnecessary-copy-initialization): written through its view.
-      run_exactly(plan, inputs, actual.view());
-      EXPECT_TRUE(same_memory(actual, expected));
-    });
+    expect_exact(sweep, random, x, indices, axis);
   });
+}
+
+TEST(CpuTake, CopiesLongRuns) {
+  StrategySweep sweep;
+  Random random(0);
+  const Tensor indices(DType::i64, {41}, integer_values(random, 41, -7, 6));
+  for (const int64_t bytes : {512, 1024, 1030, 3072, 8192, 8256}) {
+    Tensor x(TensorDesc::opaque(1, {7, bytes}), random.between(0, 3));
+    x.fill_with_random_bytes(random);
+    expect_exact(sweep, random, x, indices, 0);
+  }
 }
 
 TEST(CpuTake, NamesAnIndexOutOfRangeAndWritesNothing) {

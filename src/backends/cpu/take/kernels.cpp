@@ -73,13 +73,14 @@ struct WordCopy {
 };
 
 struct RunCopy {
-  /// From this size on, memcpy's aligned stores earn back its call.
-  static constexpr int64_t kMemcpyBytes = 8 * kLineBytes;
-
   int64_t bytes;
 
+  /// Measured on Zen 5. From 8 lines on, memcpy's aligned stores earn back its call. But a few thousand bytes do
+  /// not earn back the string instruction that it then starts, if a plain loop can move them as whole lines.
   TILEWRIGHT_INLINE void each(int64_t count, auto source_of, std::byte* to, int64_t stride) const {
-    if (bytes >= kMemcpyBytes) {
+    if (bytes % kLineBytes == 0 && bytes >= 16 * kLineBytes && bytes <= 128 * kLineBytes) {
+      for (int64_t k = 0; k < count; ++k) copy_by_lines<false>(source_of(k), to + k * stride, bytes);
+    } else if (bytes >= 8 * kLineBytes) {
       for (int64_t k = 0; k < count; ++k) std::memcpy(to + k * stride, source_of(k), bytes);
     } else {
       for (int64_t k = 0; k < count; ++k) copy_bytes(source_of(k), to + k * stride, bytes);

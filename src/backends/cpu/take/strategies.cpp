@@ -41,9 +41,13 @@ class GatheredRuns final : public Kernel {
             innermost_grid(with_bytes(problem), kTileAxes, stream_ ? BufferedWriter::kCapacity : target.l1_bytes)),
         index_grid_(innermost_grid(simplified(problem.index_axes), 1, target.l1_bytes / 8)),
         index_stride_(index_grid_.shape(0).back().stride[0]),
-        // Finding a run takes about as long as moving 32 bytes.
-        workers_(plan_workers(target, grid_.tiles(),
-                              bytes_touched(problem) + std::min(volume(problem.axes), kMaxBytes / 32) * 32)),
+        // Long runs move three times as fast as most kernels' bytes.
+        workers_(plan_workers(target, grid_.tiles(), bytes_touched(problem) / 3 + cost_of_finding(problem))),
+        // In a short call, whose parts stay in their workers' own caches, a worker that takes over a tile from
+        // another slows them both: by up to a third on Zen 5.
+        tiles_per_task_((bytes_touched(problem) + cost_of_finding(problem)) / workers_ <= target.l2_bytes
+                            ? ceil_div(grid_.tiles(), workers_)
+                            : 1),
         checkers_(
             plan_workers(target, index_grid_.tiles(), volume(problem.index_axes) * size_of(problem.index_type))) {
     for (std::size_t shape = 0; shape < grid_.shapes(); ++shape)
@@ -54,7 +58,10 @@ class GatheredRuns final : public Kernel {
     if (!indices_are_in_range(launch)) problem_.check_indices(launch.input(1));
     if (grid_.tiles() == 1 && !stream_)
       return loops_.gather(tiles_[0], launch.input(0), launch.input(1), launch.output(0));
-    parallel_for(launch, workers_, grid_.tiles(), [&](int /*worker*/, int64_t begin, int64_t end) {
+    const int64_t tasks = ceil_div(grid_.tiles(), tiles_per_task_);
+    parallel_for(launch, workers_, tasks, [&](int /*worker*/, int64_t first_task, int64_t end_task) {
+      const int64_t begin = first_task * tiles_per_task_;
+      const int64_t end = std::min(end_task * tiles_per_task_, grid_.tiles());
       BufferedWriter writer(copy_kernels_, stream_);
       TileGrid::Cursor cursor(grid_, begin);
       for (int64_t number = begin; number < end; ++number, cursor.advance()) {
@@ -87,6 +94,11 @@ class GatheredRuns final : public Kernel {
     const int64_t written = volume(problem.axes) * problem.run_bytes;
     const int64_t indices = volume(problem.index_axes);
     return written + written / indices * std::min(indices, problem.length);
+  }
+
+  /// Finding a run takes about as long as moving 32 bytes.
+  static int64_t cost_of_finding(const TakeProblem& problem) {
+    return std::min(volume(problem.axes), kMaxBytes / 32) * 32;
   }
 
   Gather describe(const Axes& tile, const Target& target) const {
@@ -132,6 +144,7 @@ class GatheredRuns final : public Kernel {
   TileGrid index_grid_;
   int64_t index_stride_;
   int workers_;
+  int64_t tiles_per_task_;
   int checkers_;
   std::vector<Gather> tiles_;  ///< One for each shape of tile.
 };
