@@ -92,6 +92,21 @@ TEST(CpuAvgPool, EveryStrategyMatchesTheReference) { sweep_random_cases(700, ran
 
 TEST(CpuAvgPool, EveryAdaptiveStrategyMatchesTheReference) { sweep_random_cases(400, random_size); }
 
+TEST(CpuAvgPool, AddsManyRowsOfWidePixels) {
+  StrategySweep sweep;
+  Random random(0);
+  // The channels fill each width of accumulators in turn, and the windows lie either side of 16 rows of 16 terms.
+  for (const DType dtype : {DType::f32, DType::bf16, DType::f64}) {
+    for (const Dims& kernel : {Dims{4, 5}, Dims{16, 16}, Dims{17, 3}, Dims{3, 17}}) {
+      const Dims shape{1, kernel[0], 2 * kernel[1], 373};
+      const auto planner = planner_of(AdaptiveAvgPoolOptions{{1, 2}, Layout::channels_last});
+      OperatorCall call(planner);
+      call.with(dtype, shape, normal_values(random, TensorDesc(dtype, shape).elements()));
+      expect_accurate_averages(sweep, planner, call);
+    }
+  }
+}
+
 TEST(CpuAvgPool, LongWindowsDoNotStall) {
   StrategySweep sweep;
   // Equal terms round the same way in each addition. The windows lie along a row, and across 2 and 16 channels.

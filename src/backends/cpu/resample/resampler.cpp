@@ -130,6 +130,10 @@ class Resampler final : public Kernel {
     workers_ = plan_workers(
         target, grid_.boxes(),
         static_cast<int64_t>(std::min(schedule.cycles * kBytesPerCycle, static_cast<double>(kMaxBytes))));
+    // The prefetchers run on past a worker's buffers, and would take the next worker's lines from its cache. On Zen
+    // 5, that cost short calls a sixth of their time.
+    constexpr int64_t kGapBytes = 4096;
+    if (workers_ > 1 && worker_bytes_ > 0) worker_bytes_ += kGapBytes;
   }
 
   void run(const Launch& launch) const override {

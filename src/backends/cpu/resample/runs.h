@@ -1,6 +1,7 @@
 // Resampling with a cell's own elements in the lanes, which needs no shuffles.
 #pragma once
 
+#include "backends/cpu/copy/run_copy.h"
 #include "backends/cpu/resample/sums.h"
 #include "backends/cpu/simd/loops.h"
 
@@ -46,9 +47,8 @@ TILEWRIGHT_INLINE void for_each_whole_vector(int64_t run, Body body) {
 inline bool copy_runs(const ResampledLines& given) {
   const ResampledLines lines = given;
   const int64_t row = lines.rows->offsets[0];
-  for_each_result(lines, [&](const Taps& /*taps*/, const std::byte* cell, std::byte* out) TILEWRIGHT_INLINE_LAMBDA {
-    lines.streams ? copy_by_lines<true>(cell + row, out, lines.run) : copy_bytes(cell + row, out, lines.run);
-  });
+  for_each_result(lines, [&](const Taps& /*taps*/, const std::byte* cell, std::byte* out)
+                             TILEWRIGHT_INLINE_LAMBDA { copy_run(cell + row, out, lines.run, lines.streams); });
   return false;
 }
 
@@ -139,10 +139,14 @@ bool average_few_terms(const AlikeResults& given, const ResampledLines& lines) {
   return watch.has_seen_others();
 }
 
-/// A pass has several rows only if all of a window's terms may be added plainly.
+/// Each row has a sum of its own, so that the error is that of two passes. A pass has several rows only if their
+/// taps may be added plainly.
 template <class In, class Out>
 bool average_any_terms(const AlikeResults& given, const ResampledLines& lines) {
   using T = Wide<In>;
+  // Each term is a stream of its own. On Zen 5, those from beyond the second cache came a third faster in pieces
+  // of 16 lines than of 4. Compensated sums lack the registers for that.
+  constexpr int64_t kWidest = kVectorBytes == kLineBytes ? 16 : 8;
   const AlikeResults results = given;
   const bool streams = lines.streams;
   const int64_t cell_step = lines.cell_step;
@@ -154,22 +158,28 @@ bool average_any_terms(const AlikeResults& given, const ResampledLines& lines) {
     const std::byte* const in = results.in + result * results.in_step;
     auto* const out = reinterpret_cast<Out*>(results.out + result * results.out_step);
     const auto average = [&]<std::size_t width>(int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-      const auto plain_sums = [&](int64_t first, int64_t end) TILEWRIGHT_INLINE_LAMBDA {
+      const auto plain_sums = [&](int64_t first, int64_t end, int64_t row = 0) TILEWRIGHT_INLINE_LAMBDA {
         std::array<Vec<T>, width> sums;
         unrolled<width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = splat<T>(0); });
 #pragma GCC unroll 1
-        for (int64_t row = 0; row < row_count; ++row) {
-#pragma GCC unroll 1
-          for (int64_t tap = first; tap < end; ++tap) {
-            const In* const from = reinterpret_cast<const In*>(in + offsets[row] + tap * cell_step) + index;
-            unrolled<width>(
-                [&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = sums[i] + load(from + i * kLanes<T>, extent); });
-          }
+        for (int64_t tap = first; tap < end; ++tap) {
+          const In* const from = reinterpret_cast<const In*>(in + offsets[row] + tap * cell_step) + index;
+          unrolled<width>([&](auto i)
+                              TILEWRIGHT_INLINE_LAMBDA { sums[i] = sums[i] + load(from + i * kLanes<T>, extent); });
         }
         return sums;
       };
-      const auto sums = results.taps <= kPlainTerms ? plain_sums(0, results.taps)
-                                                    : compensated_sums<T, width>(results.taps, plain_sums);
+      std::array<Vec<T>, width> sums;
+      if (width != kWidest && results.taps > kPlainTerms) {
+        sums = compensated_sums<T, width>(results.taps, plain_sums);
+      } else {
+        unrolled<width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = splat<T>(0); });
+#pragma GCC unroll 1
+        for (int64_t row = 0; row < row_count; ++row) {
+          const auto own = plain_sums(0, results.taps, row);
+          unrolled<width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { sums[i] = sums[i] + own[i]; });
+        }
+      }
       unrolled<width>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
         store(watch.means(sums[i], factor), out + index + i * kLanes<T>, extent, streams);
       });
@@ -179,6 +189,8 @@ bool average_any_terms(const AlikeResults& given, const ResampledLines& lines) {
       continue;
     }
     int64_t index = 0;
+    for (; results.taps <= kPlainTerms && index + kWidest * kLanes<T> <= results.run; index += kWidest * kLanes<T>)
+      average.template operator()<kWidest>(index, Whole{});
     for (; index + 4 * kLanes<T> <= results.run; index += 4 * kLanes<T>)
       average.template operator()<4>(index, Whole{});
     if (index + 2 * kLanes<T> <= results.run) {

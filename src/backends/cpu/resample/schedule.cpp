@@ -144,9 +144,12 @@ class Scheduler {
     return taps;
   }
 
-  /// Kernels for runs add up several rows. The others can only take their lines from other rows.
+  /// Kernels for runs add up several rows, each of a few taps. The others can only take their lines from other
+  /// rows.
   bool can_join(const ResamplePass& outer, const ResamplePass& inner) const {
-    return outer.traversal == Traversal::runs && taps_of(outer) * taps_of(inner) <= kPlainTerms &&
+    const auto line_taps = static_cast<double>(resampling_.axes[inner.line].most_taps);
+    const double rows = taps_of(outer) * taps_of(inner) / line_taps;
+    return outer.traversal == Traversal::runs && rows <= kPlainTerms && line_taps <= kPlainTerms &&
            (inner.traversal == Traversal::runs || resampling_.blend == Blend::nearest);
   }
 
@@ -193,17 +196,21 @@ class Scheduler {
            static_cast<double>(resampling_.element_bytes);
   }
 
-  /// The buffers fit the first cache, and threads can share out the work finely.
+  bool has_enough_tiles(const ResampleSchedule& schedule) const {
+    constexpr double kEnoughTiles = 32;
+    return volume_of(sizes_) >= kEnoughTiles * volume_of(schedule.tile);
+  }
+
+  /// The buffers fit the first cache, and threads can share out the work finely. Tiles stay larger where there are
+  /// plenty: on Zen 5, starting them took a seventh of the time of a copy in tiles the size of the first cache.
   bool is_small(const ResampleSchedule& schedule) const {
     return schedule.buffer_bytes <= target_.l1_bytes / 2 &&
-           touched_by(schedule) <= static_cast<double>(2 * target_.l1_bytes);
+           touched_by(schedule) <= static_cast<double>((has_enough_tiles(schedule) ? 8 : 2) * target_.l1_bytes);
   }
 
   bool is_tolerable(const ResampleSchedule& schedule) const {
-    constexpr double kEnoughTiles = 32;
     return schedule.buffer_bytes <= 2 * target_.l1_bytes &&
-           (touched_by(schedule) <= static_cast<double>(8 * target_.l1_bytes) ||
-            volume_of(sizes_) >= kEnoughTiles * volume_of(schedule.tile));
+           (touched_by(schedule) <= static_cast<double>(8 * target_.l1_bytes) || has_enough_tiles(schedule));
   }
 
   double all_taps() const { return volume_of(resampling_.each(&AxisMap::most_taps)); }
