@@ -102,10 +102,12 @@ Extents tile_of(const ConvProblem& problem, const ChannelDesign& design, const T
   int64_t rows = even_share(row_units, cells / (row_unit * columns * column_unit));
   rows = std::min(rows, std::max<int64_t>(row_units / ceil_div(wanted, tiles_with(row_units)), 1));
 
-  // A few tiles are cut further, so that all the cores get equally many, unless that would leave only short rows.
+  // A few tiles are cut further, so that all the cores get equally many, unless that would leave only short runs
+  // or short rows.
   if (const int64_t tiles = tiles_with(rows); tiles < wanted) {
     const int64_t pieces = target.cores / std::gcd<int64_t>(tiles, target.cores);
-    if (groups * design.group_unit * group_bytes >= pieces * kLongRunBytes || columns < pieces) {
+    if (groups * design.group_unit * group_bytes >= pieces * kLongRunBytes ||
+        (columns < pieces && tiles < target.cores)) {
       groups = ceil_div(groups, pieces);
     } else if (tiles < target.cores || columns * column_unit >= pieces * kLeastBandSteps) {
       columns = ceil_div(columns, pieces);

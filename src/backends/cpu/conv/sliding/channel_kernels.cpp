@@ -8,6 +8,15 @@ namespace {
 
 using Entry = SlidingChannelKernels::Entry;
 
+TILEWRIGHT_INLINE void prefetch_for_writing(const std::byte* address) {
+#if HWY_ARCH_X86
+  // No level of x86-64 names this instruction, so the builtin would prefetch for reading.
+  asm volatile("prefetchw %0" : : "m"(*address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Among the block's channels.
 TILEWRIGHT_INLINE int64_t first_lane(const ChannelBlock& block, int64_t panel) {
   return least(panel * kLanes<float>, block.channels.count - kLanes<float>);
@@ -173,7 +182,11 @@ class BandKernel {
   static constexpr bool kHasSilu = std::is_same_v<Stored, float>;
 
   static void run(const ChannelBlock& block) {
-    for (int64_t panel = 0; panel * kLanes<float> < block.channels.count; ++panel) run_panel(block, panel);
+    if (block.follows_other_core) claim_first_row(block, 0);
+    for (int64_t panel = 0; panel * kLanes<float> < block.channels.count; ++panel) {
+      if (block.follows_other_core) claim_first_row(block, panel + 1);
+      run_panel(block, panel);
+    }
   }
 
  private:
@@ -183,6 +196,17 @@ class BandKernel {
   /// And not negative.
   static TILEWRIGHT_INLINE bool is_below(int64_t index, int64_t count) {
     return static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(count);
+  }
+
+  /// A core's stride prefetcher runs on beyond the end of a row, and so takes the next row's first results from the
+  /// core that writes them. That core asks for those lines back together and in good time, or each of its stores
+  /// would wait. With two Zen 5 cores on different dies, 14 x 14 planes then take 8 microseconds, and not 13.
+  static void claim_first_row(const ChannelBlock& block, int64_t panel) {
+    constexpr int64_t kPrefetcherSteps = 16;
+    const std::byte* const row =
+        block.to.out + (block.out_offset + first_lane(block, panel) * block.to.element_bytes);
+    for (int64_t step = 0; step < least(block.steps, kPrefetcherSteps); ++step)
+      prefetch_for_writing(row + step * block.out_advance);
   }
 
   static TILEWRIGHT_INLINE void run_panel(const ChannelBlock& block, int64_t panel) {

@@ -57,6 +57,8 @@ struct ChannelBlock {
   Range cells_inside;  ///< Those of that axis that are read.
   int64_t x_advance;   ///< From one of its cells to the next.
   int64_t out_advance;
+  /// Whether another core may be writing the row of results before the band's first.
+  bool follows_other_core;
 };
 
 struct SlidingChannelKernels {

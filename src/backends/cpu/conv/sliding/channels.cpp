@@ -54,8 +54,9 @@ class SlidingChannels final : public OptionalPackingKernel {
     const auto scratch = [&](int worker) { return launch.workspace + worker * arena_.bytes(); };
     for (int worker = 0; worker < workers_; ++worker) new (scratch(worker) + packed_panels_at_) Range;
     parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
-      for (TileGrid::Cursor tile(grid_, begin); begin++ < end; tile.advance())
-        run_tile(results_at(tile), scratch(worker), launch);
+      TileGrid::Cursor tile(grid_, begin);
+      for (int64_t index = begin; index < end; ++index, tile.advance())
+        run_tile(results_at(tile), index == begin && begin > 0, scratch(worker), launch);
     });
   }
 
@@ -138,6 +139,7 @@ class SlidingChannels final : public OptionalPackingKernel {
           block.out_offset = offset + index * output_.strides().cell[axis];
           run_block(block, design_.lines[line], steps, outer_taps,
                     reinterpret_cast<TapRow*>(scratch + tap_rows_at_));
+          block.follows_other_core = false;
         });
   }
 
@@ -174,7 +176,7 @@ class SlidingChannels final : public OptionalPackingKernel {
         });
   }
 
-  void run_tile(const Box& tile, std::byte* scratch, const Launch& launch) const {
+  void run_tile(const Box& tile, bool follows_other_core, std::byte* scratch, const Launch& launch) const {
     const AxisLines& axis = design_.axes[design_.block_axis];
     ChannelBlock block{};
     block.x = launch.input(0) + tile.images.first * problem_.x.image;
@@ -191,6 +193,7 @@ class SlidingChannels final : public OptionalPackingKernel {
     block.to = output_.begin(tile, scratch, launch);
     block.out_step = axis.count() * output_.strides().cell[design_.block_axis];
     block.partial_sums = reinterpret_cast<float*>(scratch + partial_sums_at_);
+    block.follows_other_core = follows_other_core;
     design_.has_bands() ? run_bands(block, tile, scratch) : run_rows(block, tile, scratch);
     output_.end(tile, block.to, launch);
   }
