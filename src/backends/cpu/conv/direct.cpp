@@ -4,6 +4,7 @@
 #include <new>
 
 #include "backends/cpu/conv/direct_gemm.h"
+#include "backends/cpu/conv/indirection.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/tiled_conv.h"
 #include "backends/cpu/parallel.h"
@@ -92,7 +93,6 @@ class Direct : public TiledConv {
   template <class Visit>
   void for_each_block(const Task& task, Visit visit) const {
     const KSchedule& whole = schedule_.whole();
-    Spatial listed{};
     int64_t sums = 0;
     for_each_phase(design_.axes, [&](const Phases& phases) {
       Block block{sums++, 0, false, 0, 0, task.staged, task.sums, {}};
@@ -106,10 +106,9 @@ class Direct : public TiledConv {
         block.a += (steps[i].first - task.steps[i].first) * staged_.cell[i];
         block.c += first_cell * layout_.strides.cell[i] * design_.arithmetic.word_bytes;
       }
-      // Most phases have as many steps as the one before, and without regions also the same rows.
-      const Spatial counts{steps[0].count, steps[1].count, steps[2].count};
-      if (std::exchange(listed, counts) != counts || design_.skipping.any())
-        list_rows(task, steps, schedule_.stretches(indices_of(design_.axes, phases)));
+      const RegionSchedule::Stretches stretches = schedule_.stretches(indices_of(design_.axes, phases));
+      const RowsKey key = key_of(task, block.sum, steps, stretches);
+      if (std::exchange(*task.listed_rows, key) != key) list_rows(task, steps, stretches);
       const std::span<const KSchedule::Block> blocks = whole.blocks(block.sum);
       for (const KSchedule::Block& terms : blocks) {
         block.is_last = &terms == &blocks.back();
@@ -127,6 +126,19 @@ class Direct : public TiledConv {
   RegionSchedule schedule_;
 
  private:
+  /// Most tiles have the same rows as the one before, and so do most phases unless they have regions.
+  RowsKey key_of(const Task& task, int64_t sum, const std::array<Range, kSpatialAxes>& steps,
+                 const RegionSchedule::Stretches& stretches) const {
+    RowsKey key{design_.skipping.any() ? sum : 0, task.box.images.count, steps};
+    for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+      for (const Stretch& stretch : stretches[i]) {
+        if (stretch.steps.first <= steps[i].first && steps[i].end() <= stretch.steps.end())
+          key.steps[i].first = stretch.steps.first;
+      }
+    }
+    return key;
+  }
+
   /// Lists the rows of those steps, one region after the other. Their offsets count from the first step.
   void list_rows(const Task& task, const std::array<Range, kSpatialAxes>& steps,
                  const RegionSchedule::Stretches& stretches) const {
@@ -150,9 +162,8 @@ class Direct : public TiledConv {
       }
       const Axis line = axes.take();
       axes.for_each([&](const Offsets& at) {
-        const IndirectRow start{origin[kIn] + at[kIn], origin[kOut] + at[kOut]};
-        for (int64_t i = 0; i < line.length; ++i)
-          row[i] = {start.a + i * line.stride[kIn], start.c + i * line.stride[kOut]};
+        list_evenly({origin[kIn] + at[kIn], origin[kOut] + at[kOut]}, {line.stride[kIn], line.stride[kOut]},
+                    line.length, row);
         row += line.length;
       });
       *++region_end = row - first_row;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "backends/cpu/simd/across_lanes.h"
 #include "backends/cpu/simd/floats.h"
 
 namespace tilewright::cpu {
@@ -14,7 +15,7 @@ constexpr int kMostFilters = 3;
 
 /// Rows beyond the last repeat it, and are not stored.
 template <class Stored, int filters>
-void multiply_block(const DotProducts& product, int64_t first_row, int64_t first_filter) {
+TILEWRIGHT_INLINE void multiply_block(const DotProducts& product, int64_t first_row, int64_t first_filter) {
   using T = Wide<Stored>;
   const int64_t rows_left = product.row_count - first_row;
   const IndirectRow* const rows = product.rows + first_row;
@@ -35,6 +36,7 @@ void multiply_block(const DotProducts& product, int64_t first_row, int64_t first
       });
       unrolled<kRows>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
         const Vec<T> values = load(reinterpret_cast<const Stored*>(cells[r] + run->a) + term, extent);
+        if (product.ahead != 0) prefetch(cells[r] + run->a, term * kSize<Stored> + product.ahead);
         unrolled<filters>([&](auto f)
                               TILEWRIGHT_INLINE_LAMBDA { sums[r][f] = hn::MulAdd(values, taps[f], sums[r][f]); });
       });
@@ -44,11 +46,21 @@ void multiply_block(const DotProducts& product, int64_t first_row, int64_t first
     if (term < run->count) add_terms(term, Part{run->count - term});
   }
 
+  constexpr int kSide = kBlockBytes / kSize<T>;
+  std::array<std::array<T, kRows>, filters> totals;
+  unrolled<filters * kRows / kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
+    constexpr int kFilter = i % filters;
+    constexpr int kFirst = i / filters * kSide;
+    store_bytes(across_lanes<T>([&](int r) TILEWRIGHT_INLINE_LAMBDA { return sums[kFirst + r][kFilter]; },
+                                [](auto a, auto b) TILEWRIGHT_INLINE_LAMBDA { return a + b; }),
+                &totals[kFilter][kFirst]);
+  });
+  // The totals are read back from memory, which is quicker than extracting each lane.
+  const auto& stored = *unoptimised(&totals);
   unrolled<kRows>([&](auto r) TILEWRIGHT_INLINE_LAMBDA {
     if (r >= rows_left) return;
     T* const out = reinterpret_cast<T*>(product.sums + rows[r].c) + first_filter;
-    unrolled<filters>(
-        [&](auto f) TILEWRIGHT_INLINE_LAMBDA { out[f] += hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[r][f])); });
+    unrolled<filters>([&](auto f) TILEWRIGHT_INLINE_LAMBDA { out[f] += stored[f][r]; });
   });
 }
 

@@ -6,7 +6,7 @@
 namespace tilewright::cpu {
 
 /// For each row and filter: its sum += the dot product of the runs of cells and of weights, which have one type. A
-/// run's `scalars` is its offset among the cells in bytes, and its `row` is its first element in a filter.
+/// run's `a` is its offset among the cells in bytes, and its `b_row` is its first element in a filter.
 struct DotProducts {
   const std::byte* cells;
   const std::byte* filters;
@@ -17,6 +17,7 @@ struct DotProducts {
   int64_t row_count;
   const KSegment* runs;
   int64_t run_count;
+  int64_t ahead;  ///< If not 0, the distance in bytes from each cell to one that is to be prefetched.
 };
 
 struct DotKernels {

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "backends/cpu/conv/dot_kernels.h"
+#include "backends/cpu/conv/indirection.h"
+#include "backends/cpu/conv/lookahead.h"
 #include "backends/cpu/conv/methods.h"
 #include "backends/cpu/conv/result_tiles.h"
 #include "backends/cpu/conv/write_back.h"
@@ -57,12 +59,14 @@ struct Window {
 /// Enough results to share the listing of their runs, but few enough to give every core some tiles.
 Extents dot_tile(const ConvProblem& problem, const Target& target) {
   constexpr int64_t kLeast = 4;  // The rows of the micro-kernel.
-  constexpr int64_t kMost = 64;
+  constexpr int64_t kMostChannels = 64;
   constexpr int64_t kTilesPerCore = 4;
   const int64_t results =
       problem.images * problem.groups * problem.out_length(0) * problem.out_length(1) * problem.out_length(2);
-  int64_t room = std::clamp(round_down(results / (kTilesPerCore * target.cores), kLeast), kLeast, kMost);
-  Extents tile{.channels = std::min(problem.out_channels, kMost)};
+  Extents tile{.channels = std::min(problem.out_channels, kMostChannels)};
+  // Short sums need many results to share the cost of starting a tile. Their rows and sums stay in the first cache.
+  const int64_t most = target.l1_bytes / (int64_t{sizeof(IndirectRow)} + tile.channels * size_of(problem.sums()));
+  int64_t room = std::max(round_down(std::min(results / (kTilesPerCore * target.cores), most), kLeast), kLeast);
   for (std::size_t i = kSpatialAxes; i-- > 0; room /= tile.cells[i])
     tile.cells[i] = std::min(problem.out_length(i), room);
   tile.images = std::min(problem.images, room);
@@ -96,7 +100,8 @@ class DotProductConv final : public Kernel {
         sums_at_(arena_.add(layout_.elements * sum_bytes_)),
         rows_at_(arena_.add(layout_.elements / tile_.channels * int64_t{sizeof(IndirectRow)})),
         multiply_(kernels_for<DotKernels>(target).find(problem.dtype)),
-        mover_(window_.bytes, target) {
+        mover_(window_.bytes, target),
+        ahead_(exceeds_last_cache(problem, target) ? kBytesAhead : 0) {
     const double cost = static_cast<double>(grid_.tiles()) * static_cast<double>(layout_.elements) *
                         static_cast<double>(filter_bytes_);
     workers_ = plan_workers(target, grid_.tiles(), static_cast<int64_t>(std::min(cost, double{kMaxBytes})));
@@ -134,8 +139,23 @@ class DotProductConv final : public Kernel {
   }
 
  private:
+  /// On Zen 5, prefetching this far ahead saves a sixth for an x in memory, and costs a tenth for one in cache.
+  static constexpr int64_t kBytesAhead = 8192;
   /// A chunk holds this many vectors' worth of terms. Runs that end in part of a vector may double them.
   static constexpr int64_t kChunkVectors = kMaxKc / 2;
+
+  /// The taps of a result that meet x, if there are any. The offset moves on to the cell that the first one reads.
+  std::optional<Taps> find_window(const Box& box, const Spatial& at, int64_t& offset) const {
+    Taps taps;
+    for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+      const WindowAxis& axis = problem_.axes[i];
+      const Range cells = axis.taps(box.cells[i].first + at[i]);
+      if (cells.count == 0) return std::nullopt;
+      taps[i] = {(cells.first - axis.start(box.cells[i].first + at[i])) / axis.dilation, cells.count};
+      offset += cells.first * problem_.x.cell[i];
+    }
+    return taps;
+  }
 
   /// Results whose windows are cut alike by the edges of x follow each other, and are multiplied together.
   void run_tile(const Box& box, std::byte* scratch, const Launch& launch) const {
@@ -146,19 +166,20 @@ class DotProductConv final : public Kernel {
     Taps taps{};
     int64_t row_count = 0;
     for (int64_t image = 0; image < box.images.count; ++image) {
-      for_each_index({box.cells[0].count, box.cells[1].count, box.cells[2].count}, [&](const Spatial& at) {
-        IndirectRow row{(box.images.first + image) * problem_.x.image + box.groups.first * problem_.x.group,
-                        (image * layout_.strides.image + dot(at, layout_.strides.cell)) * sum_bytes_};
-        Taps own;
-        for (std::size_t i = 0; i < kSpatialAxes; ++i) {
-          const WindowAxis& axis = problem_.axes[i];
-          const Range cells = axis.taps(box.cells[i].first + at[i]);
-          if (cells.count == 0) return;
-          own[i] = {(cells.first - axis.start(box.cells[i].first + at[i])) / axis.dilation, cells.count};
-          row.a += cells.first * problem_.x.cell[i];
+      for_each_index({box.cells[0].count, box.cells[1].count, 1}, [&](Spatial at) {
+        for (int64_t count = 0; at[2] < box.cells[2].count; at[2] += count) {
+          IndirectRow row{(box.images.first + image) * problem_.x.image + box.groups.first * problem_.x.group,
+                          (image * layout_.strides.image + dot(at, layout_.strides.cell)) * sum_bytes_};
+          const std::optional<Taps> own = find_window(box, at, row.a);
+          const WindowAxis& last = problem_.axes[2];
+          const bool is_whole = own && own->back().count == last.kernel;
+          count = is_whole ? last.end_of_whole(box.cells[2]) - box.cells[2].first - at[2] : 1;
+          if (!own) continue;
+          if (*own != taps) multiply(box, std::exchange(taps, *own), std::exchange(row_count, 0), scratch, launch);
+          const IndirectRow step{count > 1 ? last.stride * problem_.x.cell[2] : 0,
+                                 layout_.strides.cell[2] * sum_bytes_};
+          list_evenly(row, step, count, rows + std::exchange(row_count, row_count + count));
         }
-        if (own != taps) multiply(box, std::exchange(taps, own), std::exchange(row_count, 0), scratch, launch);
-        rows[row_count++] = row;
       });
     }
     multiply(box, taps, row_count, scratch, launch);
@@ -178,7 +199,8 @@ class DotProductConv final : public Kernel {
         .rows = reinterpret_cast<const IndirectRow*>(scratch + rows_at_),
         .row_count = row_count,
         .runs = nullptr,
-        .run_count = 0};
+        .run_count = 0,
+        .ahead = ahead_};
     int64_t terms = problem_.in_channels;
     for (std::size_t i = 0; i < kSpatialAxes; ++i) {
       product.filters += taps[i].first * window_.packed_strides[i];
@@ -212,6 +234,7 @@ class DotProductConv final : public Kernel {
   int64_t rows_at_;
   DotKernels::Multiply multiply_;
   BoxMover mover_;
+  int64_t ahead_;
   int workers_ = 1;
 };
 

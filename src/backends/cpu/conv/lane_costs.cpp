@@ -1,5 +1,6 @@
 #include "backends/cpu/conv/lane_costs.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <limits>
@@ -125,12 +126,14 @@ LaneCost LaneCosts::taps() const {
 }
 
 LaneCost LaneCosts::terms() const {
-  // On Zen 5: loading a vector of cells, loading each power of two in part of one, finding a result's window, and
-  // adding up its lanes.
+  // On Zen 5: loading a vector of cells, loading each power of two in part of one, listing a result's window, and
+  // adding up its lanes. Then starting a row of results, and a window that the end of a row cuts.
   constexpr double kLoad = 1.5;
   constexpr double kPartLoad = 4;
-  constexpr double kWindow = 50;
-  constexpr double kReduction = 16;
+  constexpr double kWindow = 8;
+  constexpr double kReduction = 5;
+  constexpr double kRow = 50;
+  constexpr double kCutWindow = 400;
   if (problem_.transposed) return impossible("the convolution is transposed");
   if (!is_float(problem_.dtype) || problem_.hf32) return impossible("the numbers need converting");
   if (problem_.in_channels == 0) return impossible("there are no channels");
@@ -139,7 +142,13 @@ LaneCost LaneCosts::terms() const {
   const double loads =
       real(run / lanes) * kLoad + std::popcount(static_cast<std::uint64_t>(run % lanes)) * kPartLoad;
   const double per_run = real(ceil_div(run, lanes)) + loads / real(std::min<int64_t>(problem_.out_channels, 3));
-  return {real(lanes) * (terms_ / real(run) * per_run + kWindow / real(problem_.out_channels) + kReduction)};
+  const WindowAxis& last = problem_.axes.back();
+  const int64_t whole = last.end_of_whole({0, last.windows}) - ceil_div(last.before, last.stride);
+  const double cut = 1 - real(std::clamp<int64_t>(whole, 0, last.windows)) / real(last.windows);
+  const double listing = kWindow + kRow / real(last.windows) + kCutWindow * cut;
+  // A cut window is alone in its block of four.
+  return {real(lanes) *
+          (terms_ / real(run) * per_run * (1 + 3 * cut) + listing / real(problem_.out_channels) + kReduction)};
 }
 
 }  // namespace tilewright::cpu

@@ -9,6 +9,18 @@
 
 namespace tilewright::cpu {
 
+/// Whether x and the result are too large to be found in the last cache.
+inline bool exceeds_last_cache(const ConvProblem& problem, const Target& target) {
+  auto read = static_cast<double>(problem.in_channels);
+  auto written = static_cast<double>(problem.out_channels);
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    read *= static_cast<double>(problem.in_length(i));
+    written *= static_cast<double>(problem.out_length(i));
+  }
+  return (read + written) * static_cast<double>(problem.images * problem.groups * size_of(problem.dtype)) >
+         static_cast<double>(target.l3_bytes) / 2;
+}
+
 class Lookahead : public PrefetchLister {
  public:
   using PrefetchLister::PrefetchLister;

@@ -57,8 +57,10 @@ TileGrid grid_of(const ConvProblem& problem, const Target& target) {
       std::clamp<int64_t>(target.l2_bytes / 4 / (kc_of(problem) * panel), 1, kGoodRunBytes / panel);
   const int64_t wanted =
       ceil_div(target.cores > 1 ? kTilesPerCore * target.cores : 1, problem.images * problem.groups);
-  const int64_t stretches = std::max(ceil_div(panels, fitting), std::min(wanted, panels / 4));
-  // Each block of output channels reads x again, so blocks must not be small.
+  // Each stretch reads the weight again, and each block of output channels reads x again. So stretches may be
+  // short only where the weight is the smaller of the two, and blocks must not be small.
+  const int64_t least_panels = problem.out_channels < positions_of(problem) ? 1 : 4;
+  const int64_t stretches = std::max(ceil_div(panels, fitting), std::min(wanted, panels / least_panels));
   const int64_t blocks = std::clamp<int64_t>(problem.out_channels / (8 * kMr), 1, ceil_div(wanted, stretches));
   return {{{problem.images, {out.image, x.image}},
            {problem.groups, {out.group, x.group}},

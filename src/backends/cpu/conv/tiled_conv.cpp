@@ -82,17 +82,6 @@ int64_t bytes_in_place(const ConvProblem& problem, const Design& design, const E
   return static_cast<int64_t>(std::min(bytes, double{kMaxBytes}));
 }
 
-bool exceeds_last_cache(const ConvProblem& problem, const Target& target) {
-  auto read = static_cast<double>(problem.in_channels);
-  auto written = static_cast<double>(problem.out_channels);
-  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
-    read *= static_cast<double>(problem.in_length(i));
-    written *= static_cast<double>(problem.out_length(i));
-  }
-  return (read + written) * static_cast<double>(problem.images * problem.groups * size_of(problem.dtype)) >
-         static_cast<double>(target.l3_bytes) / 2;
-}
-
 /// The whole convolution takes about as long as moving this many bytes in cache.
 int64_t cost_bytes(const ConvProblem& problem, const Design& design) {
   const double results = static_cast<double>(problem.images * problem.groups * problem.out_channels *
@@ -117,7 +106,7 @@ TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Ext
     : design_(design),
       tile_(tile),
       tile_steps_(design.steps_of(tile.cells)),
-      memo_at_(arena_.add(sizeof(Stager::Memo))),
+      memo_at_(arena_.add(sizeof(Memo))),
       stager_(stager_of(problem, design, tile, target, arena_)),
       layout_(layout_of(problem, design, tile, tile_steps_, stager_.strides())),
       long_sums_(design.longest_sum, problem.sums(), layout_.elements * design.arithmetic.word_bytes, target,
@@ -165,17 +154,17 @@ Box TiledConv::steps_of(const Box& results) const {
 }
 
 void TiledConv::run_tile(const Box& box, const Box& next, std::byte* scratch, const Launch& launch) const {
-  Stager::Memo& memo = *std::launder(reinterpret_cast<Stager::Memo*>(scratch + memo_at_));
+  Memo& memo = *std::launder(reinterpret_cast<Memo*>(scratch + memo_at_));
   const Box steps = steps_of(box);
-  const std::byte* const staged = stager_.stage(launch.input(0), steps, scratch, memo);
+  const std::byte* const staged = stager_.stage(launch.input(0), steps, scratch, memo.staged);
   PrefetchList prefetches = PrefetchList::empty();
   if (prefetches_x_ || prefetches_results_) {
     Lookahead lookahead(lookahead_room_, scratch);
     if (prefetches_results_) write_back_.foresee(box, launch, lookahead);
-    if (prefetches_x_) stager_.foresee(launch.input(0), steps_of(next), memo, lookahead);
+    if (prefetches_x_) stager_.foresee(launch.input(0), steps_of(next), memo.staged, lookahead);
     prefetches = lookahead.finish();
   }
-  Task task{box, next, steps.cells, staged, launch.packed, scratch + sums_at_, scratch, &prefetches};
+  Task task{box, next, steps.cells, staged, launch.packed, scratch + sums_at_, scratch, &prefetches, &memo.rows};
   if (const std::optional<ConvEpilogue>& epilogue = write_back_.epilogue()) {
     const int64_t offset = write_back_.offset_of(box);
     task.epilogue =
@@ -191,7 +180,7 @@ void TiledConv::run_tile(const Box& box, const Box& next, std::byte* scratch, co
 
 void TiledConv::run(const Launch& launch) const {
   const auto scratch = [&](int worker) { return launch.workspace + worker * arena_.bytes(); };
-  for (int worker = 0; worker < workers_; ++worker) new (scratch(worker) + memo_at_) Stager::Memo;
+  for (int worker = 0; worker < workers_; ++worker) new (scratch(worker) + memo_at_) Memo;
   parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
     for (TileGrid::Cursor tile(grid_, begin); begin < end; ++begin) {
       const Box box = results_at(tile);

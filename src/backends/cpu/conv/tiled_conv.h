@@ -27,6 +27,15 @@ class TiledConv : public Kernel {
   }
   int64_t packed_bytes() const override { return packer_.panels().bytes(); }
 
+  /// All that decides the rows of an indirection table.
+  struct RowsKey {
+    int64_t phase = 0;
+    int64_t images = 0;
+    std::array<Range, kSpatialAxes> steps{};
+
+    bool operator==(const RowsKey&) const = default;
+  };
+
   struct Task {
     Box box;   ///< Of the results.
     Box next;  ///< The box that this thread will probably take next.
@@ -36,6 +45,7 @@ class TiledConv : public Kernel {
     std::byte* sums;
     std::byte* scratch;
     PrefetchList* prefetches;
+    RowsKey* listed_rows;      ///< Of the table that the strategy left in the scratch memory, if it keeps one.
     MicroEpilogue epilogue{};  ///< For the tile's first result, if the design applies one in registers.
   };
 
@@ -59,6 +69,12 @@ class TiledConv : public Kernel {
   WeightPacker packer_;
 
  private:
+  /// What a worker's last tile left in its scratch memory.
+  struct Memo {
+    Stager::Memo staged;
+    RowsKey rows;
+  };
+
   /// The steps of x that a box of results takes.
   Box steps_of(const Box& results) const;
   void run_tile(const Box& box, const Box& next, std::byte* scratch, const Launch& launch) const;

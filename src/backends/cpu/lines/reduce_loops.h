@@ -7,6 +7,7 @@
 
 #include "backends/cpu/lines/cells.h"
 #include "backends/cpu/lines/combine.h"
+#include "backends/cpu/simd/across_lanes.h"
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
@@ -24,7 +25,7 @@ class ReduceLoops {
       rows[line % kSide] = one_row(tile, formula, Row(tile, line, cells.next()));
       if (line % kSide != kSide - 1 && line != tile.count - 1) continue;
       unrolled<F::kTotals>([&](auto total) TILEWRIGHT_INLINE_LAMBDA {
-        store_bytes(across_lanes<total, 0>(rows), totals[total] + round_down(line, kSide) * kSize<T>);
+        store_bytes(totals_of<total, 0>(rows), totals[total] + round_down(line, kSide) * kSize<T>);
       });
     }
   }
@@ -156,7 +157,7 @@ class ReduceLoops {
       unrolled<F::kTotals * kUnrolled / kSide>([&](auto i) TILEWRIGHT_INLINE_LAMBDA {
         constexpr std::size_t kFirst = i / F::kTotals * kSide;
         std::array<T, kSide> found;
-        store_bytes(across_lanes<i % F::kTotals, kFirst>(chains), found.data());
+        store_bytes(totals_of<i % F::kTotals, kFirst>(chains), found.data());
         unrolled<kSide>([&](auto j) TILEWRIGHT_INLINE_LAMBDA {
           reinterpret_cast<T*>(totals[i % F::kTotals])[lines[kFirst + j]] = found[j];
         });
@@ -189,27 +190,11 @@ class ReduceLoops {
     return totals;
   }
 
-  template <class Vector>
-  static TILEWRIGHT_INLINE auto combine_blocks(Vector vector) {
-    if constexpr (sizeof(vector) == kBlockBytes) {
-      return vector;
-    } else {
-      const hn::Half<hn::DFromV<Vector>> half;
-      return combine_blocks(combined<kHow>(hn::LowerHalf(half, vector), hn::UpperHalf(half, vector)));
-    }
-  }
-
   /// One total each of kSide rows, from the one at `first` on.
   template <std::size_t total, std::size_t first, std::size_t count>
-  static TILEWRIGHT_INLINE Vec<T, kBlockBytes> across_lanes(const std::array<Totals, count>& rows) {
-    // Each step interleaves two vectors, and so halves the lanes that a row has.
-    const auto zip = [](auto a, auto b) TILEWRIGHT_INLINE_LAMBDA {
-      const hn::DFromV<decltype(a)> tag;
-      return combined<kHow>(bits_as<T>(hn::InterleaveLower(tag, a, b)), bits_as<T>(hn::InterleaveUpper(tag, a, b)));
-    };
-    V all = zip(rows[first][total], rows[first + 1][total]);
-    if constexpr (kSide == 4) all = zip(bits_as<double>(all), bits_as<double>(zip(rows[2][total], rows[3][total])));
-    return combine_blocks(all);
+  static TILEWRIGHT_INLINE Vec<T, kBlockBytes> totals_of(const std::array<Totals, count>& rows) {
+    return across_lanes<T>([&](std::size_t i) TILEWRIGHT_INLINE_LAMBDA { return rows[first + i][total]; },
+                           [](auto a, auto b) TILEWRIGHT_INLINE_LAMBDA { return combined<kHow>(a, b); });
   }
 
   /// A few rows of columns.
