@@ -193,6 +193,30 @@ BACKENDS_TEST(Softmax, EveryStrategyWorksInPlace) {
   });
 }
 
+/// The lengths leave a last tile of one row, of less than a wide row, and of wide rows with some left over.
+TEST(CpuSoftmax, AGradientFoldsItsFewColumns) {
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(16, [&](Random& random) {
+    const Call call{random.pick({SoftmaxKind::softmax_grad, SoftmaxKind::log_softmax_grad}), 1};
+    const Dims shape{random.between(1, 2), random.pick({600, 2049, 2059, 2101}), random.pick({2, 3, 7, 13})};
+    const DType dtype = random_float(random);
+    Values values(shape[0] * shape[1] * shape[2]);
+    for (double& value : values) value = random.normal();
+    const Tensor grad(dtype, shape, values);
+    const SoftmaxKind forward =
+        call.kind == SoftmaxKind::softmax_grad ? SoftmaxKind::softmax : SoftmaxKind::log_softmax;
+    const Tensor y(dtype, shape, Call{forward, 1}.exact(shape, values, values));
+    const Values exact = call.exact(shape, y.values(), grad.values());
+    const double scale = call.scale(shape, y.values(), grad.values());
+    sweep.run([&](const PlanOptions& how) { return call.plan(y.desc(), y.desc(), how); }, y.desc().strides,
+              [&](const Plan& plan) {
+                Tensor out(y.desc());
+                call.run(plan, y, grad, out);
+                expect_accurate(out.values(), exact, scale, dtype);
+              });
+  });
+}
+
 /// Runs every strategy on f32 data.
 void for_each_result(const Call& call, const Dims& shape, const Values& x, const Values& grad,
                      const std::function<void(const Values&)>& check) {
@@ -328,6 +352,7 @@ TEST(CpuSoftmax, ChoosesForGradientsByWhatWouldBeGathered) {
   EXPECT_EQ(chosen({1000, 100, 3}), "rows");
   EXPECT_EQ(chosen({1000, 100, 6}), "columns");
   EXPECT_EQ(chosen({1000, 100, 12}), "two_passes");
+  EXPECT_EQ(chosen({10, 10000, 3}), "two_passes");
 }
 
 }  // namespace

@@ -48,6 +48,7 @@ LineEngine::LineEngine(const LineJob& job, const LineTiling& tiling, const Targe
       end_operand_(job.end_operand()),
       split_(tiling.split && job.totals > 0),
       folded_(tiling.folded),
+      arrays_(job.arrays),
       fusion_(tiling.fusion),
       lines_(job.kept, tiling.lines),
       cells_(job.along, tiling.step),
@@ -120,7 +121,8 @@ LineEngine::Shape LineEngine::prepare_shape(const LineJob& job, LinesAs as, Axes
     const bool suits_kernel = folded_ || fusion_ == Fusion::lane_groups
                                   ? volume(between) == 1 || pitch == run_bytes
                                   : fusion_ == Fusion::lines || volume(within) >= job.lanes(target);
-    if (pitch && is_adjacent && suits_kernel) {
+    const bool is_too_short = folded_ && job.writes && volume(axes) < job.lanes(target);
+    if (pitch && is_adjacent && suits_kernel && !is_too_short) {
       tile.pitch[operand] = volume(between) > 1 ? *pitch : run_bytes;
       tile.ahead[operand] = prefetch_distance(as, run_bytes, tile.pitch[operand]);
     } else {
@@ -347,8 +349,11 @@ void LineEngine::Batch::map(Mapper mapper, const Factors& factors, const TileEpi
 }
 
 void LineEngine::Batch::map(Mapper mapper, const Factors& factors) const {
-  for_each_tile(tiles_, factors, true, 1, [&](const LineTile& tile, int64_t, int64_t) {
+  const auto map_tile = [&](const LineTile& tile) {
     tile.stream ? engine_.map_streaming(mapper, tile) : mapper(tile);
+  };
+  for_each_tile(tiles_, factors, true, 1, [&](const LineTile& tile, int64_t, int64_t) {
+    engine_.folded_ ? FoldedTile(tile, engine_.arrays_, engine_.sums_).for_each_part(map_tile) : map_tile(tile);
   });
 }
 

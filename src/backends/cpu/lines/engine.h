@@ -132,6 +132,7 @@ class LineEngine {
   std::size_t end_operand_;
   bool split_;
   bool folded_;
+  std::size_t arrays_;
   Fusion fusion_;
   Cuts lines_;  ///< Into panels.
   Cuts cells_;  ///< Into steps. A tile is one step of one panel.

@@ -14,67 +14,16 @@ class MapLoops {
   }
 
   static void columns(const LineTile& tile) {
-    // Streaming stores are fastest in one stream, and a heavy formula has no registers to spare.
-    if (tile.stream) return each_run<LinesAs::columns, true>(tile);
-    if constexpr (F::kLight) {
-      columns_in_blocks(tile);
-    } else {
-      each_run<LinesAs::columns, false>(tile);
-    }
+    tile.stream ? each_run<LinesAs::columns, true>(tile) : each_run<LinesAs::columns, false>(tile);
   }
 
  private:
   using T = typename F::T;
   using V = typename F::V;
   using Out = typename F::Out;
-  using Columns = Run<F, LinesAs::columns>;
 
-  /// A few rows that are far apart share each vector of factors, and keep several streams going.
-  static TILEWRIGHT_INLINE void columns_in_blocks(const LineTile tile) {
-    constexpr int64_t kBlock = 4;
-
-    const F formula(tile);
-    const int64_t count = tile.count;
-    // Runs shorter than a vector spill into the next, so they go in order.
-    const int64_t blocks = count < kLanes<T> ? tile.length : ceil_div(tile.length, kBlock);
-    const Offsets pitch = advanced({}, tile.pitch, blocks);
-    const bool ragged = count % kLanes<T> != 0;
-    for (int64_t block = 0; block < blocks; ++block) {
-      const Columns first(tile, block);
-      const int64_t rows = tile.length / blocks + (block < tile.length % blocks ? 1 : 0);
-      const auto each_row = [&](auto body) TILEWRIGHT_INLINE_LAMBDA {
-        Columns run = first;
-        std::byte* out = tile.data[kOut] + block * tile.pitch[kOut];
-#pragma GCC unroll 1
-        for (int64_t row = 0; row < rows; ++row, run.advance(pitch), out += pitch[kOut]) {
-          body(run, reinterpret_cast<Out*>(out), row);
-        }
-      };
-      // The last vector overlaps others, so it is read before they are written.
-      std::array<V, kBlock> last;
-      if (ragged) {
-        each_row([&](const Columns& run, Out*, int64_t row)
-                     TILEWRIGHT_INLINE_LAMBDA { last[row] = formula.map(run.at(last_vector<T>(count))); });
-      }
-      int64_t index = 0;
-      for (; index + 2 * kLanes<T> <= count; index += 2 * kLanes<T>) {
-        const auto low = first.factors_at(index);
-        const auto high = first.factors_at(index + kLanes<T>);
-        each_row([&](const Columns& run, Out* out, int64_t) TILEWRIGHT_INLINE_LAMBDA {
-          prefetch(out + index, tile.ahead[kOut]);
-          run.template prefetch_for<2>(index);
-          const V one = formula.map(run.at(index, Whole{}, low));
-          store_tidy_pair<false>(one, formula.map(run.at(index + kLanes<T>, Whole{}, high)), out + index, false);
-        });
-      }
-      if (index == count) continue;
-      each_row([&](const Columns& run, Out* out, int64_t row) TILEWRIGHT_INLINE_LAMBDA {
-        if (index + kLanes<T> <= count) store_tidy(formula.map(run.at(index)), out + index);
-        if (ragged) store_tidy(last[row], out + last_vector<T>(count));
-      });
-    }
-  }
-
+  /// The runs go in memory's order. Taking several distant ones at a time, to share their factors, sends the stride
+  /// prefetcher into the next core's tile. That took twice as long with two Zen 5 cores on different dies.
   template <LinesAs as, bool stream>
   static TILEWRIGHT_INLINE void each_run(const LineTile tile) {
     using Row = Run<F, as>;

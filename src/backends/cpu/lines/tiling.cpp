@@ -126,7 +126,8 @@ LineTiling cut_lines(const LineJob& job, LinesAs as, const Target& target) {
   // Memory delivers the rows of columns at full speed from about this length.
   constexpr int64_t kGoodRunBytes = 4096;
   LineTiling tiling = cut_directly(job, as, target).value_or(cut_for_buffers(job, as, target));
-  const int64_t least_lines = as == LinesAs::columns ? kGoodRunBytes / job.element_bytes() : job.unit;
+  const int64_t least_lines =
+      as == LinesAs::columns ? (job.writes ? kLeastSharedBytes : kGoodRunBytes) / job.element_bytes() : job.unit;
   while (target.cores > 1 && tiles(job, tiling) < kTasksPerCore * target.cores && tiling.lines >= 2 * least_lines &&
          tiling.lines * tiling.step * job.element_bytes() > target.l1_bytes) {
     tiling.lines =

@@ -55,6 +55,10 @@ struct LineTiling {
   Fusion fusion = Fusion::none;  ///< See fusion.h.
 };
 
+/// Threads that write shorter pieces of the same rows of columns than this prefetch each other's output. On Zen 5,
+/// two were then slower than one until the tensor overflowed the second cache.
+inline constexpr int64_t kLeastSharedBytes = 8192;
+
 /// Whether enough lines to fill a vector lie closer to each other than a line's own cells do.
 bool lies_as_columns(const LineJob& job, const Target& target);
 
@@ -74,7 +78,8 @@ LineTiling split(const LineJob& job, LineTiling tiling, const Target& target);
 /// cut_lines, and split if that is better.
 LineTiling cut_and_share(const LineJob& job, LinesAs as, const Target& target);
 
-/// The same for folded columns, which are only reduced.
+/// The same for folded columns. If they are mapped, all the job's arrays count as factors, and there is no
+/// epilogue.
 LineTiling fold_and_share(const LineJob& job, const Target& target);
 
 }  // namespace tilewright::cpu

@@ -130,9 +130,6 @@ Verdict consider_rows(const LineJob& job, const Target& target) {
 
 template <LineTiling (*cut)(const LineJob&, const Target&)>
 std::unique_ptr<Kernel> build_fused(const NormProblem& problem, const Target& target) {
-  // Threads that share shorter rows of columns than this prefetch each other's output. On Zen 5, two were slower
-  // than one until the tensor overflowed the second cache.
-  constexpr int64_t kLeastSharedBytes = 8192;
   LineJob job = fused_job(problem);
   if (has_dense_columns(job, 2) && inner_lines(job) == volume(job.kept) &&
       inner_lines(job) * job.element_bytes() < kLeastSharedBytes)

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/lines/engine.h"
+#include "backends/cpu/lines/folding.h"
 #include "backends/cpu/lines/fusion.h"
 #include "backends/cpu/softmax/kernels.h"
 
@@ -80,6 +81,13 @@ class TwoPasses final : public LineKernel {
   bool is_gradient_;
 };
 
+/// Whether a gradient's few columns would leave lanes idle, and have enough cells to repay repeating their sums.
+bool is_worth_folding(const LineJob& job, const Target& target) {
+  constexpr int64_t kLeastCells = 1024;
+  return has_few_columns(job) && inner_lines(job) % job.lanes(target) != 0 &&
+         volume(job.along) * inner_lines(job) >= kLeastCells;
+}
+
 /// A gradient has no maximum to find, so it reads each tile once in each pass, in several streams.
 template <LinesAs as>
 std::unique_ptr<Kernel> build_passes(const SoftmaxProblem& problem, const Target& target) {
@@ -87,7 +95,11 @@ std::unique_ptr<Kernel> build_passes(const SoftmaxProblem& problem, const Target
   job.arrays = SoftmaxArrays::kArrays;
   job.totals = problem.is_gradient() ? 1 : SoftmaxArrays::kArrays;
   job.cost = problem.kind == SoftmaxKind::softmax_grad ? 16 : problem.is_gradient() ? 32 : 48;
-  const LineTiling tiling = problem.is_gradient() ? cut_and_share(job, as, target) : cut_stretches(job, as, target);
+  static_assert(SoftmaxArrays::kArrays <= FoldedTile::kMostFactors);
+  const bool folds = as == LinesAs::columns && is_worth_folding(job, target);
+  const LineTiling tiling = !problem.is_gradient() ? cut_stretches(job, as, target)
+                            : folds                ? fold_and_share(job, target)
+                                                   : cut_and_share(job, as, target);
   return std::make_unique<TwoPasses>(problem, job, tiling, target);
 }
 
@@ -125,6 +137,7 @@ Verdict consider_two_passes(const SoftmaxProblem& problem, const Target& target)
   if (volume(problem.batch) * problem.axis.length <= target.l1_bytes / job.sum_bytes()) {
     return Verdict::passes("the tensor is in the first cache");
   }
+  if (is_worth_folding(job, target)) return Verdict::takes();
   if (job.element_bytes() == 2 && has_dense_rows(job) && line_bytes(job) <= target.l1_bytes) {
     return Verdict::passes("16-bit rows keep the CPU busy, which rows overlaps with memory");
   }
@@ -141,8 +154,10 @@ Verdict consider_two_passes(const SoftmaxProblem& problem, const Target& target)
 }
 
 std::unique_ptr<Kernel> build_two_passes(const SoftmaxProblem& problem, const Target& target) {
-  return lies_as_columns(job_of(problem), target) ? build_passes<LinesAs::columns>(problem, target)
-                                                  : build_passes<LinesAs::rows>(problem, target);
+  const LineJob job = job_of(problem);
+  return lies_as_columns(job, target) || is_worth_folding(job, target)
+             ? build_passes<LinesAs::columns>(problem, target)
+             : build_passes<LinesAs::rows>(problem, target);
 }
 
 // columns and long_columns: the axis is not the last, and vectors run across it.
