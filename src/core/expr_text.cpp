@@ -196,7 +196,7 @@ class Parser {
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
     if (error != std::errc()) refuse("a number within float64's range");
     std::uint64_t integer = 0;
-    const auto [integer_end, integer_error] = std::from_chars(rest_.data(), end, integer);
+    const auto [integer_end, integer_error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), integer);
     rest_.remove_prefix(end - rest_.data());
     return integer_end == end && integer_error == std::errc() ? Expr(integer) : Expr(value);
   }
