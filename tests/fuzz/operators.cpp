@@ -107,7 +107,8 @@ class Arguments {
   }
 
   Expr expr(int depth) {
-    if (depth == 0 || below(4) == 0) return below(4) == 3 ? Expr(real()) : Expr::operand(below(3));
+    if (depth == 0 || below(4) == 0)
+      return below(4) < 3 ? Expr::operand(below(3)) : below(2) == 0 ? Expr(real()) : Expr(integer());
     if (below(16) == 15) return expr(depth - 1).cast(dtype());
     const Expr::Function& function = Expr::functions()[below(Expr::functions().size())];
     std::vector<Expr> arguments;
