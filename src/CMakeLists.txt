@@ -55,6 +55,8 @@ foreach(isa IN LISTS possible_sets)
   target_compile_options(tilewright_${isa} PRIVATE ${flags_${isa}} ${kernel_optimisation})
   # Kernels run with floating-point traps masked; saying so lets loops with comparisons be vectorised.
   target_compile_options(tilewright_${isa} PRIVATE -fno-trapping-math)
+  # A short loop's speed depends on where it lies in a cache line, which must not change with the order of linking.
+  target_compile_options(tilewright_${isa} PRIVATE -falign-functions=64)
   target_compile_definitions(tilewright_${isa} PRIVATE TILEWRIGHT_ISA=${isa})
   target_include_directories(tilewright_${isa} PRIVATE . ../include)
   target_link_libraries(tilewright_${isa} PRIVATE tilewright_Highway)

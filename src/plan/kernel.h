@@ -43,9 +43,12 @@ class Kernel {
   virtual int64_t workspace_bytes() const { return 0; }
 
   /// For an operator whose Signature allows a constant weight: puts the weight in the form that `run` reads. That
-  /// is aligned as the workspace is, which it may use. Of the launch's tensors it has none.
+  /// form is aligned as the workspace is. The launch offers the workspace, but no tensors.
   virtual void pack(const std::byte* /*weight*/, std::byte* /*packed*/, const Launch& /*launch*/) const {}
   virtual int64_t packed_bytes() const { return 0; }
+  /// Whether `run` can also read the weight where it lies. Then, unless the plan holds a constant weight, `pack` is
+  /// not called, the workspace has no room for its result, and Launch::packed is null.
+  virtual bool reads_unpacked_weight() const { return false; }
 
   /// What it holds, if that can be more than some tens of KiB.
   virtual int64_t table_bytes() const { return 0; }

@@ -6,7 +6,7 @@
 
 #include "plan/accelerator.h"
 #include "plan/bank.h"
-#include "plan/optional_packing.h"
+#include "plan/kernel.h"
 #include "plan/signature.h"
 
 namespace tilewright::detail {
@@ -38,8 +38,7 @@ struct PlanState {
   /// A workspace has room to align it, the kernel's part, and any weight that each run packs.
   int64_t packed_offset() const { return round_up(kernel->workspace_bytes(), kWorkspaceAlignment); }
   void size_workspace() {
-    packs_in_each_run =
-        signature.packs_weight() && dynamic_cast<const OptionalPackingKernel*>(kernel.get()) == nullptr;
+    packs_in_each_run = signature.packs_weight() && !kernel->reads_unpacked_weight();
     const int64_t bytes = packed_offset() + (packs_in_each_run ? kernel->packed_bytes() : 0);
     workspace_bytes = bytes > 0 ? bytes + kWorkspaceAlignment : 0;
   }

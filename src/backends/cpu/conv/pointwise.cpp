@@ -8,7 +8,7 @@
 #include "backends/cpu/gemm/pack_kernels.h"
 #include "backends/cpu/gemm/panels.h"
 #include "backends/cpu/parallel.h"
-#include "plan/optional_packing.h"
+#include "plan/kernel.h"
 #include "plan/tile_grid.h"
 
 namespace tilewright::cpu {
@@ -71,7 +71,7 @@ TileGrid grid_of(const ConvProblem& problem, const Target& target) {
           {.block = {1, 1, 1, std::min(panel / bytes, positions_of(problem))}}};
 }
 
-class Pointwise final : public OptionalPackingKernel {
+class Pointwise final : public Kernel {
  public:
   Pointwise(const ConvProblem& problem, const Target& target)
       : problem_(problem),
@@ -115,6 +115,7 @@ class Pointwise final : public OptionalPackingKernel {
 
   int64_t workspace_bytes() const override { return workers_ * scratch_bytes_; }
 
+  bool reads_unpacked_weight() const override { return true; }
   int threads() const override { return workers_; }
 
   Tiling tiling() const override {

@@ -5,7 +5,7 @@
 #include "backends/cpu/gemm/k_blocks.h"
 #include "backends/cpu/gemm/tile_gemm.h"
 #include "ops/matmul.h"
-#include "plan/optional_packing.h"
+#include "plan/kernel.h"
 
 namespace tilewright::cpu {
 
@@ -73,11 +73,12 @@ struct MatmulTiling {
   double cycles;  ///< About what the whole takes on one core.
 };
 
-class TiledMatmul : public OptionalPackingKernel {
+class TiledMatmul : public Kernel {
  public:
   void run(const Launch& launch) const final;
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const final;
   int64_t workspace_bytes() const final;
+  bool reads_unpacked_weight() const final { return true; }
   int threads() const final { return workers_; }
   Tiling tiling() const final;
 

@@ -10,14 +10,14 @@
 #include "backends/cpu/conv/sliding/tile_output.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/parallel.h"
-#include "plan/optional_packing.h"
+#include "plan/kernel.h"
 
 namespace tilewright::cpu {
 namespace {
 
 constexpr int64_t kSumBytes = sizeof(float);
 
-class SlidingChannels final : public OptionalPackingKernel {
+class SlidingChannels final : public Kernel {
  public:
   SlidingChannels(const ConvProblem& problem, const Target& target)
       : problem_(problem),
@@ -72,6 +72,7 @@ class SlidingChannels final : public OptionalPackingKernel {
     return bytes;
   }
 
+  bool reads_unpacked_weight() const override { return true; }
   int threads() const override { return std::max(workers_, pack_workers_); }
 
   Tiling tiling() const override {
