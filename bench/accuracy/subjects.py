@@ -99,6 +99,20 @@ def _softmax(torch: Torch, rows: Array, *, axis: int) -> Answers:
     return Answers([right], [tilewright.softmax(x, axis)], [torch.tensor(x).softmax(axis)])
 
 
+def _rms_norm(torch: Torch, rows: Array) -> Answers:
+    eps, wide = 1e-6, rows.astype(np.float64)
+    y = wide / np.sqrt(np.square(wide).mean(1, keepdims=True) + eps)
+    ours = tilewright.rms_norm(rows, rows.shape[1:], eps=eps)
+    theirs = torch.lib.rms_norm(torch.tensor(rows), rows.shape[1:], eps=eps)
+    return Answers([Near(y, rows.dtype, float(np.abs(y).max()))], [ours], [theirs])
+
+
+def _matmul(torch: Torch, rows: Array, *, columns: int) -> Answers:
+    b = _other_factor(rows, (rows.shape[1], columns))
+    right = products_of(np.matmul, rows, b)
+    return Answers([right], [tilewright.matmul(rows, b)], [torch.tensor(rows) @ torch.tensor(b)])
+
+
 def _as_images(rows: Array, channels: int) -> Array:
     """Two images, about square. There are fewer channels if the planes would be smaller than 2 x 2."""
     channels = min(channels, rows.size // 8)
@@ -171,6 +185,9 @@ SUBJECTS = [
         for operator, answer in (("sum", _sum), ("softmax", _softmax))
         for name, axis in _AXES.items()
     ),
+    Subject("rms_norm", "inner axis", _rms_norm),
+    Subject("matmul", "one column", partial(_matmul, columns=1)),
+    Subject("matmul", "16 columns", partial(_matmul, columns=16)),
     *(
         Subject(
             "conv_transpose",
