@@ -70,3 +70,7 @@ if(TILEWRIGHT_WITH_CUDA)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION tilewright)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC would copy each shape of a few axes by a call of memmove, which is a tenth of a tiny call's time.
+  set_source_files_properties(extension/direct_call.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-loop-distribute-patterns)
+endif()

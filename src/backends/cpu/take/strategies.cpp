@@ -55,11 +55,14 @@ class GatheredRuns final : public Kernel {
   }
 
   void run(const Launch& launch) const override {
-    if (!indices_are_in_range(launch)) problem_.check_indices(launch.input(1));
-    if (grid_.tiles() == 1 && !stream_)
-      return loops_.gather(tiles_[0], launch.input(0), launch.input(1), launch.output(0));
+    const std::byte* const x = launch.input(0);
+    const std::byte* const indices = launch.input(1);
+    std::byte* const y = launch.output(0);
+    if (!indices_are_in_range(launch)) problem_.check_indices(indices);
+    if (grid_.tiles() == 1 && !stream_) return loops_.gather(tiles_[0], x, indices, y);
     const int64_t tasks = ceil_div(grid_.tiles(), tiles_per_task_);
-    parallel_for(launch, workers_, tasks, [&](int /*worker*/, int64_t first_task, int64_t end_task) {
+    // The workers get the addresses by value, as the launch lies in another core's cache.
+    parallel_for(launch, workers_, tasks, [=, this](int /*worker*/, int64_t first_task, int64_t end_task) {
       const int64_t begin = first_task * tiles_per_task_;
       const int64_t end = std::min(end_task * tiles_per_task_, grid_.tiles());
       BufferedWriter writer(copy_kernels_, stream_);
@@ -67,9 +70,8 @@ class GatheredRuns final : public Kernel {
       for (int64_t number = begin; number < end; ++number, cursor.advance()) {
         const Offsets& at = cursor.origin();
         const Gather& tile = tiles_[cursor.shape()];
-        std::byte* const out = launch.output(0) + at[kOut];
-        loops_.gather(tile, launch.input(0) + at[kIn], launch.input(1) + at[kIndices],
-                      stream_ ? writer.open(out) : out);
+        std::byte* const out = y + at[kOut];
+        loops_.gather(tile, x + at[kIn], indices + at[kIndices], stream_ ? writer.open(out) : out);
         const auto& [outer, middle, inner] = tile.cells;
         if (stream_) writer.close(outer.length * middle.length * inner.length * tile.run_bytes);
       }
