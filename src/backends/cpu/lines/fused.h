@@ -27,6 +27,9 @@ struct Fusable {
   /// Whether the one total is the sum of term(cells), and a result is its term times the last factor. The terms
   /// are then kept between the two passes, for which the job must set LineJob::keeps_terms.
   static constexpr bool kScalesTerms = false;
+  /// Whether conclude() is a long chain of dependent instructions. A row is then written one turn later, so that
+  /// the chain overlaps with another row's work.
+  static constexpr bool kConcludesSlowly = false;
 };
 
 /// bf16 is quickest as even and odd lanes, unless factors per cell need the lanes in their order.

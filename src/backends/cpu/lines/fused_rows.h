@@ -18,10 +18,10 @@ class FusedRows {
     CellOffsets cells(tile);
     Row current(tile, 0, F::kPerCell ? cells.next() : 0);
     V max = maximum_of(current, length);
-    Row previous = current;
-    Held factors = repeated<F::kFactors>(max);
-    typename F::Out* out = nullptr;
+    Summed last{current, repeated<F::kFactors>(max), nullptr};
+    Summed before_last = last;
     const auto write_previous = [&](int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
+      const auto& [previous, factors, out] = kLag == 1 ? last : before_last;
       if constexpr (F::kScalesTerms) {
         store(load(kept + i) * factors[F::kFactors - 1], out + i, extent, stream);
       } else {
@@ -48,15 +48,17 @@ class FusedRows {
               if constexpr (has_previous) write_previous(i, extent);
             }
           });
-      factors = formula.conclude(max, totals, Line{tile, row});
-      out = output_run<F>(tile, row);
-      previous = current;
+      before_last = last;
+      last = {current, formula.conclude(max, totals, Line{tile, row}), output_run<F>(tile, row)};
       current = next;
       if constexpr (F::kNeedsMaximum) max = hn::MaxOfLanes(Tag<T>(), next_max);
     };
-    pass(0, std::false_type());
-    for (int64_t row = 1; row < tile.count; ++row) pass(row, std::true_type());
-    for_each_vector<T, kOrder>(length, write_previous);
+    int64_t row = 0;
+    for (; row < kLag && row < tile.count; ++row) pass(row, std::false_type());
+    for (; row < tile.count; ++row) pass(row, std::true_type());
+    for (int64_t left = kLag; left > 0; --left, before_last = last) {
+      if (left <= tile.count) for_each_vector<T, kOrder>(length, write_previous);
+    }
   }
 
   /// For a stretch of longer lines, which is in the first cache after the pass for its maximum. It leaves that
@@ -85,6 +87,17 @@ class FusedRows {
   using Held = typename Row::Held;
   using Totals = std::array<V, F::kTotals>;
   static constexpr LaneOrder kOrder = kFusedOrder<F>;
+
+  /// How many rows the writing is behind the summing.
+  static constexpr int64_t kLag = F::kConcludesSlowly ? 2 : 1;
+  static_assert(kLag == 1 || !F::kScalesTerms, "only one row's terms are kept");
+
+  /// A row that is yet to be written.
+  struct Summed {
+    Row row;
+    Held factors;
+    typename F::Out* out;
+  };
 
   struct Line {
     const LineTile& tile;

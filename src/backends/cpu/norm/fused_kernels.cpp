@@ -16,6 +16,7 @@ struct WholeNorm : LineFormula<Stored>, Fusable {
   using Statistics = GroupStatistics<T>;
   static constexpr std::size_t kFactors = Forward::kFactors;
   static constexpr bool kPerCell = true;
+  static constexpr bool kConcludesSlowly = true;
   static constexpr std::size_t kTotals = takes_mean ? 2 : 1;
 
   V per_cell;
