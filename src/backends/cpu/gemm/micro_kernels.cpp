@@ -21,29 +21,30 @@ using Accumulator = std::conditional_t<
     type == GemmType::f64, double,
     std::conditional_t<type >= GemmType::i32 && type <= GemmType::i8_quads, std::int32_t, float>>;
 
+/// The result is pinned, so that the products stay in the order in which they are written.
 template <GemmType type, class V>
 TILEWRIGHT_INLINE V add_product(V acc, V a, V b) {
   if constexpr (type == GemmType::i32) {
-    return acc + a * b;
+    return pinned(acc + a * b);
   } else if constexpr (type == GemmType::i16_pairs) {
-    return dot_i16_pairs(acc, a, b);
+    return pinned(dot_i16_pairs(acc, a, b));
   } else if constexpr (type == GemmType::i8_quads) {
-    return dot_i8_quads(acc, a, b);
+    return pinned(dot_i8_quads(acc, a, b));
   } else if constexpr (type == GemmType::bf16_pairs) {
-    return dot_bf16_pairs(acc, a, b);
+    return pinned(dot_bf16_pairs(acc, a, b));
   } else if constexpr (type == GemmType::bf16_pairs_widened) {
-    return dot_widened_bf16_pairs(acc, a, b);
+    return pinned(dot_widened_bf16_pairs(acc, a, b));
   } else {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
     // The accumulator stays in its register. GCC would move it to an operand's, and copy it back.
     if constexpr (type == GemmType::f64) {
-      asm("vfmadd231pd %2, %1, %0" : "+v"(acc.raw) : "v"(a.raw), "v"(b.raw));
+      asm volatile("vfmadd231pd %2, %1, %0" : "+v"(acc.raw) : "v"(a.raw), "v"(b.raw));
     } else {
-      asm("vfmadd231ps %2, %1, %0" : "+v"(acc.raw) : "v"(a.raw), "v"(b.raw));
+      asm volatile("vfmadd231ps %2, %1, %0" : "+v"(acc.raw) : "v"(a.raw), "v"(b.raw));
     }
     return acc;
 #else
-    return hn::MulAdd(a, b, acc);
+    return pinned(hn::MulAdd(a, b, acc));
 #endif
   }
 }
@@ -270,7 +271,7 @@ class BroadcastKernel {
         const Vec<T> a_value = lane_wise ? bits_as<T>(load_bytes(a[r] + at)) : splat_from<T>(a[r] + at);
 #pragma GCC unroll 4
         for (int v = 0; v < nr_vectors; ++v)
-          tile.acc[r][v] = pinned(add_product<type>(tile.acc[r][v], a_value, b_row[v]));
+          tile.acc[r][v] = add_product<type>(tile.acc[r][v], a_value, b_row[v]);
       }
       return b_row;
     };
@@ -369,7 +370,7 @@ class PlaneKernel {
       unrolled<nr_vectors>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
         const Vec<T> b_vector = pinned(load_once<T>(b + v * kVectorBytes));
         unrolled<mr>([&](auto p) TILEWRIGHT_INLINE_LAMBDA {
-          acc[p][v] = pinned(add_product<type>(acc[p][v], a[p], b_vector));
+          acc[p][v] = add_product<type>(acc[p][v], a[p], b_vector);
         });
       });
     }
