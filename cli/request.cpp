@@ -124,7 +124,9 @@ Dims parse_shape(const std::string& text) {
 }
 
 void parse_input_shapes(std::span<const std::string> values, Request& request) {
-  if (request.op->variadic && request.command != Command::run) {
+  const bool has_names =
+      std::ranges::any_of(values, [](const auto& value) { return value.find('=') != value.npos; });
+  if (request.op->variadic && request.command != Command::run && !has_names) {
     // With no files to count, each shape stands for one input of the list.
     for (std::size_t i = 0; i < values.size(); ++i)
       request.inputs[i].shape = about<UsageError>("--input-shape", [&] { return parse_shape(values[i]); });

@@ -36,6 +36,17 @@ void check_output_names(const Request& request) {
   }
 }
 
+// The library sees only the size of an opaque type, so it would join seconds to days, or bytes in either order.
+void check_opaque_types_agree(const Request& request, const std::vector<Array>& inputs) {
+  for (std::size_t i = 1; i < inputs.size(); ++i) {
+    const ElementType& first = inputs.front().layout.type;
+    const ElementType& own = inputs[i].layout.type;
+    if (first.dtype != DType::opaque || own.dtype != DType::opaque || own.descr == first.descr) continue;
+    throw UsageError(request.input_paths[i] + " has the type " + excerpt(own.descr) + ", but must have that of " +
+                     request.input_paths.front() + ", " + excerpt(first.descr));
+  }
+}
+
 // Only data movement gives opaque results, and they are of its input's type.
 ElementType type_of(const TensorDesc& output, const std::vector<Array>& inputs) {
   return output.dtype == DType::opaque ? inputs.front().layout.type : ElementType::of(output.dtype);
@@ -118,6 +129,7 @@ void run(const Request& request) {
 
   PlanOptions how = request.how;
   const Plan natural = plan_for_files(request, inputs, how);
+  check_opaque_types_agree(request, inputs);
   check_output_count(request, natural.outputs().size());
   check_outputs_differ(request);
   std::vector<Array> outputs;

@@ -60,8 +60,8 @@ void InputNames::arrange(PlanArguments& arguments) const {
   };
   if (is_variadic_ && positional.size() == 1 && (PyList_Check(positional[0]) || PyTuple_Check(positional[0]))) {
     replace_by(positional[0]);
-    if (arguments.inputs.size() != planned_.size() || named > 0)
-      refuse(std::to_string(arguments.inputs.size() + named) + " inputs");
+    if (named > 0) refuse("both a list and inputs by name");
+    if (arguments.inputs.size() != planned_.size()) refuse(std::to_string(arguments.inputs.size()) + " inputs");
     return;
   }
   const bool has_gaps = std::ranges::count(positional, Py_None) > 0;

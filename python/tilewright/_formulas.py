@@ -60,6 +60,8 @@ def _clamp(self: Any, min: Any = None, max: Any = None) -> Any:
 def _foreign(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
     """Serves a function of NumPy's, if we have the same. Its keywords would change its meaning."""
     name = _ALIASES.get(function.__name__, function.__name__)
+    if name == "matmul" and not keywords and any(isinstance(argument, Value) for argument in arguments):
+        return matmul(*arguments)
     if name not in _FUNCTIONS or keywords:
         return NotImplemented
     return _clamp(*arguments) if name == "clamp" else apply(name, *arguments)
@@ -98,7 +100,11 @@ def add_operators() -> None:
     }
     # Values are kept in lists and dictionaries, so `==` stays their identity.
     only_exprs = {"__eq__": _method("eq"), "__ne__": _method("ne"), "__hash__": None, "__bool__": _no_truth}
-    only_values = {"__bool__": _truth_of_value, "__matmul__": lambda a, b: matmul(a, b)}
+    only_values = {
+        "__bool__": _truth_of_value,
+        "__matmul__": lambda a, b: matmul(a, b),
+        "__rmatmul__": lambda b, a: matmul(a, b),
+    }
     for kind, attributes in ((Value, shared | only_values), (Expr, shared | only_exprs)):
         for name, attribute in attributes.items():
             setattr(kind, name, attribute)

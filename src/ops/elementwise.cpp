@@ -86,6 +86,16 @@ const TensorDesc& leading(std::span<const TensorDesc> views) {
   });
 }
 
+void check_operand_count(const Expr& expr, std::size_t count) {
+  if (count < 1 || count > Expr::kMaxOperands)
+    fail(kOp, "the expression got ", count, " operands, but takes 1 to ", Expr::kMaxOperands);
+  if (count < expr.operands()) {
+    const std::size_t last = expr.operands() - 1;
+    fail(kOp, "the expression ", to_string(expr), " reads ", to_string(Expr::operand(last)), ", which is ",
+         numbered_name(last), ", but the last operand is ", numbered_name(count - 1));
+  }
+}
+
 }  // namespace
 
 ElementwiseProblem elementwise_problem(Expr expr, DType working_dtype, std::span<const TensorDesc> tensors) {
@@ -132,16 +142,6 @@ Expr ops::checked_expr(std::string_view op, const Expr& expr, std::span<const DT
   return with_comparable_constants(expr, operands, types.working_dtype(result));
 }
 
-void ops::check_operand_count(std::string_view op, const Expr& expr, std::size_t count) {
-  if (count < 1 || count > Expr::kMaxOperands)
-    fail(op, "the expression got ", count, " operands, but takes 1 to ", Expr::kMaxOperands);
-  if (count < expr.operands()) {
-    const std::size_t last = expr.operands() - 1;
-    fail(op, "the expression ", to_string(expr), " reads ", to_string(Expr::operand(last)), ", which is ",
-         numbered_name(last), ", but the last operand is ", numbered_name(count - 1));
-  }
-}
-
 void ops::check_real(std::string_view op, std::string_view name, DType dtype) {
   if (!is_real(dtype)) fail(op, name, " has dtype ", dtype, ", but must be bool, an integer or a float");
 }
@@ -162,7 +162,7 @@ TensorDesc ops::broadcast_operand(std::string_view op, std::string_view name, co
 Operation<ElementwiseProblem> ops::elementwise(OutputStrides strides, std::span<const TensorDesc> operands,
                                                const ElementwiseOptions& options) {
   Signature signature(kOp, strides);
-  check_operand_count(kOp, options.expr, operands.size());
+  check_operand_count(options.expr, operands.size());
   std::vector<DType> dtypes;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     signature.add_input(numbered_name(i), operands[i]);

@@ -34,9 +34,6 @@ namespace ops {
 /// The expression as it is to be evaluated. Throws unless it can be, on operands of those real types.
 Expr checked_expr(std::string_view op, const Expr& expr, std::span<const DType> operands, DType result);
 
-/// Throws unless the expression can be evaluated on that many operands.
-void check_operand_count(std::string_view op, const Expr& expr, std::size_t count);
-
 /// Throws unless the type is bool, an integer or a float.
 void check_real(std::string_view op, std::string_view name, DType dtype);
 

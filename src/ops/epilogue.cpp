@@ -31,7 +31,10 @@ CheckedEpilogue ops::check_epilogue(Signature& signature, const Activation& acti
   constexpr std::size_t kMostOperands = Expr::kMaxOperands - 2;
   if (epilogue.operands.size() > kMostOperands)
     fail(op, "epilogue has ", epilogue.operands.size(), " operands, but may have up to ", kMostOperands);
-  check_operand_count(op, epilogue.expr, epilogue.operands.size() + 1);
+  if (epilogue.expr.operands() > epilogue.operands.size() + 1) {
+    fail(op, "epilogue is ", to_string(epilogue.expr), ", which reads ", epilogue.expr.operands() - 1,
+         " operands after the result, a, but comes with ", epilogue.operands.size());
+  }
   std::vector<Expr> replacements{checked.expr};
   std::vector<DType> dtypes{checked.working_dtype()};
   for (const TensorDesc& operand : epilogue.operands) {

@@ -25,7 +25,9 @@ double scale_of(const ResizeOptions& options, std::size_t spatial_axis) {
 }
 
 Dims checked_result_lengths(std::span<const int64_t> lengths, const ResizeOptions& options) {
-  if (options.size.empty() == options.scale.empty()) {
+  if (options.size.empty() && options.scale.empty())
+    fail(kOp, "size and scale are missing, but exactly one of them must be given");
+  if (!options.size.empty() && !options.scale.empty()) {
     fail(kOp, "size is ", options.size, " and scale is ", text_of(options.scale),
          ", but exactly one of them must be given");
   }

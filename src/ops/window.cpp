@@ -74,9 +74,10 @@ std::vector<WindowAxis> checked_windows(std::string_view op, std::span<const int
       axis.before = before;
       axis.windows = room < 0 ? 0 : room / axis.stride + 1;
       if (axis.windows == 0) {
-        fail(op, "kernel is ", kernel, " and dilation is ", dilation, ", but a window of ", axis.span(),
-             " cells must fit spatial axis ", index, ", which has ", axis.length + before + after,
-             " with its padding", ceil_mode ? ", or overhang it by less than the stride" : "");
+        fail(op, "kernel is ", kernel, axis.dilation > 1 ? concat(" and dilation is ", dilation) : "",
+             ", but a window of ", axis.span(), " cells must fit spatial axis ", index, ", which has ",
+             axis.length + before + after, " with its padding",
+             ceil_mode ? ", or overhang it by less than the stride" : "");
       }
       if (ceil_mode && axis.start(axis.windows - 1) >= axis.length) --axis.windows;
     }

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from .shell import WRONG_ARGUMENTS, random_array
 
@@ -38,3 +39,20 @@ def test_a_flag_that_is_true_by_default_can_be_turned_off(shell):
     np.save("x", np.ones((1, 1, 2), np.float32))
     assert shell.result("avg_pool x.npy --kernel 2 --padding 1").tolist() == [[[0.5, 0.5]]]
     assert shell.result("avg_pool x.npy --kernel 2 --padding 1 --no-count-include-pad").tolist() == [[[1, 1]]]
+
+
+def test_the_shapes_of_a_list_may_be_named(shell):
+    plan = shell.json("explain concat --input-shape x1=2,5 --input-shape x0=2,3 --axis 1")
+    assert [tensor["shape"] for tensor in plan["inputs"]] == [[2, 3], [2, 5]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("M8[s]", "M8[D]"), ("<M8[s]", ">M8[s]"), ("S8", "U2"), ("i4,f4", "f4,i4")]
+)
+def test_types_that_are_only_moved_are_not_mixed(shell, first, second):
+    np.save("x", np.ones(3, first))
+    np.save("y", np.ones(3, second))
+    assert "must have that of x.npy" in shell.error("run concat x.npy y.npy -o z.npy", WRONG_ARGUMENTS)
+    joined = shell.result("concat y.npy y.npy")
+    assert joined.dtype == second
+    assert (joined == np.ones(6, second)).all()

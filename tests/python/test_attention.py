@@ -142,3 +142,11 @@ def test_hidden_keys_may_hold_anything() -> None:
 def test_bad_arguments(arguments: dict[str, Any], message: str) -> None:
     with pytest.raises(TypeError if "dtype" in message else ValueError, match=f"attention: {message}"):
         tw.attention(**{"q": Q, "k": K, "v": K, **arguments})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_mean_of_the_largest_values_is_finite(dtype: str) -> None:
+    q, k = normal((2, 40, 8), dtype), normal((2, 70, 8), dtype)
+    v = np.full((2, 70, 9), np.finfo(dtype).max, dtype)
+    for label, y in every_way(tw.attention, q, k, v):
+        np.testing.assert_allclose(y, v.flat[0], rtol=64 * np.finfo(dtype).eps, err_msg=label)

@@ -104,3 +104,13 @@ def test_results_keep_the_layout_and_the_memory_order() -> None:
 def test_refusals(op: Any, x: Array, options: dict[str, Any], message: str) -> None:
     with pytest.raises(TypeError if "dtype" in message else ValueError, match=message):
         op(x, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("kernel", [3, 5, 7, 11])
+def test_the_mean_of_the_largest_numbers_is_finite(dtype: str, layout: str, kernel: int) -> None:
+    x = np.full((1, 19, 19, 19), np.finfo(dtype).min, dtype)
+    for op, arguments in (tw.avg_pool, (kernel, 2)), (tw.adaptive_avg_pool, (kernel,)):
+        for label, y in every_way(op, x, *arguments, layout=layout):
+            np.testing.assert_allclose(y, x.flat[0], rtol=8 * np.finfo(dtype).eps, err_msg=label)

@@ -111,3 +111,10 @@ def test_mistakes_are_named_and_change_nothing(mistake, error, words):
     with pytest.raises(error, match=words):
         mistake(graph, x)
     assert str(graph.optimized()) == before
+
+
+def test_an_array_may_stand_on_either_side_of_a_product():
+    weight = np.arange(9, dtype=np.float32).reshape(3, 3)
+    graph = tw.Graph()
+    graph.output(weight @ graph.input((3, 3)) @ weight)
+    np.testing.assert_array_equal(graph.plan()(weight.T.copy()), weight @ weight.T @ weight)

@@ -127,3 +127,12 @@ def test_results_keep_the_layout_and_the_memory_order() -> None:
 def test_refusals(x: Array, options: dict[str, Any], message: str) -> None:
     with pytest.raises(TypeError if "dtype" in message else ValueError, match=message):
         tw.resize(x, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_region_of_the_largest_number_stays_finite(dtype: str, layout: str, rank: int) -> None:
+    x = np.full((1, *[17] * (rank + 1)), np.finfo(dtype).min, dtype)
+    for label, y in every_way(tw.resize, x, (23, 11, 29)[:rank], mode="linear", layout=layout):
+        np.testing.assert_allclose(y, x.flat[0], rtol=8 * np.finfo(dtype).eps, err_msg=label)

@@ -195,7 +195,9 @@ bool finish_rows(const Accumulators& accumulators, int64_t columns, Rows out) {
       group.each([&](int slot, int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
         const Vec<T> value = within(extent, load(values + i), splat<T>(0));
         probes[slot] = hn::MulAdd(value, splat<T>(0), probes[slot]);
-        store(value * factor, results + i, extent);
+        // A mean of finite values is finite, however its quotient was rounded.
+        const Vec<T> most = hn::Max(hn::Abs(value), splat(-kLowest<T>));
+        store(min_or_second(most, max_or_second(hn::Neg(most), value * factor)), results + i, extent);
       });
     });
   }

@@ -270,8 +270,7 @@ class BroadcastKernel {
       for (int r = 0; r < mr; ++r) {
         const Vec<T> a_value = lane_wise ? bits_as<T>(load_bytes(a[r] + at)) : splat_from<T>(a[r] + at);
 #pragma GCC unroll 4
-        for (int v = 0; v < nr_vectors; ++v)
-          tile.acc[r][v] = add_product<type>(tile.acc[r][v], a_value, b_row[v]);
+        for (int v = 0; v < nr_vectors; ++v) tile.acc[r][v] = add_product<type>(tile.acc[r][v], a_value, b_row[v]);
       }
       return b_row;
     };
@@ -369,9 +368,8 @@ class PlaneKernel {
       });
       unrolled<nr_vectors>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
         const Vec<T> b_vector = pinned(load_once<T>(b + v * kVectorBytes));
-        unrolled<mr>([&](auto p) TILEWRIGHT_INLINE_LAMBDA {
-          acc[p][v] = add_product<type>(acc[p][v], a[p], b_vector);
-        });
+        unrolled<mr>([&](auto p)
+                         TILEWRIGHT_INLINE_LAMBDA { acc[p][v] = add_product<type>(acc[p][v], a[p], b_vector); });
       });
     }
     prefetcher.stop(gemm.prefetches);

@@ -103,8 +103,13 @@ void average_box(const BoxView& x, const PoolIndex& extent, double factor, std::
   // No box has so many cells that their sum overflows at this scale.
   constexpr double kShrink = 0x1p-64;
   double mean = sum_of_box<Stored>(x, extent, 1) * factor;
-  if (std::is_same_v<Stored, double> && !__builtin_isfinite(mean))
-    mean = sum_of_box<Stored>(x, extent, kShrink) * factor / kShrink;
+  if (std::is_same_v<Stored, double> && !__builtin_isfinite(mean)) {
+    // Rounding alone must not carry the mean of the largest numbers past them.
+    constexpr double kLargest = std::numeric_limits<double>::max() * kShrink;
+    const double shrunk = sum_of_box<Stored>(x, extent, kShrink) * factor;
+    const bool is_largest = __builtin_fabs(__builtin_fabs(shrunk) - kLargest) <= kLargest * 0x1p-48;
+    mean = (is_largest ? __builtin_copysign(kLargest, shrunk) : shrunk) / kShrink;
+  }
   set_element<Stored>(y, static_cast<Wide<Stored>>(mean));
 }
 

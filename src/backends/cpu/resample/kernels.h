@@ -61,7 +61,7 @@ struct SourceRows {
   int64_t count = 1;
   double factor = 1;                         ///< For an average.
   std::array<int64_t, kPlainTerms> offsets;  ///< In bytes.
-  std::array<double, kPlainTerms> weights;   ///< For `linear`.
+  std::array<double, 2> weights{};  ///< For `linear`: Taps::weight along each outer axis, the nearest first.
 };
 
 /// Steps are in bytes.

@@ -86,7 +86,6 @@ bool PassRunner::run(const BoxView& in, int64_t cells, const PassOutput& out, co
   }
   SourceRows rows;
   rows.offsets[0] = 0;
-  rows.weights[0] = 1;
   return run_loops(std::span(loops).subspan(first_loop), lines, rows);
 }
 
@@ -114,10 +113,10 @@ SourceRows PassRunner::rows_of(const SourceRows& outer, const Taps& taps, int64_
   SourceRows rows;
   rows.count = 0;
   rows.factor = outer.factor * taps.weight;
+  rows.weights = {taps.weight, outer.weights[0]};
   for (int64_t row = 0; row < outer.count; ++row) {
     for (int64_t tap = 0; tap < (blend_ == Blend::linear ? 2 : taps.count); ++tap, ++rows.count) {
       rows.offsets[rows.count] = outer.offsets[row] + (taps.first + std::min(tap, taps.count - 1)) * cell_step;
-      rows.weights[rows.count] = outer.weights[row] * (tap == 0 ? 1 - taps.weight : taps.weight);
     }
   }
   return rows;

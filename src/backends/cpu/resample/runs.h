@@ -52,33 +52,40 @@ inline bool copy_runs(const ResampledLines& given) {
   return false;
 }
 
+/// The weights of two neighbours.
+template <class T>
+struct Nearness {
+  TILEWRIGHT_INLINE explicit Nearness(double weight)
+      : second(splat(static_cast<T>(weight))), first(splat<T>(1) - second) {}
+  TILEWRIGHT_INLINE Vec<T> blend(Vec<T> a, Vec<T> b) const { return hn::MulAdd(b, second, a * first); }
+
+  Vec<T> second;
+  Vec<T> first;
+};
+
+/// The axes are blended one after another. Products of their weights would save a few multiplications, but may add
+/// up to more than 1, which turns a region filled with the largest number into infinities.
 template <class In, class Out, std::size_t row_count>
 void interpolate_rows(const ResampledLines& given) {
   using T = Wide<In>;
   // Stores might alias the caller's copies, which would be loaded again after each.
   const ResampledLines lines = given;
   std::array<int64_t, row_count> offsets;
-  std::array<Vec<T>, row_count> row_weights;
-  unrolled<row_count>([&](auto row) TILEWRIGHT_INLINE_LAMBDA {
-    offsets[row] = lines.rows->offsets[row];
-    row_weights[row] = splat(static_cast<T>(lines.rows->weights[row]));
-  });
+  unrolled<row_count>([&](auto row) TILEWRIGHT_INLINE_LAMBDA { offsets[row] = lines.rows->offsets[row]; });
+  const Nearness<T> rows(lines.rows->weights[0]);
+  const Nearness<T> slices(lines.rows->weights[1]);
   for_each_result(lines, [&](const Taps& taps, const std::byte* cell, std::byte* out) TILEWRIGHT_INLINE_LAMBDA {
-    const Vec<T> second = splat(static_cast<T>(taps.weight));
-    const std::array<Vec<T>, 2> own{splat<T>(1) - second, second};
-    std::array<const In*, 2 * row_count> sources;
-    std::array<Vec<T>, 2 * row_count> weights;
-    unrolled<2 * row_count>([&](auto tap) TILEWRIGHT_INLINE_LAMBDA {
-      sources[tap] =
-          reinterpret_cast<const In*>(cell + offsets[tap / 2] + tap % 2 * (taps.count - 1) * lines.cell_step);
-      weights[tap] = row_count == 1 ? own[tap % 2] : own[tap % 2] * row_weights[tap / 2];
-    });
+    const Nearness<T> cells(taps.weight);
+    const std::byte* const next = cell + (taps.count - 1) * lines.cell_step;
     const auto interpolate = [&](int64_t index, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-      Vec<T> sum = load(sources[0] + index, extent) * weights[0];
-      unrolled<2 * row_count - 1>([&](auto tap) TILEWRIGHT_INLINE_LAMBDA {
-        sum = hn::MulAdd(load(sources[tap + 1] + index, extent), weights[tap + 1], sum);
-      });
-      store(sum, reinterpret_cast<Out*>(out) + index, extent, lines.streams);
+      const auto in_row = [&](std::size_t row) TILEWRIGHT_INLINE_LAMBDA {
+        return cells.blend(load(reinterpret_cast<const In*>(cell + offsets[row]) + index, extent),
+                           load(reinterpret_cast<const In*>(next + offsets[row]) + index, extent));
+      };
+      Vec<T> value = in_row(0);
+      if constexpr (row_count > 1) value = rows.blend(value, in_row(1));
+      if constexpr (row_count > 2) value = slices.blend(value, rows.blend(in_row(2), in_row(3)));
+      store(value, reinterpret_cast<Out*>(out) + index, extent, lines.streams);
     };
     lines.run < kLanes<T> ? interpolate(0, Part{lines.run})
                           : for_each_whole_vector<In, Out>(lines.run, interpolate);
