@@ -77,16 +77,20 @@ TensorDesc laid_out(DType dtype, const Dims& shape, bool is_planar, std::int64_t
 
 struct GroupedLayer {
   explicit GroupedLayer(Random& random)
-      : is_planar(random.one_in(3)),
-        direction(random.one_in(4) ? Direction::transposed : Direction::forward),
-        shapes(grouped_shapes(random, is_planar)),
+      : is_staged(random.one_in(3)),
+        is_planar(is_staged ? !random.one_in(5) : random.one_in(3)),
+        direction(!is_staged && random.one_in(4) ? Direction::transposed : Direction::forward),
+        shapes(grouped_shapes(random, is_planar && !is_staged)),
         x(laid_out(random.pick({DType::f32, DType::f32, DType::f32, DType::f16, DType::bf16}),
                    direction == Direction::forward ? shapes.cells : shapes.windows, is_planar,
                    random.pick<std::int64_t>({0, 0, 3}))),
         y_shape(direction == Direction::forward ? shapes.windows : shapes.cells) {}
 
-  std::string strategy() const { return is_planar ? "sliding_planes" : "sliding_channels"; }
+  std::string strategy() const {
+    return is_staged ? "sliding_staged" : is_planar ? "sliding_planes" : "sliding_channels";
+  }
 
+  bool is_staged;
   bool is_planar;
   Direction direction;
   Shapes shapes;
@@ -149,7 +153,7 @@ int for_each_sliding_plan(const GroupedLayer& layer, const OperatorCall& call, C
 
 TEST(CpuGroupedConv, SlidingIsWithinThePromisedError) {
   int plans = 0;
-  for_random_cases(500, [&](Random& random) {
+  for_random_cases(700, [&](Random& random) {
     GroupedLayer layer(random);
     const OperatorCall call = random_call(random, layer);
     const Values exact = call.exact()[0];
@@ -213,6 +217,17 @@ TEST(CpuGroupedConv, TheLayersOfModelsSlide) {
   EXPECT_EQ(strategy_for(72, 1, 3), "sliding_channels");
   EXPECT_EQ(strategy_for(192, 1, 7), "sliding_channels");
   EXPECT_EQ(strategy_for(128, 4, 3), "sliding_channels");
+}
+
+TEST(CpuGroupedConv, PlanesAreTransposedOnlyIfTheirRowsAreShort) {
+  const auto strategy_for = [](std::int64_t side) {
+    return std::string(plan_conv(TensorDesc(DType::f32, {1, 192, side, side}),
+                                 TensorDesc(DType::f32, {192, 1, 3, 3}), std::nullopt,
+                                 {.padding = 1, .groups = 192})
+                           .strategy());
+  };
+  EXPECT_EQ(strategy_for(2), "sliding_staged");
+  EXPECT_NE(strategy_for(56), "sliding_staged");
 }
 
 }  // namespace

@@ -86,6 +86,7 @@ constexpr auto kStrategies = std::to_array<Strategy<ConvProblem>>({
     {"pointwise", consider_pointwise, build_pointwise},
     {"sliding_channels", consider_sliding_channels, build_sliding_channels},
     {"sliding_planes", consider_sliding_planes, build_sliding_planes},
+    {"sliding_staged", consider_sliding_staged, build_sliding_staged},
     {"group_lanes", unless_direct<Lanes::groups, consider_group_lanes>, build_group_lanes},
     {"overlap_add", unless_direct<Lanes::taps, consider_filter_lanes<&LaneCosts::taps>>, build_overlap_add},
     {"dot_products", consider_dot_products, build_dot_products},

@@ -83,7 +83,7 @@ Extents tile_of(const ConvProblem& problem, const ChannelDesign& design, const T
   const int64_t units = ceil_div(problem.groups, design.group_unit);
   const int64_t unit_weights = design.group_unit * problem.out_channels / design.lanes * design.panel_bytes;
   const int64_t block = design.lines[0].block_results;
-  const int64_t row_unit = design.axes[1].count() * (design.has_bands() ? block : 1);
+  const int64_t row_unit = design.row_unit();
   const int64_t column_unit = design.axes[2].count() * (design.has_bands() ? 1 : block);
   const int64_t row_units = ceil_div(problem.out_length(1), row_unit);
   const int64_t column_units = ceil_div(problem.out_length(2), column_unit);
@@ -136,11 +136,16 @@ std::optional<LaneFeed> feed_for(const ConvProblem& problem, int64_t lanes) {
   return permutes ? std::optional(LaneFeed::permute) : std::nullopt;
 }
 
+int64_t group_unit_of(const ConvProblem& problem, const Target& target) {
+  const int64_t lanes = target.vector_bytes() / int64_t{sizeof(float)};
+  return lanes / std::gcd(lanes, problem.out_channels);
+}
+
 ChannelDesign::ChannelDesign(const ConvProblem& problem, const Target& target)
     : lanes(target.vector_bytes() / int64_t{sizeof(float)}),
       feed(feed_for(problem, lanes).value_or(LaneFeed::load)),
       panel_bytes(problem.taps() * problem.in_channels * target.vector_bytes()),
-      group_unit(lanes / std::gcd(lanes, problem.out_channels)) {
+      group_unit(group_unit_of(problem, target)) {
   const PhasedAxes phased = phases_of(problem);
   const Kernels::Entry band = feed == LaneFeed::load ? band_kernel_for(problem, phased, target) : Kernels::Entry{};
   if (band.run != nullptr) block_axis = 1;

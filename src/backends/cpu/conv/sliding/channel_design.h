@@ -13,6 +13,9 @@ namespace tilewright::cpu {
 /// There is none if no kernel can gather such groups into a vector of that many lanes.
 std::optional<LaneFeed> feed_for(const ConvProblem& problem, int64_t lanes);
 
+/// This many groups fill whole vectors.
+int64_t group_unit_of(const ConvProblem& problem, const Target& target);
+
 struct ChannelDesign {
   ChannelDesign(const ConvProblem& problem, const Target& target);
 
@@ -30,6 +33,8 @@ struct ChannelDesign {
   };
 
   bool has_bands() const { return block_axis == 1; }
+  /// Tiles whose rows are a multiple of this have whole blocks.
+  int64_t row_unit() const { return axes[1].count() * (has_bands() ? lines[0].block_results : 1); }
 
   int64_t lanes;
   LaneFeed feed;
@@ -38,7 +43,7 @@ struct ChannelDesign {
   std::size_t block_axis = 2;
   std::vector<AxisLines> axes;
   std::vector<Line> lines;  ///< Of the block's axis.
-  int64_t group_unit;       ///< This many groups fill whole vectors.
+  int64_t group_unit;
   Extents tile;
 };
 

@@ -1,5 +1,5 @@
-// Depthwise and grouped convolutions on tensors whose channels are adjacent. They have too few products for each
-// cell to pay for staging, so the kernels read x where it lies and skip the padding.
+// Depthwise and grouped convolutions with channels in the lanes. They have too few products for each cell to pay
+// for staging, so where the channels are adjacent the kernels read x as it lies. They always skip the padding.
 #include <new>
 
 #include "backends/cpu/conv/methods.h"
@@ -8,6 +8,7 @@
 #include "backends/cpu/conv/sliding/channel_packer.h"
 #include "backends/cpu/conv/sliding/sliding.h"
 #include "backends/cpu/conv/sliding/tile_output.h"
+#include "backends/cpu/conv/sliding/transposer.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/parallel.h"
 #include "plan/kernel.h"
@@ -17,13 +18,20 @@ namespace {
 
 constexpr int64_t kSumBytes = sizeof(float);
 
+ChannelDesign design_of(const ConvProblem& problem, bool transposes, const Target& target) {
+  if (!transposes) return {problem, target};
+  ChannelDesign design(with_transposed_x(problem, target), target);
+  design.tile = transposed_tile(problem, design, target);
+  return design;
+}
+
 class SlidingChannels final : public Kernel {
  public:
-  SlidingChannels(const ConvProblem& problem, const Target& target)
+  SlidingChannels(const ConvProblem& problem, bool transposes, const Target& target)
       : problem_(problem),
-        design_(problem, target),
+        design_(design_of(problem, transposes, target)),
         grid_(grid_of_results(problem, design_.tile, ceil_div(design_.lanes, problem.out_channels))),
-        output_(problem, largest_tile(), design_.lines[0].passes[0].kernel.has_silu, target, arena_),
+        output_(problem, largest_tile(), {design_.lines[0].passes[0].kernel.has_silu, !transposes}, target, arena_),
         packer_(problem, target),
         outer_taps_at_(arena_.add(problem.taps() * int64_t{sizeof(OuterTap)})),
         tap_rows_at_(arena_.add(problem.taps() * int64_t{sizeof(TapRow)})),
@@ -35,6 +43,7 @@ class SlidingChannels final : public Kernel {
         packer_scratch_at_(arena_.add(packer_.scratch_bytes())),
         workers_(plan_workers(target, grid_.tiles(), sliding_cost_bytes(problem))),
         pack_workers_(plan_workers(target, packer_.panels(), 4 * packed_bytes())) {
+    if (transposes) transposer_.emplace(problem, largest_tile(), output_.element_bytes(), target, arena_);
     for (int64_t i = 0; design_.feed == LaneFeed::permute && i < problem.out_channels + design_.lanes; ++i)
       group_starts_.push_back(static_cast<std::int32_t>(i / problem.out_channels * problem.in_channels));
     for (int64_t i = 0; design_.has_bands() && i < std::min(design_.axes[2].count(), problem.out_length(2)); ++i)
@@ -93,6 +102,10 @@ class SlidingChannels final : public Kernel {
     return most;
   }
 
+  const DataStrides& stored_strides() const {
+    return transposer_ ? transposer_->result_strides() : output_.strides();
+  }
+
   int64_t most_panels() const { return ceil_div(largest_tile().groups * problem_.out_channels, design_.lanes); }
 
   /// Unless the plan holds them, each worker packs the panels for itself. That saves a parallel step, and no core
@@ -137,7 +150,7 @@ class SlidingChannels final : public Kernel {
     design_.axes[axis].for_each_block(
         tile.cells[axis], [&](int64_t line) { return design_.lines[line].block_results; },
         [&](int64_t line, Range steps, int64_t index) {
-          block.out_offset = offset + index * output_.strides().cell[axis];
+          block.out_offset = offset + index * stored_strides().cell[axis];
           run_block(block, design_.lines[line], steps, outer_taps,
                     reinterpret_cast<TapRow*>(scratch + tap_rows_at_));
           block.follows_other_core = false;
@@ -153,7 +166,7 @@ class SlidingChannels final : public Kernel {
           *end++ = {outer.x + inner.x, outer.weights + inner.weights};
         });
       });
-      run_blocks(block, tile, row * output_.strides().cell[1], {outer_taps, end}, scratch);
+      run_blocks(block, tile, row * stored_strides().cell[1], {outer_taps, end}, scratch);
     }
   }
 
@@ -161,7 +174,7 @@ class SlidingChannels final : public Kernel {
     auto* const outer_taps = reinterpret_cast<OuterTap*>(scratch + outer_taps_at_);
     const AxisLines& columns = design_.axes[2];
     block.x_advance = columns.x_step();
-    block.out_advance = columns.count() * output_.strides().cell[2];
+    block.out_advance = columns.count() * stored_strides().cell[2];
     columns.for_each_block(
         tile.cells[2], [&](int64_t) { return tile.cells[2].count; },
         [&](int64_t line, Range steps, int64_t index) {
@@ -173,14 +186,15 @@ class SlidingChannels final : public Kernel {
           });
           block.steps = steps.count;
           block.cells_inside = end != outer_taps ? segment.inside_of(cells) : Range{};
-          run_blocks(block, tile, index * output_.strides().cell[2], {outer_taps, end}, scratch);
+          run_blocks(block, tile, index * stored_strides().cell[2], {outer_taps, end}, scratch);
         });
   }
 
   void run_tile(const Box& tile, bool follows_other_core, std::byte* scratch, const Launch& launch) const {
     const AxisLines& axis = design_.axes[design_.block_axis];
     ChannelBlock block{};
-    block.x = launch.input(0) + tile.images.first * problem_.x.image;
+    block.x = transposer_ ? transposer_->read(tile, launch.input(0), scratch)
+                          : launch.input(0) + tile.images.first * problem_.x.image;
     block.cell_step = axis.x_step();
     block.tap_step = axis.weight_step();
     block.channels = {tile.groups.first * problem_.out_channels, tile.groups.count * problem_.out_channels};
@@ -191,12 +205,15 @@ class SlidingChannels final : public Kernel {
     block.out_channels = problem_.out_channels;
     block.groups = problem_.groups;
     block.group_starts = group_starts_.data();
-    block.to = output_.begin(tile, scratch, launch);
-    block.out_step = axis.count() * output_.strides().cell[design_.block_axis];
+    const Destination destination = output_.begin(tile, scratch, launch);
+    block.to = destination;
+    if (transposer_) block.to.out = transposer_->results(scratch);
+    block.out_step = axis.count() * stored_strides().cell[design_.block_axis];
     block.partial_sums = reinterpret_cast<float*>(scratch + partial_sums_at_);
-    block.follows_other_core = follows_other_core;
+    block.follows_other_core = follows_other_core && !transposer_;
     design_.has_bands() ? run_bands(block, tile, scratch) : run_rows(block, tile, scratch);
-    output_.end(tile, block.to, launch);
+    if (transposer_) transposer_->write(tile, scratch, destination.out, output_.strides());
+    output_.end(tile, destination, launch);
   }
 
   ConvProblem problem_;
@@ -205,6 +222,7 @@ class SlidingChannels final : public Kernel {
   Arena arena_;
   TileOutput output_;
   ChannelPacker packer_;
+  std::optional<Transposer> transposer_;
   // In the scratch memory.
   int64_t outer_taps_at_;
   int64_t tap_rows_at_;
@@ -218,9 +236,8 @@ class SlidingChannels final : public Kernel {
   std::vector<TapSegment> band_segments_;  ///< For each line of the last axis.
 };
 
-}  // namespace
-
-Verdict consider_sliding_channels(const ConvProblem& problem, const Target& target) {
+/// Whatever the layout.
+Verdict consider_channel_kernels(const ConvProblem& problem, const Target& target) {
   // The parts of a sum are added up without compensation, so there must be few.
   constexpr int64_t kMostTerms = 16 * kMaxKc;
   // A row of three taps must fit one part.
@@ -229,11 +246,6 @@ Verdict consider_sliding_channels(const ConvProblem& problem, const Target& targ
     return Verdict::cannot(obstacle);
   if (problem.in_channels > kMostChannels || problem.in_channels * problem.taps() > kMostTerms)
     return Verdict::cannot("the sums are long");
-  const auto is_one_run = [bytes = size_of(problem.dtype)](const DataStrides& strides, int64_t channels) {
-    return strides.group == channels * bytes && (channels == 1 || strides.channel == bytes);
-  };
-  if (!is_one_run(problem.x, problem.in_channels) || !is_one_run(problem.results[0].strides, problem.out_channels))
-    return Verdict::cannot("the channels are not adjacent");
   const int64_t lanes = target.vector_bytes() / kSumBytes;
   if (problem.groups * problem.out_channels < lanes) return Verdict::cannot("the channels do not fill a vector");
   if (!feed_for(problem, lanes)) return Verdict::cannot("no kernel gathers such groups into a vector");
@@ -245,8 +257,30 @@ Verdict consider_sliding_channels(const ConvProblem& problem, const Target& targ
   return Verdict::takes();
 }
 
+}  // namespace
+
+Verdict consider_sliding_channels(const ConvProblem& problem, const Target& target) {
+  const Verdict verdict = consider_channel_kernels(problem, target);
+  if (!verdict.applies) return verdict;
+  const auto is_one_run = [bytes = size_of(problem.dtype)](const DataStrides& strides, int64_t channels) {
+    return strides.group == channels * bytes && (channels == 1 || strides.channel == bytes);
+  };
+  if (!is_one_run(problem.x, problem.in_channels) || !is_one_run(problem.results[0].strides, problem.out_channels))
+    return Verdict::cannot("the channels are not adjacent");
+  return verdict;
+}
+
 std::unique_ptr<Kernel> build_sliding_channels(const ConvProblem& problem, const Target& target) {
-  return std::make_unique<SlidingChannels>(problem, target);
+  return std::make_unique<SlidingChannels>(problem, false, target);
+}
+
+Verdict consider_sliding_staged(const ConvProblem& problem, const Target& target) {
+  const Verdict verdict = consider_channel_kernels(problem, target);
+  return verdict.applies ? consider_transposing(problem, target) : verdict;
+}
+
+std::unique_ptr<Kernel> build_sliding_staged(const ConvProblem& problem, const Target& target) {
+  return std::make_unique<SlidingChannels>(problem, true, target);
 }
 
 }  // namespace tilewright::cpu

@@ -6,6 +6,7 @@
 #include "backends/cpu/conv/sliding/plane_kernels.h"
 #include "backends/cpu/conv/sliding/sliding.h"
 #include "backends/cpu/conv/sliding/tile_output.h"
+#include "backends/cpu/conv/sliding/transposer.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/parallel.h"
 
@@ -80,7 +81,7 @@ class SlidingPlanes final : public Kernel {
         tile_(form_.is_along_row ? tile_of(problem, rows_.count(), block_rows_ * lanes_, target)
                                  : tile_of(problem, block_rows_ * rows_.count(), 4 * lanes_, target)),
         grid_(grid_of_results(problem, tile_)),
-        output_(problem, tile_, false, target, arena_),
+        output_(problem, tile_, {}, target, arena_),
         widen_(cast_between(problem.dtype, DType::f32, target)),
         mover_(size_of(problem.dtype), target),
         workers_(plan_workers(target, grid_.tiles(), sliding_cost_bytes(problem))),
@@ -284,10 +285,17 @@ Verdict consider_sliding_planes(const ConvProblem& problem, const Target& target
   // Each load is unaligned, and serves one output channel. On Zen 5 it takes as long as four multiply-adds.
   if (problem.in_channels > 2) return Verdict::passes("staged cells would serve several output channels at once");
   if (problem.groups >= target.vector_bytes() / kSumBytes) {
+    // `sliding_staged` is the stronger rival, since the others also multiply the padding.
+    const bool can_stage = consider_sliding_staged(problem, target).reason.empty();
+    const bool is_line = problem.out_length(1) == 1;
+    const int64_t lanes = target.vector_bytes() / kSumBytes;
+    const int64_t least_row = !can_stage ? axes[2].in_step * lanes / 4 + 1
+                              : is_line  ? kFewestLineVectors * lanes
+                                         : lanes / 2 + 1;
+    if (problem.out_length(2) < least_row) return Verdict::passes("a row fills too few lanes");
     constexpr int64_t kManyLoads = 25;
-    if (problem.out_length(2) * kSumBytes <= axes[2].in_step * target.vector_bytes() / 4)
-      return Verdict::passes("a row fills too few lanes");
-    if (problem.taps() / BlockForm(problem, axes, target).taps >= kManyLoads)
+    if (problem.taps() / BlockForm(problem, axes, target).taps >=
+        (can_stage && is_line ? kFewestTapsToTranspose : kManyLoads))
       return Verdict::passes("the filter is long enough to pay for two transpositions");
   }
   return Verdict::takes();

@@ -11,6 +11,10 @@ namespace tilewright::cpu {
 Verdict consider_sliding_channels(const ConvProblem& problem, const Target& target);
 std::unique_ptr<Kernel> build_sliding_channels(const ConvProblem& problem, const Target& target);
 
+/// The same kernels on transposed tiles, for other layouts.
+Verdict consider_sliding_staged(const ConvProblem& problem, const Target& target);
+std::unique_ptr<Kernel> build_sliding_staged(const ConvProblem& problem, const Target& target);
+
 Verdict consider_sliding_planes(const ConvProblem& problem, const Target& target);
 std::unique_ptr<Kernel> build_sliding_planes(const ConvProblem& problem, const Target& target);
 

@@ -8,19 +8,21 @@ namespace {
 constexpr int64_t kSumBytes = sizeof(float);
 
 /// The kernels add a bias of any type, once a tile's part of it has been widened.
-ConvEpilogue epilogue_after_bias(ConvProblem problem, bool is_applied, const Target& target) {
+ConvEpilogue epilogue_after_bias(ConvProblem problem, bool is_applied, bool adds_residual, const Target& target) {
   using Registers = ConvEpilogue::Registers;
   problem.bias.reset();
   if (is_applied) problem.epilogue.expr = Expr();
-  return {problem, problem.dtype == DType::f32 ? Registers::into_result : Registers::into_buffer, target};
+  return {problem, problem.dtype == DType::f32 && adds_residual ? Registers::into_result : Registers::into_buffer,
+          target};
 }
 
 }  // namespace
 
-TileOutput::TileOutput(const ConvProblem& problem, const Extents& most, bool kernel_has_silu, const Target& target,
+TileOutput::TileOutput(const ConvProblem& problem, const Extents& most, Abilities kernel, const Target& target,
                        Arena& arena)
-    : applies_silu_(kernel_has_silu && problem.epilogue.operands.empty() && problem.epilogue.expr == Expr().silu()),
-      epilogue_(epilogue_after_bias(problem, applies_silu_, target)),
+    : applies_silu_(kernel.applies_silu && problem.epilogue.operands.empty() &&
+                    problem.epilogue.expr == Expr().silu()),
+      epilogue_(epilogue_after_bias(problem, applies_silu_, kernel.adds_residual, target)),
       element_bytes_(size_of(problem.dtype)),
       is_buffered_(epilogue_.has_work() && problem.dtype != DType::f32),
       strides_(problem.results[0].strides),

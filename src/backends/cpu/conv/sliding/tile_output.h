@@ -11,10 +11,16 @@ namespace tilewright::cpu {
 
 class TileOutput {
  public:
-  /// A tile has all the channels of its groups, and is at most as large as `most`.
-  TileOutput(const ConvProblem& problem, const Extents& most, bool kernel_has_silu, const Target& target,
-             Arena& arena);
+  struct Abilities {
+    bool applies_silu = false;
+    /// The kernel stores at a Destination's own strides, by which it also finds a residual.
+    bool adds_residual = true;
+  };
 
+  /// A tile has all the channels of its groups, and is at most as large as `most`.
+  TileOutput(const ConvProblem& problem, const Extents& most, Abilities kernel, const Target& target, Arena& arena);
+
+  int64_t element_bytes() const { return element_bytes_; }
   /// Those of a Destination, in bytes.
   const DataStrides& strides() const { return strides_; }
 
