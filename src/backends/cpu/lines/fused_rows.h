@@ -35,7 +35,8 @@ class FusedRows {
       V next_max = lowest;
       const Totals totals = sums_along<T, kOrder, F::kTotals>(
           length, [&](Totals& sums, int slot, int64_t i, auto extent) TILEWRIGHT_INLINE_LAMBDA {
-            if (slot == 0) next.prefetch_beyond(i, kRowBytesAhead);
+            // On Zen 5, prefetching rows that lie in the last cache cost up to a tenth.
+            if (slot == 0 && stream) next.prefetch_beyond(i, kRowBytesAhead);
             if constexpr (F::kNeedsMaximum)
               next_max = max_or_second(within(extent, next.at(i, extent, known).x(), lowest), next_max);
             if constexpr (F::kScalesTerms) {

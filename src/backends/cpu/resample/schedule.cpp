@@ -196,21 +196,21 @@ class Scheduler {
            static_cast<double>(resampling_.element_bytes);
   }
 
-  bool has_enough_tiles(const ResampleSchedule& schedule) const {
-    constexpr double kEnoughTiles = 32;
-    return volume_of(sizes_) >= kEnoughTiles * volume_of(schedule.tile);
-  }
+  double tiles_in(const ResampleSchedule& schedule) const { return volume_of(sizes_) / volume_of(schedule.tile); }
 
   /// The buffers fit the first cache, and threads can share out the work finely. Tiles stay larger where there are
   /// plenty: on Zen 5, starting them took a seventh of the time of a copy in tiles the size of the first cache.
   bool is_small(const ResampleSchedule& schedule) const {
+    const double first_caches = std::clamp(tiles_in(schedule) / 4, 2.0, 16.0);
     return schedule.buffer_bytes <= target_.l1_bytes / 2 &&
-           touched_by(schedule) <= static_cast<double>((has_enough_tiles(schedule) ? 8 : 2) * target_.l1_bytes);
+           touched_by(schedule) <= first_caches * static_cast<double>(target_.l1_bytes);
   }
 
   bool is_tolerable(const ResampleSchedule& schedule) const {
+    constexpr double kEnoughTiles = 32;
     return schedule.buffer_bytes <= 2 * target_.l1_bytes &&
-           (touched_by(schedule) <= static_cast<double>(8 * target_.l1_bytes) || has_enough_tiles(schedule));
+           (touched_by(schedule) <= static_cast<double>(8 * target_.l1_bytes) ||
+            tiles_in(schedule) >= kEnoughTiles);
   }
 
   double all_taps() const { return volume_of(resampling_.each(&AxisMap::most_taps)); }
@@ -227,6 +227,17 @@ class Scheduler {
     if (pass.traversal == Traversal::runs)
       return run_in(extent, strides) >= std::min(cell, static_cast<double>(pass.lanes));
     return run_in(extent, strides) >= cell * static_cast<double>(extent[pass.line]);
+  }
+
+  /// The taps that other windows have read too, if one window is too large for the first cache to have kept them.
+  /// Cutting the cells does not help, as their pieces then compete for a few of its sets.
+  double taps_from_afar(const ResamplePass& pass) const {
+    const double taps = taps_of(pass);
+    const double window_bytes = taps * inside(lengths_, pass.line) * static_cast<double>(resampling_.element_bytes);
+    if (pass.axes.count() == 1 || window_bytes <= static_cast<double>(target_.l1_bytes)) return 0;
+    double own = 1;
+    for (const PoolAxis axis : axes_) own *= pass.axes[axis] ? resampling_.axes[axis].step : 1;
+    return std::max(taps - own, 0.0);
   }
 
   /// For one tile. `extent` is that of the pass's results.
@@ -247,7 +258,8 @@ class Scheduler {
     const double vectors = cell * static_cast<double>(resampling_.buffer_element_bytes()) /
                            static_cast<double>(target_.vector_bytes());
     // Vectors that straddle cache lines take longer.
-    const double vector_cycles = (1 + taps / 2) * (vectors == std::ceil(vectors) ? 1 : 1.5);
+    const double vector_cycles =
+        (1 + taps / 2 + taps_from_afar(pass) / 2) * (vectors == std::ceil(vectors) ? 1 : 1.5);
     const double calls = pass.axes.count() > 1 ? results / line : 1;
     return results * (kResultCycles + taps / 2 + std::ceil(vectors) * vector_cycles) + calls * kCallCycles;
   }
