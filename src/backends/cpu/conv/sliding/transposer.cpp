@@ -52,7 +52,7 @@ Verdict consider_transposing(const ConvProblem& problem, const Target& target) {
   const int64_t rows = std::min(reach_of(problem.axes[1], 2), problem.in_length(1));
   if (rows * problem.in_channels * problem.in_length(2) > most_elements ||
       problem.out_channels * problem.out_length(2) > most_elements)
-    return Verdict::cannot("a row of windows would overflow the cache");
+    return Verdict::passes("a row of windows would overflow the cache");
 
   // A tile has one image. On Zen 5, 32 images of 32 results took three times as long as in tiles of many.
   constexpr int64_t kManyImages = 8;
@@ -86,9 +86,9 @@ Extents transposed_tile(const ConvProblem& problem, const ChannelDesign& design,
   const int64_t unit = design.row_unit();
   const int64_t units = ceil_div(problem.out_length(1), unit);
   const int64_t new_rows = std::min(problem.axes[1].stride, problem.in_length(1));
-  const int64_t unit_bytes =
-      unit * groups * kSumBytes *
-      (problem.in_channels * new_rows * problem.in_length(2) + problem.out_channels * problem.out_length(2));
+  const int64_t row_elements =
+      problem.in_channels * new_rows * problem.in_length(2) + problem.out_channels * problem.out_length(2);
+  const int64_t unit_bytes = memory_product(unit * groups * kSumBytes, row_elements);
   const int64_t pieces = ceil_div(target.cores, problem.images * ceil_div(problem.groups, groups));
   const int64_t rows = even_share(units, std::min(target.l2_bytes / 4 / unit_bytes, ceil_div(units, pieces)));
   return {
