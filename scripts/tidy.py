@@ -42,7 +42,8 @@ def flags_of(command: str) -> list[str]:
             next(words)
         elif word.startswith(f"-I{ROOT / 'build' / 'env'}"):
             flags += ["-isystem", word.removeprefix("-I")]
-        elif word != "-Werror":  # Warnings are the compiler's job, and Clang's differ from GCC's.
+        # Warnings are the compiler's job, and Clang's differ from GCC's. Clang also refuses GCC's names of passes.
+        elif word != "-Werror" and not word.startswith("-fno-tree-"):
             flags.append(word)
     return flags
 
