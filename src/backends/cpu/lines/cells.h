@@ -151,7 +151,8 @@ class Run {
   }
   template <class Extent = Whole>
   TILEWRIGHT_INLINE Cells<Extent> at(int64_t index, Extent extent = {}) const {
-    return at(index, extent, factors_at(index));
+    // If the factors pass through a reference, GCC keeps them on the stack and stores them again for each vector.
+    return {*this, index, extent, factors_at(index)};
   }
 
   /// One of several vectors in a row, of which there is an even number. A row does not care about its lanes' order.
