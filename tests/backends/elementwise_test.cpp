@@ -83,6 +83,33 @@ TEST(CpuElementwise, EveryStrategyMatchesTheReference) {
   });
 }
 
+TEST(CpuElementwise, JoinsNarrowRowsUnderRepeatedOperands) {
+  StrategySweep sweep;
+  for_random_cases(60, [&](Random& random) {
+    const std::int64_t columns = random.between(2, 47);
+    const Dims shape{random.between(1, 2), random.between(5000, 20000) / columns, columns};
+    const auto operands = static_cast<std::size_t>(random.between(2, 4));
+    const Expr expr = random_exact_expr(random, operands);
+    const DType usual = random.pick({DType::f32, DType::f32, DType::f64, DType::bf16, DType::i32});
+    OperatorCall call(
+        [=](OperatorCall::Descs in, const PlanOptions& how) { return plan_elementwise(in, {expr, usual}, how); });
+    for (std::size_t i = 0; i < operands; ++i) {
+      const Dims row{random.one_in(2) ? shape[0] : 1, 1, columns};
+      const TensorDesc desc =
+          i == 0 || (i > 1 && random.one_in(2))
+              ? TensorDesc(usual, shape)
+              : TensorDesc(random_real(random, usual), row, random_strides(random, row, Role::input));
+      call.with(desc, integer_values(random, desc.elements(), -9, 9), random.between(0, 17));
+    }
+    const Values exact = from_the_reference(call);
+    call.sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
+      ASSERT_EQ(results[0], exact) << to_string(expr);
+    });
+    call.scatter_outputs(random);
+    call.expect_works_in_place(sweep, 0);
+  });
+}
+
 TEST(CpuElementwise, IsRepeatableAndWorksInPlace) {
   StrategySweep sweep;
   for_random_cases(60, [&](Random& random) {

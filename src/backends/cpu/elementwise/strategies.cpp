@@ -1,10 +1,25 @@
 #include "backends/cpu/strategies.h"
 
+#include <algorithm>
+
 #include "backends/cpu/elementwise/kernel.h"
 #include "ops/activation.h"
 
 namespace tilewright::cpu {
 namespace {
+
+/// Whether the evaluator will join the rows into longer ones, and has enough of them to beat gathering by tiles.
+bool has_rows_to_join(const ElementwiseProblem& problem) {
+  // On Zen 5, joining was a fifth slower than tiles with 3,000 cells, and a third faster with 20,000.
+  constexpr int64_t kLeastCells = 16384;
+  const int64_t columns = problem.lengths.end()[-1];
+  const auto joins = [&](const NestOperand& tensor) {
+    const int64_t row_stride = tensor.strides.end()[-2];
+    return row_stride == 0 || row_stride == columns * tensor.strides.end()[-1];
+  };
+  return columns * problem.lengths.end()[-2] >= kLeastCells && joins(problem.result) &&
+         std::ranges::all_of(problem.operands, joins);
+}
 
 Verdict consider_rows(const ElementwiseProblem& problem, const Target& target) {
   // Fewer cells than this in the two innermost axes do not pay for a call of the evaluator.
@@ -13,7 +28,7 @@ Verdict consider_rows(const ElementwiseProblem& problem, const Target& target) {
   if (lengths.size() == 1) return Verdict::takes();
   if (transposed_operand(problem) != nullptr) return Verdict::passes("an operand is transposed");
   const int64_t columns = lengths.end()[-1];
-  if (columns * size_of(problem.working_dtype) < 2 * target.vector_bytes())
+  if (columns * size_of(problem.working_dtype) < 2 * target.vector_bytes() && !has_rows_to_join(problem))
     return Verdict::passes("the rows are short");
   if (lengths.size() > 2 && columns * lengths.end()[-2] < kLeastCells)
     return Verdict::passes("the two innermost axes are short");

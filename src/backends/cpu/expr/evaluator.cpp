@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "backends/cpu/copy/programs.h"
@@ -20,6 +21,13 @@ constexpr int64_t kBlockBytes = 4 << 10;
 constexpr int64_t kStreamedBlockBytes = kBlockBytes / 2;
 /// How far ahead operands are prefetched. On Zen 5, a quarter of this was a fifth slower.
 constexpr int64_t kAheadBytes = 8 << 10;
+/// Rows of fewer vectors are joined where they can be. On Zen 5 that saves a sixth with two, and nothing with
+/// three.
+constexpr int64_t kWideVectors = 3;
+/// Fewer cells do not pay for the copies that joining makes of each repeated row.
+constexpr int64_t kLeastJoinedCells = 4096;
+/// The room for those copies, apart from aligning each.
+constexpr int64_t kRepeatedBytes = 4 << 10;
 /// Elements that pass through a conversion's steps together.
 constexpr int64_t kConvertedAtOnce = 256;
 using ConversionBuffer = std::array<std::byte, kConvertedAtOnce * sizeof(double)>;
@@ -151,7 +159,55 @@ void Evaluator::run(std::span<const BlockIn> operands, const BlockOut& result, B
   const auto joins = [&](const auto& view) { return is_one_run(view, shape); };
   if (joins(frame.result) && std::all_of(frame.operands, frame.operands + operands.size(), joins))
     shape = {1, shape.rows * shape.columns};
+  if (const int64_t count = rows_to_join(frame, shape); count > 1) return run_joined_rows(frame, shape, count);
+  run_shape(frame, shape);
+}
+
+void Evaluator::run_shape(Frame& frame, BlockShape shape) const {
   shape.columns < lanes_ ? run_short_rows(frame, shape) : run_rows(frame, shape);
+}
+
+/// Narrow rows can be joined into longer ones if each tensor is either one run or the same row throughout, as a
+/// scale for each channel is in channels-last. Returns how many to join, or 1.
+int64_t Evaluator::rows_to_join(const Frame& frame, BlockShape shape) const {
+  if (shape.columns >= kWideVectors * lanes_ || shape.rows * shape.columns < kLeastJoinedCells ||
+      !is_one_run(frame.result, shape))
+    return 1;
+  int64_t repeated_bytes = 0;
+  for (std::size_t i = 0; i < operands_.size(); ++i) {
+    if (is_one_run(frame.operands[i], shape)) continue;
+    if (frame.operands[i].row_stride != 0) return 1;
+    repeated_bytes += shape.columns * operands_[i].element_bytes;
+  }
+  const int64_t most = std::min(kRepeatedBytes / repeated_bytes, block_ / 2 / shape.columns);
+  // Whole cache lines keep the joined rows' vectors aligned alike.
+  const int64_t unit = kLineBytes / std::gcd(kLineBytes, shape.columns * size_);
+  return most >= unit ? round_down(most, unit) : std::max<int64_t>(most, 1);
+}
+
+void Evaluator::run_joined_rows(Frame& frame, BlockShape shape, int64_t count) const {
+  alignas(kLineBytes) std::array<std::byte, kRepeatedBytes + kMaxOperands * kLineBytes> repeated;
+  std::array<BlockIn, kMaxOperands> operands;
+  const BlockShape joined{count, shape.columns};
+  std::byte* next = repeated.data();
+  for (std::size_t i = 0; i < operands_.size(); ++i) {
+    operands[i] = frame.operands[i];
+    if (!is_one_run(operands[i], shape)) {
+      const Port& port = operands_[i];
+      move(port.mover, operands[i], dense(next, joined, port.element_bytes), joined);
+      operands[i] = {next, 0, port.element_bytes};
+      next += round_up(count * shape.columns * port.element_bytes, kLineBytes);
+    }
+    operands[i].row_stride *= count;
+  }
+  frame.operands = operands.data();
+  frame.result.row_stride *= count;
+  const int64_t whole = shape.rows / count;
+  run_shape(frame, {whole, count * shape.columns});
+  if (shape.rows % count == 0) return;
+  for (std::size_t i = 0; i < operands_.size(); ++i) operands[i] = operands[i].from_cell(whole, 0);
+  frame.result = frame.result.from_cell(whole, 0);
+  run_shape(frame, {1, shape.rows % count * shape.columns});
 }
 
 /// Rows of less than a vector are gathered, so that each block is one long row.

@@ -55,6 +55,9 @@ class Evaluator {
 
   bool is_unbuffered(const Frame& frame) const;
   bool is_readable(const Port& port, int64_t column_stride) const;
+  int64_t rows_to_join(const Frame& frame, BlockShape shape) const;
+  void run_joined_rows(Frame& frame, BlockShape shape, int64_t count) const;
+  void run_shape(Frame& frame, BlockShape shape) const;
   void run_short_rows(Frame& frame, BlockShape shape) const;
   void run_rows(Frame& frame, BlockShape shape) const;
   void run_long_row(Frame& frame, int64_t row, int64_t columns, int64_t block) const;
