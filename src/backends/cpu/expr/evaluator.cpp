@@ -179,6 +179,7 @@ int64_t Evaluator::rows_to_join(const Frame& frame, BlockShape shape) const {
     if (frame.operands[i].row_stride != 0) return 1;
     repeated_bytes += shape.columns * operands_[i].element_bytes;
   }
+  if (repeated_bytes == 0) return 1;
   const int64_t most = std::min(kRepeatedBytes / repeated_bytes, block_ / 2 / shape.columns);
   // Whole cache lines keep the joined rows' vectors aligned alike.
   const int64_t unit = kLineBytes / std::gcd(kLineBytes, shape.columns * size_);
