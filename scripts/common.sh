@@ -160,6 +160,29 @@ need_peers() {
   once peers "${packages[*]}" install_peers "${packages[@]}"
 }
 
+install_model_peers() {
+  say "Installing the libraries of models, and the engines that run them"
+  # Each build of torchvision, which timm imports, fits one build of PyTorch. So both come from the same place, and
+  # nothing here may replace what the operators are measured against.
+  if [[ -d build/env/conda-meta ]] && conda_client >/dev/null; then
+    from_conda_forge install --freeze-installed 'torchvision=*=cpu*'
+  fi
+  local pins=build/env/pins.txt engine
+  "$python" -m pip list --format=freeze | grep -E '^(numpy|onnx|onnxruntime|protobuf|torch)==' >"$pins"
+  from_pypi --constraint "$pins" "$@"
+  # These need only NumPy and PyTorch. OpenVINO would otherwise bring a package that sends telemetry.
+  for engine in openvino ncnn pnnx; do
+    from_pypi --only-binary :all: --no-deps "$engine" 2>/dev/null || say "Unavailable: PyPI has no $engine for this machine"
+  done
+}
+
+# Only the benchmark of whole models needs these. PyTorch's export to ONNX needs onnxscript.
+need_model_peers() {
+  local packages=(torchvision timm transformers diffusers onnxscript)
+  need_peers
+  once model-peers "${packages[*]}" install_model_peers "${packages[@]}"
+}
+
 # ---- Builds
 
 # What both builds hold: everything, unless TILEWRIGHT_INSTRUCTION_SETS or TILEWRIGHT_BUILD_CUDA says otherwise. The
