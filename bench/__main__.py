@@ -60,9 +60,18 @@ def _parser() -> argparse.ArgumentParser:
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--show", type=Path, metavar="FILE", help="report and draw saved results instead of measuring")
     add("--overhead", action="store_true", help="measure the cost of tiny calls instead of the workloads")
-    add("--models", action="store_true", help="time whole PyTorch models with and without us instead")
     add("--tuner", action="store_true", help="measure what the tuner gains over the planner instead")
     add("--growth", action="store_true", help="check time and memory with ten times the size instead")
+    models = parser.add_argument_group("whole models")
+    add = models.add_mutually_exclusive_group().add_argument
+    add("--models", action="store_true", help="measure the inference of whole models instead of the workloads")
+    add("--training", action="store_true", help="time training steps of whole models instead of the workloads")
+    add = models.add_argument
+    add("--entrants", metavar="NAMES", help="some of those that --list shows, with commas between them")
+    add("--only", choices=("steady", "cold"), help="only the time of a call, or only the first result and memory")
+    add("--default-allocator", action="store_true", help="time with malloc's own settings, and its page faults")
+    add("--avx2", action="store_true", help="hold the entrants to AVX2; those that cannot be held are no peers")
+    add("--predict", action="store_true", help="set what enable() saves in training against its operators' times")
     return parser
 
 
@@ -149,39 +158,21 @@ def _report(run: Run, options: argparse.Namespace) -> None:
     print(render(run, markdown=options.markdown), flush=True)
 
 
-def _time_models(options: argparse.Namespace) -> int:
-    # They import PyTorch, which the rest can do without.
-    from bench.models import report, steps
-    from bench.models.networks import NETWORKS
-
-    ids = workloads.select_ids([f"{name}/{kind}" for name in NETWORKS for kind in steps.KINDS], options.patterns)
-    if options.list:
-        print("\n".join(ids))
-        return 0
-    restart_with_settings(options.threads)
-    version = Torch(options.threads).version
-    results, crowding = {}, Crowding()
-    for number, chosen in enumerate(ids, 1):
-        _note(f"[{number}/{len(ids)}] {chosen}")
-        name, kind = chosen.split("/")
-        results[chosen] = steps.measure(NETWORKS[name], kind, _schedule(options))
-    if warning := crowding.warning(options.threads):
-        _note(warning)
-    print(f"{cpu_name()}, threads: {options.threads}. torch {version}. Times in milliseconds.\n")
-    print(report.render(results, markdown=options.markdown))
-    return 0 if all(result.is_right for result in results.values()) else 1
-
-
 def _main(options: argparse.Namespace) -> int:
     # Found now, not after minutes of measuring.
     for path in (options.json, options.chart):
         if path and not path.parent.is_dir():
             raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
+    if options.models or options.training:
+        from bench.models import command  # It imports PyTorch, which the rest can do without.
+
+        return command.main(options, _RESULTS, _note)
+    for name in ("entrants", "only", "default_allocator", "avx2", "predict"):
+        if getattr(options, name):
+            raise UsageError(f"--{name.replace('_', '-')} needs --models or --training")
     if options.show:
         _report(Run.load(options.show), options)
         return 0
-    if options.models:
-        return _time_models(options)
     cases = random_cases(options.random) if options.random else workloads.load(options.workloads)
     cases = workloads.select(cases, options.patterns)
     if options.list:

@@ -54,7 +54,7 @@ def _from_python(torch: Torch, schedule: Schedule, markdown: bool) -> str:
 
 
 def _when_enabled(torch: Torch, schedule: Schedule, markdown: bool) -> str:
-    from bench.models.steps import routed  # It imports PyTorch.
+    from bench.models.prediction import routed  # It imports PyTorch.
 
     lib = torch.lib
     x, image = lib.ones(2, 2), lib.ones(1, 1, 2, 2)

@@ -4,17 +4,26 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 _NEGLIGIBLE_CORES = 0.15
 
+# Freed memory stays in the heap, so that nobody pays for page faults on a fresh output.
+HEAP_SETTINGS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 
-def restart_with_settings(threads: int) -> None:
-    """Replaces this process unless it was started with the settings, which libraries read only as they load."""
-    settings = {
-        # Freed memory stays in the heap, so that nobody pays for page faults on a fresh output.
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+# These hold Tilewright, PyTorch, Inductor, oneDNN, OpenVINO and MKL to AVX2.
+AVX2_SETTINGS = {
+    "TILEWRIGHT_MAX_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "TORCHINDUCTOR_CPP_MARCH": "x86-64-v3",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def thread_settings(threads: int) -> dict[str, str]:
+    return {
         "TILEWRIGHT_NUM_THREADS": str(threads),
         "OMP_NUM_THREADS": str(threads),
         "MKL_NUM_THREADS": str(threads),
@@ -22,6 +31,11 @@ def restart_with_settings(threads: int) -> None:
         # over; the default of 200 would only lengthen the wait between entrants.
         "KMP_BLOCKTIME": "10",
     }
+
+
+def restart_with_settings(threads: int) -> None:
+    """Replaces this process unless it was started with the settings, which libraries read only as they load."""
+    settings = {**HEAP_SETTINGS, **thread_settings(threads)}
     if any(os.environ.get(name) != value for name, value in settings.items()):
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, **settings})
 
@@ -52,10 +66,23 @@ def wait_for_other_threads(patience: float = 5.0) -> None:
         time.sleep(0.001)
 
 
-class Crowding:
-    """Watches, from its creation on, whether other programs leave enough cores for the measurement."""
+def _ticks_of(process: int) -> int:
+    """The user and system time of a process, or 0 if it has ended."""
+    try:
+        fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return int(fields[11]) + int(fields[12])
 
-    def __init__(self) -> None:
+
+class Crowding:
+    """Watches, from its creation on, whether other programs leave enough cores for the measurement.
+
+    `workers` are the ids of further processes that belong to the measurement.
+    """
+
+    def __init__(self, workers: Sequence[int] = ()) -> None:
+        self._workers = workers
         self._cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
         self._start, self._taken_before = time.monotonic(), self._taken_by_others()
 
@@ -63,7 +90,7 @@ class Crowding:
         rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
         # User, nice and system time, and what the hypervisor stole.
         ticks = sum(int(row[column]) for row in rows if row[0] in self._cores for column in (1, 2, 3, 8))
-        return ticks / os.sysconf("SC_CLK_TCK") - time.process_time()
+        return (ticks - sum(map(_ticks_of, self._workers))) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
     def warning(self, threads: int) -> str | None:
         taken = (self._taken_by_others() - self._taken_before) / (time.monotonic() - self._start)

@@ -1,1 +1,1 @@
-"""Whole PyTorch models, with and without `tilewright.torch`."""
+"""Whole PyTorch models, on Tilewright and on other engines."""

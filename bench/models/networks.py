@@ -102,3 +102,13 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "bert-base": bert_base,
     "whisper-tiny-encoder": whisper_tiny_encoder,
 }
+
+# These take part only when they are named in full.
+LARGE_NETWORKS: dict[str, Callable[[], Network]] = {"unet-3d-128": partial(unet_3d, 128)}
+
+TRAINED_NETWORKS: dict[str, Callable[[], Network]] = {
+    "unet-3d": unet_3d,
+    "vae-decoder": vae_decoder,
+    "hifi-gan": hifi_gan,
+    "resnet-50": partial(image_classifier, "resnet50", batch=4),
+}

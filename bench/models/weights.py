@@ -1,7 +1,7 @@
 """Seeded weights under which every layer shows in a model's output.
 
-The libraries' own initial weights would let a wrong engine pass. They switch residual branches off, leave every norm
-and bias without effect, and let a vocoder's signal die away.
+The libraries' own initial weights would let a wrong engine pass. They switch residual branches off, leave every
+norm and bias without effect, and let a vocoder's signal die away.
 """
 
 import math
@@ -14,8 +14,8 @@ _TRANSPOSED = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _NORMS = (*_BATCH_NORMS, nn.GroupNorm, nn.LayerNorm, nn.InstanceNorm3d)
 
-# The scale of a residual branch that its library starts at or near zero. At full scale, each block of a deep network
-# would magnify the rounding errors of those before it.
+# The scale of a residual branch that its library starts at or near zero. At full scale, each block of a deep
+# network would magnify the rounding errors of those before it.
 _BRANCH_SCALE = 0.3
 _BIAS_DEVIATION = 0.1
 
