@@ -29,6 +29,27 @@ struct State;
 struct GraphOptions {
   /// Some of graph_passes(), in the order to run them. By default, all.
   std::optional<std::vector<std::string>> passes{};
+  /// Folds constants and packs weights while the graph is planned. By default, the library's pool.
+  Executor* executor = nullptr;
+};
+
+/// Data that several graphs may hold, such as those of one model at several shapes. Their plans then share what is
+/// folded and packed from it, for as long as one of them lives. Immutable and cheap to copy.
+class Constant {
+ public:
+  static Constant copy_of(const TensorView& data);
+  /// The data must not change, and `owner` must keep it alive.
+  static Constant borrow(const TensorView& data, std::shared_ptr<const void> owner);
+
+  const TensorDesc& desc() const noexcept { return desc_; }
+
+ private:
+  friend class Graph;
+  Constant(const TensorDesc& desc, std::shared_ptr<const std::byte> data);
+
+  TensorDesc desc_;
+  std::shared_ptr<const std::byte> data_;
+  std::uint64_t serial_;
 };
 
 /// Shapes are inferred, and arguments checked, as each node is added. A call that throws changes nothing.
@@ -73,17 +94,24 @@ class Graph {
   Value input(const TensorDesc& desc, std::string_view name = {});
   /// Keeps a copy.
   Value constant(const TensorView& data);
+  Value constant(const Constant& data);
 
-  /// Adds one of operators(), and returns its first result. There are three more: "relu" and "silu" are short for
-  /// "activate", and "permute" is Caffe's transposition, whose option is `order` or `perm`.
+  /// Adds one of operators(), and returns its first result. Graphs have five more:
+  ///
+  ///     relu, silu   Short for "activate".
+  ///     permute      Caffe's transposition, whose option is `order` or `perm`.
+  ///     reshape      The same elements in row-major order, in another `shape`. One length may be -1.
+  ///     slice        Python's slice along an `axis`, from `start` to `stop` by `step`.
   Value add(std::string_view op, const std::vector<Value>& inputs, const std::vector<Option>& options = {});
   /// The same, with all its results.
   std::vector<Value> add_all(std::string_view op, const std::vector<Value>& inputs,
                              const std::vector<Option>& options = {});
 
-  /// The plan gives the outputs in the order of these calls.
-  void output(Value value);
+  /// The plan gives the outputs in the order of these calls. By default an output has the strides of its value.
+  void output(Value value, const std::optional<Dims>& strides = {});
 
+  /// The strides are those that the operator gives by default. Unless the value is an input or an output, the plan
+  /// may choose others.
   TensorDesc desc(Value value) const;
   std::vector<std::string> input_names() const;
 
@@ -107,8 +135,8 @@ std::vector<std::string_view> graph_passes();
 /// A line for each node, as text for people.
 std::string to_string(const Graph& graph);
 
-/// Runs the passes and plans every node. Tensors between the nodes share the workspace, by their lifetimes. The
-/// plan keeps the constants that it needs, and is not cached. It has no strategy to force.
+/// Runs the passes, orders the nodes, lays their values out and plans them. Those values share the workspace, by
+/// their lifetimes. The plan keeps the constants that it needs, and is not cached. It has no strategy to force.
 Plan plan_graph(const Graph& graph, const GraphOptions& options = {}, const PlanOptions& how = {});
 
 }  // namespace tilewright

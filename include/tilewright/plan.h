@@ -40,6 +40,18 @@ struct PlanOptions {
   bool start_threads = true;
 };
 
+class Plan;
+
+/// Is told of each step of a graph's plan, on the thread that runs it, in order to time or trace the steps.
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+  /// `step` is the plan of one operator.
+  virtual void before(const Plan& step) = 0;
+  /// Not called for a step that throws.
+  virtual void after(const Plan& step) = 0;
+};
+
 struct RunContext {
   /// At least Plan::workspace_bytes(), at any address. With it, a run allocates nothing; without it, the calling
   /// thread's own scratch memory is used. (A run does start the pool's threads if they are missing, as after a
@@ -48,6 +60,7 @@ struct RunContext {
   void* stream = nullptr;            ///< A cudaStream_t. The other back ends ignore it.
   Executor* executor = nullptr;      ///< By default, the library's pool.
   Simulation* simulation = nullptr;  ///< For simulated back ends; the others ignore it.
+  StepObserver* observer = nullptr;  ///< For a graph's plan; the others ignore it.
 };
 
 /// Why a plan is as it is. The names and texts in it may change between releases.
@@ -66,8 +79,6 @@ struct Explanation {
   std::vector<Candidate> candidates;  ///< All the back end's strategies for this operator, in the order tried.
   std::vector<Figure> tiling;         ///< Tile and tail sizes, the split over cores, and the like.
 };
-
-class Plan;
 
 namespace detail {
 struct PlanState;

@@ -40,7 +40,7 @@ BoundPlan::BoundPlan(std::shared_ptr<const Operator> op, const Plan& plan, nb::o
 
 nb::object BoundPlan::operator()(PlanArguments& arguments) const {
   if (direct_call_ && arguments.named_inputs.empty() && arguments.workspace.is_none() &&
-      arguments.stream.is_none()) {
+      arguments.stream.is_none() && arguments.observer == nullptr) {
     const nb::handle bias = constants_ ? constants_->bias.ptr() : nullptr;
     if (nb::object result = (*direct_call_)(plan_, arguments.inputs, bias, arguments.out)) return result;
   }
@@ -83,7 +83,7 @@ nb::object BoundPlan::borrow_and_run(PlanArguments& arguments) const {
   call.check_out_strides(plan_.outputs());
 
   RunContext context = team ? team->context() : RunContext{};
-
+  context.observer = arguments.observer;
   if (workspace.is_none()) return call.run(plan_, context);
   const Argument workspace_name{op_->name, "workspace"};
   const Operand scratch = call.take(workspace, workspace_name, Access::write);

@@ -39,6 +39,32 @@ GraphValue add_input(const BoundGraph& self, const TensorDesc& desc, nb::handle 
   return self.wrap(self.graph->input(desc, name.is_none() ? "" : read_word(name, {"graph", "name"})));
 }
 
+Constant make_constant(nb::handle x, nb::handle copy) {
+  const Argument argument{"Constant", "x"};
+  Operand array = borrow_numbers(x, argument, Access::read_for_torch);
+  const TensorView view(static_cast<const void*>(array.data), array.desc, array.device);
+  if (read_flag(copy, {"Constant", "copy"})) return Constant::copy_of(view);
+  // The last plan that holds it may go on a thread that has released the GIL.
+  const auto release = [](const Operand* held) {
+    const nb::gil_scoped_acquire gil;
+    delete held;
+  };
+  return Constant::borrow(view, std::shared_ptr<const Operand>(new Operand(std::move(array)), release));
+}
+
+GraphValue add_view(const GraphValue& x, std::string_view op, const std::vector<Graph::Option>& options) {
+  return {x.graph, x.graph->add(op, {x.value}, options)};
+}
+
+GraphValue slice(const GraphValue& x, nb::handle axis, nb::handle start, nb::handle stop, nb::handle step) {
+  std::vector<Graph::Option> options;
+  options.reserve(4);
+  for (const auto& [name, given] : {std::pair{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}}) {
+    if (!given.is_none()) options.emplace_back(name, read_integer(given, {"slice", name}));
+  }
+  return add_view(x, "slice", options);
+}
+
 GraphOptions read_passes(nb::handle passes) {
   const Argument argument{"graph", "passes"};
   if (passes.is_none()) return {};
@@ -68,11 +94,12 @@ nb::object plan(const BoundGraph& self, nb::handle passes, nb::handle out, nb::h
   if (graph.input_names().empty())
     fail(PyExc_ValueError, {"graph", "the graph"},
          "has no input; it needs one, whose library the results will have");
-  const GraphOptions options = read_passes(passes);
+  GraphOptions options = read_passes(passes);
   PlanOptions how;
-  const auto team = team_of(backend);
+  auto team = team_of(backend);
   if (team) {
     team->plan_for(how);
+    options.executor = team->context().executor;
   } else if (!backend.is_none()) {
     how.backend = read_backend(backend, {"graph", "backend"});
   }
@@ -99,6 +126,14 @@ void bind_value(nb::module_& module) {
           .def_prop_ro("shape", [=](const GraphValue& self) { return to_tuple(desc(self).shape); })
           .def_prop_ro(
               "strides", [=](const GraphValue& self) { return to_tuple(desc(self).strides); }, "In elements.")
+          .def(
+              "reshape",
+              [](const GraphValue& self, nb::handle shape) {
+                return add_view(self, "reshape", {{"shape", read_dims(shape, {"reshape", "shape"})}});
+              },
+              nb::arg("shape"), "The same elements, in row-major order, in another shape. One length may be -1.")
+          .def("slice", &slice, nb::arg("axis"), nb::arg("start") = nb::none(), nb::arg("stop") = nb::none(),
+               nb::arg("step") = nb::none(), "Python's slice along one axis.")
           .def("__repr__",
                [=](const GraphValue& self) { return to_str("<tilewright.Value " + to_string(desc(self)) + ">"); });
   type.attr("__module__") = "tilewright";
@@ -116,6 +151,7 @@ const GraphValue* find_graph_value(std::span<PyObject* const> arguments) {
 
 Graph::Value read_value(Graph& graph, nb::handle given, Argument argument) {
   if (Py_TYPE(given.ptr()) == value_type) return nb::cast<const GraphValue&>(given).value;
+  if (nb::isinstance<Constant>(given)) return graph.constant(nb::cast<const Constant&>(given));
   const Operand array = borrow_numbers(given, argument);
   return graph.constant({static_cast<const void*>(array.data), array.desc, array.device});
 }
@@ -124,6 +160,14 @@ void bind_graph(nb::module_& module) {
   using Self = const BoundGraph&;
   const auto optional = [](const char* name) { return nb::arg(name) = nb::none(); };
   bind_value(module);
+  nb::class_<Constant>(module, "Constant", nb::is_final(),
+                       "An array that several graphs may hold, such as those of one model at several shapes.\n\n"
+                       "Their plans share what is folded and packed from it. With `copy=False` it refers to the\n"
+                       "array, which must not change.")
+      .def(
+          "__init__", [](Constant* self, nb::handle x, nb::handle copy) { new (self) Constant(make_constant(x, copy)); },
+          nb::arg("x"), nb::kw_only(), nb::arg("copy") = true)
+      .attr("__module__") = "tilewright";
   nb::class_<BoundGraph>(
       module, "Graph", nb::is_final(),
       "Operators joined into a graph, which is rewritten to do less and then planned as one.\n\n"
@@ -148,7 +192,7 @@ void bind_graph(nb::module_& module) {
           "Add an input with the dtype, shape and strides of an array.")
       .def(
           "constant", [](Self self, nb::handle x) { return self.wrap(read_value(*self.graph, x, {"graph", "x"})); },
-          nb::arg("x"), "Add a copy of an array.")
+          nb::arg("x"), "Add a copy of an array, or a `Constant`.")
       .def(
           "relu", [](Self self, nb::handle x) { return self.add("relu", x, {}); }, nb::arg("x"),
           "Short for `activate(x, 'relu')`.")
@@ -163,15 +207,20 @@ void bind_graph(nb::module_& module) {
           nb::arg("x"), nb::arg("order"), "Add Caffe's Permute, which a pass turns into `transpose`.")
       .def(
           "output",
-          [](Self self, const nb::args& values) {
+          [](Self self, const nb::args& values, nb::handle strides) {
+            std::optional<Dims> steps;
+            if (!strides.is_none()) steps = read_dims(strides, {"graph", "strides"});
+            if (steps && values.size() != 1)
+              fail(PyExc_TypeError, {"graph", "strides"}, "is given for several outputs; it is for one");
             std::vector<Graph::Value> outputs;
             for (const nb::handle value : values) {
               outputs.push_back(read_value(*self.graph, value, {"graph", "an output"}));
               self.graph->desc(outputs.back());  // Refuses another graph's before any is added.
             }
-            for (const Graph::Value output : outputs) self.graph->output(output);
+            for (const Graph::Value output : outputs) self.graph->output(output, steps);
           },
-          nb::arg("values"), "Make them results of the plan, after any earlier ones.")
+          nb::arg("values"), optional("strides"),
+          "Make them results of the plan, after any earlier ones. `strides` replaces those of a single value.")
       .def(
           "optimized",
           [](Self self, nb::handle passes) {

@@ -22,6 +22,7 @@ struct PlanArguments {
   nb::handle out = Py_None;
   nb::handle workspace = Py_None;
   nb::handle stream = Py_None;
+  StepObserver* observer = nullptr;
   nb::object arranged;  ///< The tuple that holds `inputs`, once they have been rearranged.
 
   void add_keyword(nb::handle keyword, nb::handle value);

@@ -1,6 +1,7 @@
 #include "operand.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,18 @@ bool is_aligned(const void* data, DType dtype) {
   const bool complex = dtype == DType::c64 || dtype == DType::c128;
   const auto alignment = static_cast<std::uintptr_t>(complex ? size_of(dtype) / 2 : size_of(dtype));
   return (reinterpret_cast<std::uintptr_t>(data) & (alignment - 1)) == 0;
+}
+
+/// PyTorch computes with tensors at any address, and a checkpoint that is mapped into memory may have them at odd
+/// ones. Its strides are never negative, so the data starts with the first element.
+void use_aligned_copy(Operand& operand) {
+  if (operand.device.kind != DeviceKind::cpu) return;
+  std::int64_t elements = std::min<std::int64_t>(operand.desc.elements(), 1);
+  for (std::size_t axis = 0; axis < operand.desc.rank() && elements > 0; ++axis)
+    elements += (operand.desc.shape[axis] - 1) * operand.desc.strides[axis];
+  const auto bytes = static_cast<std::size_t>(elements * size_of(operand.dtype));
+  operand.aligned_copy = std::make_unique_for_overwrite<std::byte[]>(bytes);
+  operand.data = std::memcpy(operand.aligned_copy.get(), operand.data, bytes);
 }
 
 // These fill in everything but the type in `desc`, and leave the element size in desc.opaque_bytes.
@@ -69,6 +82,8 @@ Operand borrow_anywhere(nb::handle array, Argument argument, Access access, void
   if (access == Access::write && !operand.writable) {
     fail(PyExc_ValueError, argument, "is read-only; it must be writable");
   }
+  if (access == Access::read_for_torch && operand.dtype != DType::opaque && !is_aligned(operand.data, operand.dtype))
+    use_aligned_copy(operand);
   operand.desc.dtype = DType::opaque;
   if (operand.dtype != DType::opaque && is_aligned(operand.data, operand.dtype)) {
     operand.desc.dtype = operand.dtype;

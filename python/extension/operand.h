@@ -5,6 +5,7 @@
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -37,6 +38,7 @@ struct Operand {
   void* stream = nullptr;        ///< On a GPU, the one on which the data is ready.
   nb::object owner;              ///< The NumPy array or PyTorch tensor that holds the data, if one does.
   nb::ndarray<nb::ro> exported;  ///< Keeps data that came through DLPack alive.
+  std::shared_ptr<std::byte[]> aligned_copy;  ///< Holds the data of a misaligned tensor that is read for PyTorch.
 };
 
 /// Only from the CPU's memory.

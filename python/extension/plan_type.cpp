@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "options.h"
+#include "step_observers.h"
 #include "tilewright/tune.h"
 
 namespace tilewright::python {
@@ -39,17 +40,45 @@ const BoundPlan& bound_of(PyObject* self) { return *reinterpret_cast<PlanObject*
 }
 
 /// Python gives the values of the keywords after the positional arguments.
-PyObject* call(PyObject* self, PyObject* const* values, std::size_t count_and_flag, PyObject* keywords) noexcept
-    try {
+[[gnu::always_inline]] inline nb::object run(PyObject* self, PyObject* const* values, Py_ssize_t count,
+                                             PyObject* keywords, StepObserver* observer) {
   PlanArguments arguments;
-  arguments.inputs = {values, static_cast<std::size_t>(PyVectorcall_NARGS(count_and_flag))};
+  arguments.inputs = {values, static_cast<std::size_t>(count)};
+  arguments.observer = observer;
   if (keywords != nullptr) {
     values += arguments.inputs.size();
     for (PyObject* const keyword : items_of(keywords)) arguments.add_keyword(keyword, *values++);
   }
-  return bound_of(self)(arguments).release().ptr();
+  return bound_of(self)(arguments);
+}
+
+PyObject* call(PyObject* self, PyObject* const* values, std::size_t count_and_flag, PyObject* keywords) noexcept
+    try {
+  return run(self, values, PyVectorcall_NARGS(count_and_flag), keywords, nullptr).release().ptr();
 } catch (...) {
   return raise_in_python();
+}
+
+PyObject* profile(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) noexcept try {
+  StepTimer timer;
+  run(self, values, count, keywords, &timer);
+  return timer.to_list().release().ptr();
+} catch (...) {
+  return raise_in_python();
+}
+
+PyObject* call_traced(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) noexcept try {
+  if (count == 0) throw nb::type_error("traced: it takes a function, and then the plan's arguments");
+  StepTracer tracer(values[0]);
+  return run(self, values + 1, count - 1, keywords, &tracer).release().ptr();
+} catch (...) {
+  return raise_in_python();
+}
+
+/// Python keeps a method of any signature under one type, and its flags tell which it has.
+template <class Method>
+PyCFunction as_method(Method* method) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(method));
 }
 
 void destroy(PyObject* self) noexcept {
@@ -121,6 +150,12 @@ void bind_plan(nb::module_& module) {
       {"explain", slot<explain>, METH_NOARGS,
        "explain($self, /)\n--\n\nThe strategy, its tiling and why earlier strategies declined, as text for "
        "people."},
+      {"profile", as_method(profile), METH_FASTCALL | METH_KEYWORDS,
+       "profile($self, /, *inputs, **keywords)\n--\n\nRun a graph's plan once, and return a tuple for each of its "
+       "steps:\nthe operator, its strategy, its problem as text, and the seconds that it took."},
+      {"traced", as_method(call_traced), METH_FASTCALL | METH_KEYWORDS,
+       "traced($self, around, /, *inputs, **keywords)\n--\n\nCall a graph's plan, with each of its steps inside "
+       "`with around(operator):`."},
       {},
   });
   static auto members = std::to_array<PyMemberDef>({

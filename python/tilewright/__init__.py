@@ -23,7 +23,7 @@ from tilewright._concat import concat
 from tilewright._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, quantized_conv_transpose
 from tilewright._elementwise import elementwise, where
 from tilewright._matmul import matmul
-from tilewright._native import Array, Expr, Graph, Output, Plan, Value
+from tilewright._native import Array, Constant, Expr, Graph, Output, Plan, Value
 from tilewright._norm import batch_norm, group_norm, group_norm_grad, layer_norm, rms_norm
 from tilewright._packed import from_packed, to_packed
 from tilewright._pad import pad, pad_grad
@@ -41,6 +41,7 @@ __version__: str = _native.version
 
 __all__ = [
     "Array",
+    "Constant",
     "Expr",
     "Graph",
     "Output",

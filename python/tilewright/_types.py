@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, SupportsFloat, SupportsIndex, TypeAli
 
 import numpy as np
 
-from tilewright._native import Expr, Value
+from tilewright._native import Constant, Expr, Value
 
 
 class SupportsDLPack(Protocol):
@@ -22,7 +22,7 @@ class TorchDType(Protocol):
     def is_floating_point(self) -> bool: ...
 
 
-ArrayLike: TypeAlias = SupportsDLPack | SupportsBuffer | np.generic | Value
+ArrayLike: TypeAlias = SupportsDLPack | SupportsBuffer | np.generic | Value | Constant
 DTypeLike: TypeAlias = str | type | np.dtype[Any] | TorchDType
 Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Margins: TypeAlias = Integers | Sequence[Sequence[SupportsIndex]] | Mapping[int, Integers]

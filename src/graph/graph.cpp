@@ -1,10 +1,10 @@
 #include "tilewright/graph.h"
 
-#include <array>
 #include <new>
 
 #include "core/fail.h"
 #include "graph/passes.h"
+#include "plan/scratch.h"
 #include "plan/signature.h"
 
 namespace tilewright {
@@ -34,13 +34,38 @@ OptionValue as_kind(OptionValue value, OptionKind kind) {
 
 Node blank_node(std::string_view name) {
   const bool is_activation = name == "relu" || name == "silu";
-  Node node{name == "permute" ? &graph::permute_operator() : &find_operator(is_activation ? "activate" : name)};
-  node.options.resize(node.op->options.size());
+  Node node = Node::of(is_activation ? "activate" : name, {});
   if (is_activation) node.option("activation") = std::string(name);
   return node;
 }
 
 }  // namespace
+
+Constant::Constant(const TensorDesc& desc, std::shared_ptr<const std::byte> data)
+    : desc_(desc), data_(std::move(data)), serial_(graph::next_serial()) {}
+
+Constant Constant::copy_of(const TensorView& data) try {
+  Signature("graph", {}).add_input("a constant", data.desc());
+  const TensorDesc desc = dense_in_order_of(data.desc(), data.desc().shape);
+  const std::shared_ptr<std::byte[]> copy = allocate_aligned(desc.dense_bytes());
+  graph::copy_node(desc.shape)
+      .plan({&data.desc(), 1}, {.output_strides = {desc.strides}, .start_threads = false})
+      .run({data}, {TensorView(copy.get(), desc)});
+  return {desc, {copy, copy.get()}};
+} catch (const std::bad_alloc&) {
+  throw Error(ErrorCode::out_of_memory, concat("graph: no memory for a constant of ", data.desc()));
+}
+
+Constant Constant::borrow(const TensorView& data, std::shared_ptr<const void> owner) {
+  Signature signature("graph", {});
+  signature.add_input("a constant", data.desc());
+  signature.check({&data, 1}, {}, {});
+  if (data.device().kind != DeviceKind::cpu)
+    fail("graph", "a constant is on a device, but must be in the CPU's memory");
+  // An empty tensor may have a null address, which would look like no data at all.
+  if (is_empty(data.desc())) return copy_of(data);
+  return {data.desc(), {std::move(owner), static_cast<const std::byte*>(data.data())}};
+}
 
 Graph::Graph() : state_(std::make_unique<graph::State>()) {}
 Graph::Graph(const Graph& other) : state_(std::make_unique<graph::State>(*other.state_)) {}
@@ -62,29 +87,22 @@ std::size_t Graph::index_of(std::string_view op, Value value) const {
 Graph::Value Graph::input(const TensorDesc& desc, std::string_view name) {
   const std::string chosen = name.empty() ? concat("x", state_->inputs.size()) : std::string(name);
   Signature("graph", {}).add_input(chosen, desc);
-  for (const graph::Id other : state_->inputs) {
-    if (state_->tensors[other].name == chosen) fail("graph", "name is '", chosen, "', which another input has");
-  }
+  if (!state_->input_names.insert(chosen).second) fail("graph", "name is '", chosen, "', which another input has");
   state_->inputs.push_back(state_->add_tensor(desc));
   state_->tensors.back().name = chosen;
   return value_at(state_->inputs.back());
 }
 
-Graph::Value Graph::constant(const TensorView& data) try {
-  struct alignas(64) Line {
-    std::array<std::byte, 64> bytes;
-  };
-  Signature("graph", {}).add_input("a constant", data.desc());
-  const TensorDesc desc = dense_in_order_of(data.desc(), data.desc().shape);
-  const auto lines = std::make_shared<std::vector<Line>>(desc.dense_bytes() / sizeof(Line) + 1);
-  graph::plan_node(graph::copy_node(desc.shape), {data.desc()},
-                   {.output_strides = {desc.strides}, .start_threads = false})
-      .run({data}, {TensorView(lines->data(), desc)});
-  const graph::Id id = state_->add_tensor(desc);
-  state_->tensors[id].constant = {lines, lines->front().bytes.data()};
+Graph::Value Graph::constant(const TensorView& data) { return constant(Constant::copy_of(data)); }
+
+Graph::Value Graph::constant(const Constant& data) {
+  const graph::Id id = state_->add_tensor(data.desc_);
+  graph::Tensor& tensor = state_->tensors[id];
+  tensor.data = data.data_;
+  tensor.data_serial = data.serial_;
+  const ByteRange range = byte_range(data.desc_).value_or(ByteRange{});
+  tensor.constant_bytes = std::min(range.end - range.begin, data.desc_.dense_bytes());
   return value_at(id);
-} catch (const std::bad_alloc&) {
-  throw Error(ErrorCode::out_of_memory, concat("graph: no memory for a constant of ", data.desc()));
 }
 
 std::vector<Graph::Value> Graph::add_all(std::string_view op, const std::vector<Value>& inputs,
@@ -124,11 +142,10 @@ std::vector<Graph::Value> Graph::add_all(std::string_view op, const std::vector<
     }
   }
 
+  state_->add_results(node);
   std::vector<Value> results;
-  for (const TensorDesc& result : state_->infer(node)) {
-    node.results.push_back(state_->add_tensor(result));
-    results.push_back(value_at(node.results.back()));
-  }
+  results.reserve(node.results.size());
+  for (const graph::Id result : node.results) results.push_back(value_at(result));
   state_->nodes.push_back(std::move(node));
   return results;
 }
@@ -137,7 +154,15 @@ Graph::Value Graph::add(std::string_view op, const std::vector<Value>& inputs, c
   return add_all(op, inputs, options).front();
 }
 
-void Graph::output(Value value) { state_->outputs.push_back(index_of("graph", value)); }
+void Graph::output(Value value, const std::optional<Dims>& strides) {
+  const graph::Id id = index_of("graph", value);
+  const TensorDesc& own = state_->tensors[id].desc;
+  const bool is_given = !state_->tensors[id].name.empty() || state_->tensors[id].data != nullptr;
+  // An input's strides, or a constant's, may have gaps or repeats.
+  const Dims chosen = strides.value_or(!is_given ? own.strides : dense_in_order_of(own, own.shape).strides);
+  Signature("graph", {&chosen, 1}).add_output("an output", own);
+  state_->outputs.push_back({id, chosen});
+}
 
 TensorDesc Graph::desc(Value value) const { return state_->tensors[index_of("graph", value)].desc; }
 
@@ -153,9 +178,13 @@ Graph Graph::optimized(const GraphOptions& options) const {
   graph::State& state = *result.state_;
   graph::run_passes(state, options);
   // The values of the tensors that have gone must not be used again.
+  std::vector<bool> is_result(state.tensors.size());
+  for (const Node& node : state.nodes) {
+    for (const graph::Id id : node.results) is_result[id] = true;
+  }
   for (graph::Id id = 0; id < state.tensors.size(); ++id) {
     graph::Tensor& tensor = state.tensors[id];
-    if (tensor.name.empty() && !tensor.constant && state.producer(id) == nullptr) tensor.serial = ~std::uint64_t{0};
+    if (tensor.name.empty() && !tensor.data && !is_result[id]) tensor.serial = ~std::uint64_t{0};
   }
   return result;
 }

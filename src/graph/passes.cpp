@@ -8,36 +8,68 @@ namespace tilewright {
 namespace graph {
 namespace {
 
+/// Rules of one stage that follow each other share a sweep, in which each opens the way for the others.
+enum class Stage : std::uint8_t { alone, simplify, recognize, fuse };
+
 struct Pass {
   std::string_view name;
-  void (*run)(State&);
+  Stage stage = Stage::alone;
+  Rule rule = nullptr;
+  void (*run)(State&) = nullptr;  ///< For a pass that is alone.
 };
 
-// Dead nodes go first too, since their uses would stand in the way of folding.
 constexpr auto kPasses = std::to_array<Pass>({
-    {"remove_dead_nodes", remove_dead_nodes},
-    {"permute_to_transpose", permute_to_transpose},
-    {"merge_transposes", merge_transposes},
-    {"drop_identities", drop_identities},
-    {"fold_pads", fold_pads},
-    {"remove_dead_nodes", remove_dead_nodes},
-    {"fold_activations", fold_activations},
-    {"fold_quantizers", fold_quantizers},
-    {"pack_weights", pack_weights},
+    // The uses of dead nodes would stand in the way of folding.
+    {.name = "remove_dead_nodes", .run = remove_dead_nodes},
+    {"permute_to_transpose", Stage::simplify, permute_to_transpose},
+    {"merge_transposes", Stage::simplify, merge_transposes},
+    {"merge_reshapes", Stage::simplify, merge_reshapes},
+    {"drop_identities", Stage::simplify, drop_identities},
+    {"unflatten_batches", Stage::simplify, unflatten_batches},
+    {"inline_numbers", Stage::simplify, inline_numbers},
+    {"merge_duplicates", Stage::simplify, merge_duplicates},
+    {"fold_pads", Stage::simplify, fold_pads},
+    // Fusion would bury the patterns that these look for.
+    {"recognize_activations", Stage::recognize, recognize_activations},
+    {"recognize_norms", Stage::recognize, recognize_norms},
+    {"recognize_attention", Stage::recognize, recognize_attention},
+    {"share_heads", Stage::recognize, share_heads},
+    {"fold_batch_norms", Stage::fuse, fold_batch_norms},
+    {"fold_scales", Stage::fuse, fold_scales},
+    {"fold_activations", Stage::fuse, fold_activations},
+    {"fuse_formulas", Stage::fuse, fuse_formulas},
+    {"fold_epilogues", Stage::fuse, fold_epilogues},
+    {"cross_views", Stage::fuse, cross_views},
+    {.name = "fold_quantizers", .run = fold_quantizers},
+    {.name = "fold_constants", .run = fold_constants},
+    {.name = "pack_weights", .run = pack_weights},
 });
 
-}  // namespace
-
-void run_passes(State& graph, const GraphOptions& options) {
-  if (!options.passes) {
-    for (const Pass& pass : kPasses) pass.run(graph);
-    return;
-  }
+std::vector<Pass> chosen_passes(const GraphOptions& options) {
+  if (!options.passes) return {kPasses.begin(), kPasses.end()};
+  std::vector<Pass> passes;
   for (const std::string& name : *options.passes) {
     const auto* const pass = std::ranges::find(kPasses, name, &Pass::name);
     if (pass == kPasses.end())
       fail("graph", "a pass is '", name, "', but must be one of ", join(graph_passes(), std::identity{}));
-    pass->run(graph);
+    passes.push_back(*pass);
+  }
+  return passes;
+}
+
+}  // namespace
+
+void run_passes(State& graph, const GraphOptions& options) {
+  const std::vector<Pass> passes = chosen_passes(options);
+  for (auto pass = passes.begin(); pass != passes.end();) {
+    if (pass->stage == Stage::alone) {
+      (pass++)->run(graph);
+      continue;
+    }
+    std::vector<Rule> rules;
+    for (const Stage stage = pass->stage; pass != passes.end() && pass->stage == stage; ++pass)
+      rules.push_back(pass->rule);
+    Editor::sweep(graph, rules);
   }
 }
 
@@ -45,10 +77,8 @@ void run_passes(State& graph, const GraphOptions& options) {
 
 std::vector<std::string_view> graph_passes() {
   std::vector<std::string_view> names;
-  for (const graph::Pass& pass : graph::kPasses) {
-    std::erase(names, pass.name);
-    names.push_back(pass.name);
-  }
+  names.reserve(graph::kPasses.size());
+  for (const graph::Pass& pass : graph::kPasses) names.push_back(pass.name);
   return names;
 }
 

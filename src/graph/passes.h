@@ -1,28 +1,55 @@
-// The rewrites. Each leaves the graph's outputs as they are described. Most leave the nodes that they make needless
-// to remove_dead_nodes.
+// The rewrites, which docs/graphs.md lists. Each leaves the types and shapes of the graph's outputs as they are.
+// Most are a Rule of editor.h.
 #pragma once
 
-#include "graph/state.h"
+#include "graph/editor.h"
 #include "tilewright/graph.h"
 
 namespace tilewright::graph {
 
-/// If it has `perm` or `order`.
-void permute_to_transpose(State& graph);
-/// The second of two in a row reads what the first reads.
-void merge_transposes(State& graph);
-/// Transpositions that change neither a shape nor its strides.
-void drop_identities(State& graph);
-/// Zeros around the spatial axes become a convolution's own padding.
-void fold_pads(State& graph);
-/// Into the convolution or group norm whose only use they are.
-void fold_activations(State& graph);
-/// An int8 transposed convolution writes what one or two `quantize` nodes would make of its sums.
-void fold_quantizers(State& graph);
-/// Marks the convolutions that can pack their weight while they are planned.
-void pack_weights(State& graph);
-/// And the constants that nothing reads.
+// passes/dead_nodes.cpp
 void remove_dead_nodes(State& graph);
+
+// passes/views.cpp
+bool permute_to_transpose(Editor& graph, Node& node);
+bool merge_transposes(Editor& graph, Node& node);
+bool merge_reshapes(Editor& graph, Node& node);
+bool drop_identities(Editor& graph, Node& node);
+bool unflatten_batches(Editor& graph, Node& node);
+
+// passes/duplicates.cpp
+bool merge_duplicates(Editor& graph, Node& node);
+
+// passes/pads.cpp
+bool fold_pads(Editor& graph, Node& node);
+
+// passes/activations.cpp
+bool recognize_activations(Editor& graph, Node& node);
+
+// passes/norms.cpp
+bool recognize_norms(Editor& graph, Node& node);
+
+// passes/attention.cpp
+bool recognize_attention(Editor& graph, Node& node);
+bool share_heads(Editor& graph, Node& node);
+
+// passes/affine.cpp
+bool fold_batch_norms(Editor& graph, Node& node);
+bool fold_scales(Editor& graph, Node& node);
+
+// passes/fusion.cpp
+bool fold_activations(Editor& graph, Node& node);
+bool fuse_formulas(Editor& graph, Node& node);
+bool fold_epilogues(Editor& graph, Node& node);
+bool cross_views(Editor& graph, Node& node);
+
+// passes/quantizers.cpp
+void fold_quantizers(State& graph);
+
+// passes/constants.cpp
+bool inline_numbers(Editor& graph, Node& node);
+void fold_constants(State& graph);
+void pack_weights(State& graph);
 
 void run_passes(State& graph, const GraphOptions& options);
 

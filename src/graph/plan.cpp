@@ -1,75 +1,84 @@
-// A graph as one Kernel, which runs its nodes' plans in their order.
+// A graph as one Kernel, which launches the kernels of its program's steps in their order.
 #include <array>
 #include <memory_resource>
 
 #include "api/make_plan.h"
 #include "core/fail.h"
 #include "graph/buffers.h"
-#include "graph/state.h"
-#include "tilewright/graph.h"
+#include "graph/constants.h"
+#include "graph/order.h"
+#include "graph/passes.h"
 
 namespace tilewright {
 namespace graph {
 namespace {
 
-/// Gives each output a tensor of its own that a node writes, by copying where it must.
-void separate_outputs(State& graph) {
-  for (auto output = graph.outputs.begin(); output != graph.outputs.end(); ++output) {
-    if (graph.producer(*output) != nullptr && std::find(graph.outputs.begin(), output, *output) == output) continue;
-    const TensorDesc from = graph.tensors[*output].desc;
-    Node copy = copy_node(from.shape);
-    copy.inputs = {*output};
-    *output = graph.add_tensor(dense_in_order_of(from, from.shape));
-    copy.results = {*output};
-    graph.nodes.push_back(std::move(copy));
-  }
-}
-
 class Steps final : public Kernel {
  public:
-  /// The signature gains its tensors, whose names the kernel keeps. With an accelerator, all its data lies there.
-  Steps(State graph, const PlanOptions& how, Signature& signature, const Accelerator* accelerator)
-      : accelerator_(accelerator) {
-    separate_outputs(graph);
-    homes_.resize(graph.tensors.size());
-    names_.reserve(graph.inputs.size() + graph.outputs.size());
-    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-      const Tensor& input = graph.tensors[graph.inputs[i]];
-      signature.add_input(names_.emplace_back(input.name), input.desc);
-      homes_[graph.inputs[i]] = {Home::Kind::input, i};
+  /// The plan's signature gains its tensors, whose names the kernel keeps. With an accelerator, all its data lies
+  /// there.
+  Steps(const State& graph, const GraphOptions& options, const PlanOptions& how, detail::PlanState& plan)
+      : device_(plan.accelerator != nullptr ? plan.accelerator->device() : Device{}) {
+    describe(graph, plan.signature);
+    Program program = lay_out(graph, plan.signature.outputs().descs, layout_options(how, plan));
+    std::erase_if(program.steps, [](const Step& step) { return !detail::state_of(step.plan).signature.has_work(); });
+
+    Constants constants(graph, program, options.executor);
+    std::vector<int64_t> scratch_bytes;
+    steps_.reserve(program.steps.size());
+    for (const Step& step : program.steps) {
+      const detail::PlanState& state = detail::state_of(step.plan);
+      const Bound& bound = steps_.emplace_back(Bound{step.plan, constants.packed_weight_of(step)});
+      scratch_bytes.push_back(bound.packed_weight ? state.kernel->workspace_bytes() : state.workspace_bytes);
+      threads_ = std::max(threads_, state.kernel->threads());
     }
-    for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
-      TensorDesc& desc = graph.tensors[graph.outputs[i]].desc;
-      desc = signature.add_output(names_.emplace_back(i == 0 ? "out" : concat("out", i)), desc);
-      homes_[graph.outputs[i]] = {Home::Kind::output, i};
+    const Workspace workspace(program, scratch_bytes);
+    workspace_bytes_ = workspace.bytes;
+    constants_.resize(program.storages.size());
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      steps_[i].scratch_offset = workspace.scratch_offsets[i];
+      const Step& step = program.steps[i];
+      for (std::size_t operand = 0; operand < step.operands.size(); ++operand) {
+        if (steps_[i].packed_weight && operand == kWeightInput) continue;
+        const auto [index, offset] = step.operands[operand];
+        const Storage& storage = program.storages[index];
+        if (storage.is_constant() && !constants_[index])
+          constants_[index] = placed(constants.data_of(index), storage, graph, plan.accelerator);
+        const std::size_t inputs = step.inputs().size();
+        steps_[i].operands.push_back({storage.kind, storage.is_constant() ? index : storage.index,
+                                      offset + workspace.storage_offsets[index],
+                                      operand < inputs ? &step.plan.inputs()[operand] : &step.plan.outputs()[operand - inputs]});
+      }
     }
-    for (const Node& node : graph.nodes) add_step(node, graph, how);
-    workspace_bytes_ = place_buffers(buffers_);
+    store_entries_ = std::move(constants).take_entries();
   }
 
+  // The steps' tensors were laid out for them, so Plan::run has nothing to check. It would also refuse the parts of
+  // a concatenation, which interleave without overlapping.
   void run(const Launch& launch) const override {
-    for (const Step& step : steps_) {
-      alignas(TensorView) std::array<std::byte, kMostOperands * sizeof(TensorView)> storage;
+    for (const Bound& step : steps_) {
+      alignas(TensorView) std::array<std::byte, kUsualOperands * sizeof(TensorView)> storage;
       std::pmr::monotonic_buffer_resource memory(storage.data(), storage.size());
       std::pmr::vector<TensorView> views(&memory);
       views.reserve(step.operands.size());
-      const std::span<const TensorDesc> inputs = step.plan.inputs();
-      for (std::size_t i = 0; i < step.operands.size(); ++i) {
-        views.emplace_back(address_of(step.operands[i], launch),
-                           i < inputs.size() ? inputs[i] : step.plan.outputs()[i - inputs.size()],
-                           accelerator_ != nullptr ? accelerator_->device() : Device{});
-      }
-      const std::span workspace(launch.workspace + buffers_[step.workspace].offset, step.plan.workspace_bytes());
-      step.plan.run(std::span(views).first(inputs.size()), std::span(views).subspan(inputs.size()),
-                    {workspace, launch.stream, launch.executor, launch.simulation});
+      for (const Operand& operand : step.operands) views.emplace_back(address_of(operand, launch), *operand.desc, device_);
+      const std::size_t inputs = views.size() - step.plan.outputs().size();
+      if (launch.observer != nullptr) launch.observer->before(step.plan);
+      detail::state_of(step.plan).launch({std::span(views).first(inputs), std::span(views).subspan(inputs),
+                                          launch.workspace + step.scratch_offset, launch.stream, launch.executor,
+                                          launch.simulation},
+                                         step.packed_weight.get());
+      if (launch.observer != nullptr) launch.observer->after(step.plan);
     }
   }
 
   int64_t workspace_bytes() const override { return workspace_bytes_; }
+  int threads() const override { return threads_; }
 
   Tiling tiling() const override {
     Tiling tiling;
-    for (const Step& step : steps_) {
+    tiling.reserve(steps_.size());
+    for (const Bound& step : steps_) {
       tiling.push_back(
           {concat("step ", tiling.size() + 1, ", ", step.plan.op(), " by ", step.plan.strategy(), ", writes bytes"),
            {step.plan.outputs()[0].dense_bytes()}});
@@ -78,92 +87,84 @@ class Steps final : public Kernel {
   }
 
  private:
-  /// No operator has more, so a run allocates nothing.
-  static constexpr std::size_t kMostOperands = 12;
+  /// Only a long concatenation has more, so a run without one allocates nothing.
+  static constexpr std::size_t kUsualOperands = 24;
 
-  struct Home {
-    enum class Kind : std::uint8_t { none, input, output, constant, buffer };
-    Kind kind = Kind::none;
-    std::size_t index = 0;
+  struct Operand {
+    Storage::Kind kind;
+    std::size_t index;  ///< Of an input, an output, or among the constants.
+    int64_t offset;
+    const TensorDesc* desc;  ///< Within the step's plan.
   };
 
-  struct Step {
+  struct Bound {
     Plan plan;
-    std::vector<Id> operands;  ///< Its inputs, and then its results.
-    std::size_t workspace;     ///< A buffer.
+    DeviceBytes packed_weight;
+    std::vector<Operand> operands{};  ///< Without a weight that is packed.
+    int64_t scratch_offset = 0;
   };
 
-  void add_step(const Node& node, const State& graph, PlanOptions how) {
-    std::vector<TensorDesc> descs;
-    descs.reserve(node.inputs.size());
+  void describe(const State& graph, Signature& signature) {
+    names_.reserve(graph.inputs.size() + graph.outputs.size());
+    for (const Id input : graph.inputs)
+      signature.add_input(names_.emplace_back(graph.tensors[input].name), graph.tensors[input].desc);
+    for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+      TensorDesc desc = graph.tensors[graph.outputs[i].value].desc;
+      desc.strides = graph.outputs[i].strides;
+      signature.add_output(names_.emplace_back(i == 0 ? "out" : concat("out", i)), desc);
+    }
+    signature.finish();
+  }
+
+  static LayoutOptions layout_options(PlanOptions how, const detail::PlanState& plan) {
     how.output_strides.clear();
-    for (const Id input : node.inputs) descs.push_back(graph.tensors[input].desc);
-    for (const Id result : node.results) how.output_strides.push_back(graph.tensors[result].desc.strides);
-    Step step{plan_node(node, descs, how), node.inputs, 0};
-    if (node.holds_weight) {
-      const Tensor& weight = graph.tensors[node.inputs[kWeightInput]];
-      step.plan = step.plan.with_constant_weight({weight.constant.get(), weight.desc});
-      step.operands.erase(step.operands.begin() + kWeightInput);
-    }
-    step.operands.insert(step.operands.end(), node.results.begin(), node.results.end());
-
-    const std::size_t now = steps_.size();
-    for (const Id operand : step.operands) {
-      const Tensor& tensor = graph.tensors[operand];
-      Home& home = homes_[operand];
-      if (home.kind == Home::Kind::buffer) buffers_[home.index].last_step = now;
-      if (home.kind != Home::Kind::none) continue;
-      if (tensor.constant) {
-        home = {Home::Kind::constant, constants_.size()};
-        constants_.push_back(placed(tensor));
-      } else {
-        home = {Home::Kind::buffer, buffers_.size()};
-        buffers_.push_back({tensor.desc.dense_bytes(), now, now});
-      }
-    }
-    step.workspace = buffers_.size();
-    buffers_.push_back({static_cast<int64_t>(step.plan.workspace_bytes()), now, now});
-    steps_.push_back(std::move(step));
+    how.start_threads = false;
+    const bool is_on_host = plan.runs_here && (plan.backend == Backend::cpu || plan.backend == Backend::reference);
+    return {how, is_on_host ? how : PlanOptions{.start_threads = false}, plan.backend == Backend::cpu};
   }
 
-  std::shared_ptr<const std::byte> placed(const Tensor& tensor) const {
-    if (accelerator_ == nullptr) return tensor.constant;
-    const DeviceBytes copy =
-        accelerator_->constant({tensor.constant.get(), static_cast<std::size_t>(tensor.desc.dense_bytes())});
-    return {copy, copy.get()};
+  static std::shared_ptr<const std::byte> placed(std::shared_ptr<const std::byte> data, const Storage& storage,
+                                                 const State& graph, const Accelerator* accelerator) {
+    if (accelerator == nullptr) return data;
+    const ByteRange range = storage.kind == Storage::Kind::folded
+                                ? ByteRange{0, storage.bytes}
+                                : byte_range(graph.tensors[storage.index].desc).value_or(ByteRange{});
+    const DeviceBytes copy = accelerator->constant({data.get() + range.begin, data.get() + range.end});
+    return {copy, copy.get() - range.begin};
   }
 
-  void* address_of(Id tensor, const Launch& launch) const {
-    const auto [kind, index] = homes_[tensor];
-    switch (kind) {
-      case Home::Kind::input: return const_cast<std::byte*>(launch.input(index));
-      case Home::Kind::output: return launch.output(index);
-      case Home::Kind::constant: return const_cast<std::byte*>(constants_[index].get());
-      default: return launch.workspace + buffers_[index].offset;
+  void* address_of(const Operand& operand, const Launch& launch) const {
+    switch (operand.kind) {
+      case Storage::Kind::input: return const_cast<std::byte*>(launch.input(operand.index)) + operand.offset;
+      case Storage::Kind::output: return launch.output(operand.index) + operand.offset;
+      case Storage::Kind::buffer: return launch.workspace + operand.offset;
+      default: return const_cast<std::byte*>(constants_[operand.index].get()) + operand.offset;
     }
   }
 
-  const Accelerator* accelerator_;
+  Device device_;
   std::vector<std::string> names_;
-  std::vector<Home> homes_;
-  std::vector<std::shared_ptr<const std::byte>> constants_;
-  std::vector<Buffer> buffers_;
-  std::vector<Step> steps_;
+  std::vector<Bound> steps_;
+  std::vector<std::shared_ptr<const std::byte>> constants_;  ///< For each storage that is one, if a step reads it.
+  std::vector<std::shared_ptr<Derived>> store_entries_;
   int64_t workspace_bytes_ = 0;
+  int threads_ = 1;
 };
 
 }  // namespace
 }  // namespace graph
 
 Plan plan_graph(const Graph& graph, const GraphOptions& options, const PlanOptions& how) try {
-  if (graph.state().outputs.empty()) fail("graph", "it has no output, but needs one");
+  graph::State state = graph.state();
+  if (state.outputs.empty()) fail("graph", "it has no output, but needs one");
   if (!how.strategy.empty()) fail("graph", "strategy is '", how.strategy, "', but a graph has none to force");
-  const Graph optimized = graph.optimized(options);
+  const std::size_t nodes_before = state.nodes.size();
+  graph::run_passes(state, options);
+  graph::order_for_low_peak(state);
   const std::shared_ptr<detail::PlanState> plan = start_plan(Signature("graph", {}), how);
   plan->signature = Signature("graph", how.output_strides);
-  auto steps = std::make_unique<graph::Steps>(optimized.state(), how, plan->signature, plan->accelerator);
-  plan->signature.finish();
-  plan->explanation.problem = concat(optimized.state().nodes.size(), " nodes, from ", graph.state().nodes.size());
+  auto steps = std::make_unique<graph::Steps>(state, options, how, *plan);
+  plan->explanation.problem = concat(state.nodes.size(), " nodes, from ", nodes_before);
   attach_kernel(*plan, "steps", std::move(steps), how);
   return Plan(plan);
 } catch (const std::bad_alloc&) {

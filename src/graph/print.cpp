@@ -1,4 +1,5 @@
 #include "core/fail.h"
+#include "core/layout.h"
 #include "graph/state.h"
 #include "tilewright/graph.h"
 
@@ -9,12 +10,13 @@ std::string to_string(const Graph& graph) {
   const auto name = [&](graph::Id id) {
     return state.tensors[id].name.empty() ? concat("%", id) : state.tensors[id].name;
   };
-  const auto desc = [&](graph::Id id) { return state.tensors[id].desc; };
+  // The planner chooses the strides of a node's results.
+  const auto desc = [&](graph::Id id) { return dense_like(state.tensors[id].desc, state.tensors[id].desc.shape); };
   std::string text;
   for (graph::Id id = 0; id < state.tensors.size(); ++id) {
     const graph::Tensor& tensor = state.tensors[id];
-    if (!tensor.name.empty() || tensor.constant)
-      text += concat(name(id), tensor.constant ? " = constant -> " : " = input -> ", tensor.desc, "\n");
+    if (!tensor.name.empty() || tensor.data)
+      text += concat(name(id), tensor.data ? " = constant -> " : " = input -> ", tensor.desc, "\n");
   }
   for (const graph::Node& node : state.nodes) {
     std::size_t next = node.inputs.size();
@@ -27,9 +29,9 @@ std::string to_string(const Graph& graph) {
       if (!value.empty()) arguments += concat(", ", node.op->options[i].name, "=", value);
     }
     text += concat(join(node.results, name), " = ", node.op->name, "(", arguments, ")",
-                   node.holds_weight ? " with a packed weight" : "", " -> ", join(node.results, desc), "\n");
+                   node.is_folded ? " while planning" : "", node.holds_weight ? " with a packed weight" : "", " -> ", join(node.results, desc), "\n");
   }
-  return concat(text, "return ", join(state.outputs, name), "\n");
+  return concat(text, "return ", join(state.outputs, [&](const graph::GraphOutput& output) { return name(output.value); }), "\n");
 }
 
 }  // namespace tilewright

@@ -2,104 +2,115 @@
 
 #include <atomic>
 
-#include "api/op_def.h"
-#include "core/lazy.h"
-#include "ops/copy.h"
+#include "core/integers.h"
+#include "graph/views.h"
+#include "tilewright/error.h"
 
 namespace tilewright::graph {
 namespace {
 
-std::size_t option_index(const Operator& op, std::string_view name) {
-  return static_cast<std::size_t>(std::ranges::find(op.options, name, &OptionInfo::name) - op.options.begin());
+/// A result of constants is kept if it takes no more than twice their memory, as a widened weight does, or is small.
+/// So a large mask or outer product is computed in each run, and is not held for every shape that a model has seen.
+std::optional<std::int64_t> constant_bytes_of(const State& graph, const Node& node, const TensorDesc& result) {
+  constexpr std::int64_t kSmallBytes = std::int64_t{1} << 20;
+  std::int64_t read = 0;
+  for (const Id input : node.inputs) {
+    const std::optional<std::int64_t> bytes = graph.tensors[input].constant_bytes;
+    if (!bytes) return std::nullopt;
+    read = std::min(read + *bytes, kMaxBytes);
+  }
+  const std::int64_t bytes = result.dense_bytes();
+  if (is_view(node)) return std::min(bytes, read);
+  return bytes <= std::max(2 * read, kSmallBytes) ? std::optional(bytes) : std::nullopt;
 }
-
-struct PermuteOptions {
-  std::optional<Dims> perm{};
-  Dims order{0};
-};
-
-Operation<CopyProblem> describe_permute(ops::OutputStrides strides, const TensorDesc& x,
-                                        const PermuteOptions& options) {
-  const Dims perm = options.perm.value_or(options.order);
-  if (perm.empty() && x.rank() > 0) fail("transpose", "perm is (), but must have ", x.rank(), " entries");
-  return ops::transpose(strides, x, {perm});
-}
-
-constexpr OpDef<PermuteOptions> kPermute{
-    .name = "permute",
-    .summary = "Permute the axes",
-    .describe = described_by<describe_permute>,
-    .inputs = {"x"},
-    .outputs = {"out"},
-    .options = {option<&PermuteOptions::perm>("perm", "The input axis of each output axis"),
-                option<&PermuteOptions::order>("order", "The same, if there is no perm")},
-};
 
 }  // namespace
 
-OptionValue& Node::option(std::string_view name) { return options.at(option_index(*op, name)); }
+Node Node::of(std::string_view op, std::vector<Id> inputs) {
+  const Operator* const own = find_view_operator(op);
+  Node node{own != nullptr ? own : &find_operator(op), std::move(inputs)};
+  node.options.resize(node.op->options.size());
+  return node;
+}
 
-bool Node::has(std::string_view name) const {
-  const std::size_t index = option_index(*op, name);
+std::size_t Node::index_of(std::string_view option) const {
+  return static_cast<std::size_t>(std::ranges::find(op->options, option, &OptionInfo::name) - op->options.begin());
+}
+
+bool Node::takes(std::string_view option) const { return index_of(option) < options.size(); }
+
+bool Node::has(std::string_view option) const {
+  const std::size_t index = index_of(option);
   return index < options.size() && !std::holds_alternative<std::monostate>(options[index]);
 }
 
-Id State::add_tensor(const TensorDesc& desc) {
+std::span<const Id> Node::inputs_of(std::string_view option) const {
+  const std::size_t index = index_of(option);
+  if (index == options.size()) return {};
+  std::size_t from_end = 0;
+  for (const OptionValue& value : std::span(options).subspan(index)) from_end += inputs_in(value).size();
+  return std::span(inputs).last(from_end).first(inputs_in(options[index]).size());
+}
+
+void Node::set_inputs(std::string_view option, OptionValue described, std::span<const Id> values) {
+  const std::span<const Id> old = inputs_of(option);
+  const auto first = inputs.begin() + (old.data() - inputs.data());
+  inputs.insert(inputs.erase(first, first + std::ssize(old)), values.begin(), values.end());
+  this->option(option) = std::move(described);
+}
+
+std::vector<TensorDesc> Node::infer(std::span<const TensorDesc> descs) const {
+  if (op->definition == nullptr) return {infer_view(*this, descs.front())};
+  if (descs.size() == op->inputs.size() || op->variadic) return op->infer(descs, options);
+  std::vector<OptionValue> bound = options;
+  return op->infer(bind_inputs(descs, bound), bound);
+}
+
+Plan Node::plan(std::span<const TensorDesc> descs, const PlanOptions& how) const {
+  if (descs.size() == op->inputs.size() || op->variadic) return op->plan(descs, options, how);
+  std::vector<OptionValue> bound = options;
+  return op->plan(bind_inputs(descs, bound), bound, how);
+}
+
+std::uint64_t next_serial() {
   static constinit std::atomic<std::uint64_t> serials{0};
-  tensors.push_back({desc, serials++});
+  return serials++;
+}
+
+Id State::add_tensor(const TensorDesc& desc) {
+  tensors.push_back({desc, next_serial()});
   return tensors.size() - 1;
 }
 
-Node* State::producer(Id tensor) {
-  const auto found =
-      std::ranges::find_if(nodes, [&](const Node& node) { return std::ranges::count(node.results, tensor) > 0; });
-  return found == nodes.end() ? nullptr : &*found;
+void State::add_results(Node& node) {
+  const std::vector<TensorDesc> results = node.infer(descs_of(node.inputs));
+  // A node is folded whole or not at all.
+  const bool is_constant = std::ranges::all_of(
+      results, [&](const TensorDesc& result) { return constant_bytes_of(*this, node, result).has_value(); });
+  node.results.clear();
+  for (const TensorDesc& result : results) {
+    node.results.push_back(add_tensor(result));
+    if (is_constant) tensors.back().constant_bytes = constant_bytes_of(*this, node, result);
+  }
 }
 
-std::size_t State::uses(Id tensor) const {
-  auto count = std::ranges::count(outputs, tensor);
-  for (const Node& node : nodes) count += std::ranges::count(node.inputs, tensor);
-  return static_cast<std::size_t>(count);
-}
-
-void State::replace_uses(Id tensor, Id by) {
-  std::ranges::replace(outputs, tensor, by);
-  for (Node& node : nodes) std::ranges::replace(node.inputs, tensor, by);
-}
-
-std::vector<TensorDesc> State::infer(const Node& node, std::span<const Dims> output_strides) const {
-  std::vector<TensorDesc> read;
-  read.reserve(node.inputs.size());
-  for (const Id input : node.inputs) read.push_back(tensors[input].desc);
-  std::vector<OptionValue> options = node.options;
-  const Descs required = bind_inputs(read, options);
-  return node.op->infer(required, options, output_strides);
+std::vector<TensorDesc> State::descs_of(std::span<const Id> values) const {
+  std::vector<TensorDesc> descs;
+  descs.reserve(values.size());
+  for (const Id value : values) descs.push_back(tensors[value].desc);
+  return descs;
 }
 
 bool State::is_sound(const Node& node) const try {
-  std::vector<TensorDesc> written;
-  std::vector<Dims> strides;
-  for (const Id result : node.results) {
-    written.push_back(tensors[result].desc);
-    strides.push_back(written.back().strides);
-  }
-  return infer(node, strides) == written;
+  const auto is_alike = [&](const TensorDesc& inferred, Id result) {
+    return inferred.dtype == tensors[result].desc.dtype && inferred.shape == tensors[result].desc.shape;
+  };
+  return std::ranges::equal(node.infer(descs_of(node.inputs)), node.results, is_alike);
 } catch (const Error& error) {
   if (error.code() == ErrorCode::out_of_memory) throw;
   return false;
 }
 
-Plan plan_node(const Node& node, const std::vector<TensorDesc>& inputs, const PlanOptions& how) {
-  std::vector<OptionValue> options = node.options;
-  const Descs required = bind_inputs(inputs, options);
-  return node.op->plan(required, options, how);
-}
-
-const Operator& permute_operator() {
-  static constinit Lazy<Operator> op;
-  return op.get(catalog_entry<kPermute>);
-}
-
-Node copy_node(const Dims& shape) { return {.op = &find_operator("broadcast_to"), .options = {shape}}; }
+Node copy_node(const Dims& shape) { return Node::of("broadcast_to", {}).with("shape", shape); }
 
 }  // namespace tilewright::graph

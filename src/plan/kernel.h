@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
 #include "core/integers.h"
@@ -20,6 +21,7 @@ struct Launch {
   Executor* executor = nullptr;
   Simulation* simulation = nullptr;
   const std::byte* packed = nullptr;  ///< What Kernel::pack made. The weight itself may not be among the inputs.
+  StepObserver* observer = nullptr;
 
   const std::byte* input(std::size_t index) const { return static_cast<const std::byte*>(inputs[index].data()); }
   std::byte* output(std::size_t index) const {
@@ -49,6 +51,12 @@ class Kernel {
   /// Whether `run` can also read the weight where it lies. Then, unless the plan holds a constant weight, `pack` is
   /// not called, the workspace has no room for its result, and Launch::packed is null.
   virtual bool reads_unpacked_weight() const { return false; }
+  /// If not, `pack` does no more than copy the weight, and a graph that can keep the weight itself reads that.
+  virtual bool packing_pays() const { return true; }
+  /// Names the form that `pack` writes, so that plans for other shapes can share one packed weight. Two kernels of
+  /// one operator must write the same bytes if they agree in this, in the weight, the options and the instruction
+  /// set. It is empty for a form that cannot be shared.
+  virtual std::string packed_form() const { return {}; }
 
   /// What it holds, if that can be more than some tens of KiB.
   virtual int64_t table_bytes() const { return 0; }

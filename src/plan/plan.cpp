@@ -135,6 +135,17 @@ Plan Plan::with_constant_weight(const TensorView& weight, const RunContext& cont
   throw Error(ErrorCode::out_of_memory, concat(op(), ": no memory for the packed weight"));
 }
 
+void detail::PlanState::launch(Launch checked, std::byte* packed_weight) const {
+  if (packed_weight != nullptr) {
+    checked.packed = aligned_start(packed_weight);
+  } else if (packs_in_each_run) {
+    std::byte* const packed = checked.workspace + packed_offset();
+    kernel->pack(checked.input(kWeightInput), packed, checked);
+    checked.packed = packed;
+  }
+  kernel->run(checked);
+}
+
 void Plan::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                const RunContext& context) const {
   const detail::PlanState& plan = *state_;
@@ -151,15 +162,9 @@ void Plan::run(std::span<const TensorView> inputs, std::span<const TensorView> o
     return mirror.fetch_outputs();
   }
   with_workspace(plan, context, [&](std::byte* workspace) {
-    Launch launch{inputs, outputs, workspace, context.stream, context.executor, context.simulation};
-    if (plan.held) {
-      launch.packed = aligned_start(plan.held.get());
-    } else if (plan.packs_in_each_run) {
-      std::byte* const packed = workspace + plan.packed_offset();
-      plan.kernel->pack(launch.input(kWeightInput), packed, launch);
-      launch.packed = packed;
-    }
-    plan.kernel->run(launch);
+    plan.launch(
+        {inputs, outputs, workspace, context.stream, context.executor, context.simulation, nullptr, context.observer},
+        plan.held.get());
   });
 }
 

@@ -35,6 +35,10 @@ struct PlanState {
   std::shared_ptr<std::byte[]> held{};  ///< A constant weight, packed, from the first aligned address on.
   bool packs_in_each_run = false;
 
+  /// Runs the kernel, with no checks. `packed_weight` is null, or the `held` of this plan or of one that packs
+  /// alike; the weight is then not among the inputs.
+  void launch(Launch checked, std::byte* packed_weight) const;
+
   /// A workspace has room to align it, the kernel's part, and any weight that each run packs.
   int64_t packed_offset() const { return round_up(kernel->workspace_bytes(), kWorkspaceAlignment); }
   void size_workspace() {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "plan/kernel.h"
 
 namespace tilewright {
 namespace {
@@ -69,6 +70,11 @@ std::shared_ptr<std::byte[]> allocate_for_weight(int64_t bytes) {
   std::byte* const start = memory.get() + -reinterpret_cast<std::uintptr_t>(memory.get()) % kHugePage;
   ask_for_huge_pages({start, size});
   return {memory, start};
+}
+
+std::shared_ptr<std::byte[]> allocate_aligned(int64_t bytes) {
+  const std::shared_ptr<std::byte[]> memory = allocate_for_weight(bytes + kWorkspaceAlignment);
+  return {memory, memory.get() + -reinterpret_cast<std::uintptr_t>(memory.get()) % kWorkspaceAlignment};
 }
 
 }  // namespace tilewright

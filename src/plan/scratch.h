@@ -26,5 +26,7 @@ class Scratch {
 
 /// Memory for a packed weight. As much of it as fills huge pages is asked to lie in them.
 std::shared_ptr<std::byte[]> allocate_for_weight(int64_t bytes);
+/// The same, from an address that is aligned as a workspace is. It is never null.
+std::shared_ptr<std::byte[]> allocate_aligned(int64_t bytes);
 
 }  // namespace tilewright

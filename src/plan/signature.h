@@ -36,6 +36,7 @@ class Signature {
 
   /// Lets the first output be the very same view as one of the first few inputs.
   void allow_in_place(std::size_t inputs) { in_place_inputs_ = inputs; }
+  std::size_t in_place_inputs() const { return in_place_inputs_; }
 
   /// Lets each output be the very same view as the input in its place.
   void allow_each_in_place() { each_in_place_ = true; }

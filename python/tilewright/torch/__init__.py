@@ -13,7 +13,7 @@ if tuple(map(int, _torch.__version__.split(".")[:2])) < (2, 10):
     raise ImportError(f"tilewright.torch: PyTorch is {_torch.__version__}; it must be 2.10 or later")
 
 from tilewright.torch._functions import group_norm, lp_norm, pad
-from tilewright.torch._report import Report
+from tilewright.torch._report import CompiledGraph, Report
 from tilewright.torch._routing import disable, enable, enabled, is_enabled, report
 
-__all__ = ["Report", "disable", "enable", "enabled", "group_norm", "is_enabled", "lp_norm", "pad", "report"]
+__all__ = ["CompiledGraph", "Report", "disable", "enable", "enabled", "group_norm", "is_enabled", "lp_norm", "pad", "report"]

@@ -1,6 +1,7 @@
 """Puts the routes into PyTorch's dispatcher, and takes them out again."""
 
 import contextlib
+import copy
 import threading
 import warnings
 from collections import defaultdict
@@ -14,7 +15,7 @@ from torch._C import DispatchKey
 from torch._C._dynamo import eval_frame
 
 from tilewright.torch._precision import Precision, checked_precision
-from tilewright.torch._report import Report
+from tilewright.torch._report import COMPILED, Report
 from tilewright.torch._routes import ROUTES, originals
 from tilewright.torch._routes.originals import Kernel
 from tilewright.torch._routes.route import REFUSALS, UNSUPPORTED, Level, Route
@@ -183,7 +184,7 @@ def enabled(*, only_if_faster: bool = True, precision: Precision = "full") -> It
 
 
 def report() -> Report:
-    """Tell which calls were taken since the last `enable`, and why the others were not."""
+    """Tell which calls were taken since the last `enable`, and by each compiled graph, and why others were not."""
     counts = {name: dict(outcomes) for name, outcomes in _counts.items()}
     taken = {name: outcomes.pop(_TAKEN) for name, outcomes in counts.items() if _TAKEN in outcomes}
-    return Report(taken, {name: outcomes for name, outcomes in counts.items() if outcomes})
+    return Report(taken, {name: outcomes for name, outcomes in counts.items() if outcomes}, copy.deepcopy(COMPILED))

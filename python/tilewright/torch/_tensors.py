@@ -46,13 +46,17 @@ def empty(shape: Sequence[int], dtype: torch.dtype, memory_format: torch.memory_
     return torch.empty(shape, dtype=dtype, device=_CPU, memory_format=memory_format)
 
 
-def empty_in_order(shape: Sequence[int], dtype: torch.dtype, outermost_first: Iterable[int]) -> Tensor:
+def dense_strides(shape: Sequence[int], outermost_first: Iterable[int]) -> list[int]:
     strides = [0] * len(shape)
     step = 1
     for axis in reversed(list(outermost_first)):
         strides[axis] = step
         step *= max(shape[axis], 1)
-    return torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+    return strides
+
+
+def empty_in_order(shape: Sequence[int], dtype: torch.dtype, outermost_first: Iterable[int]) -> Tensor:
+    return torch.empty_strided(shape, dense_strides(shape, outermost_first), dtype=dtype, device=_CPU)
 
 
 def per_axis(values: Sequence[int], axes: int) -> Sequence[int]:

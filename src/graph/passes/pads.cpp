@@ -43,16 +43,11 @@ std::optional<Node> without_pad(Node conv, const Node& pad, std::size_t rank) {
 
 }  // namespace
 
-void fold_pads(State& graph) {
-  for (Node& conv : graph.nodes) {
-    while (conv.is("conv") || conv.is("conv_weight_grad")) {
-      const Node* const pad = graph.producer(conv.inputs[0]);
-      if (pad == nullptr || !pad->is("pad")) break;
-      const std::optional<Node> folded = without_pad(conv, *pad, graph.tensors[conv.inputs[0]].desc.rank());
-      if (!folded || !graph.is_sound(*folded)) break;
-      conv = *folded;
-    }
-  }
+bool fold_pads(Editor& graph, Node& node) {
+  const Node* const pad = graph.producer(node.inputs[0], "pad");
+  if (pad == nullptr || !(node.is("conv") || node.is("conv_weight_grad"))) return false;
+  std::optional<Node> folded = without_pad(node, *pad, graph.shape(node.inputs[0]).size());
+  return folded && graph.state().is_sound(*folded) && Editor::replace(node, std::move(*folded));
 }
 
 }  // namespace tilewright::graph

@@ -13,34 +13,49 @@ bool quantizes(const Node& node, const Node& conv) {
          (output.scale.size() == 1 && output.zero_point.size() == 1);
 }
 
+/// Leaves the quantizers that it folds without an operator.
+void fold_readers(const State& graph, Node& conv, std::vector<Node*> readers) {
+  const Output sums = conv.option_or("outputs", Outputs{}).front();
+  const std::size_t others =
+      std::erase_if(readers, [&](const Node* reader) { return reader == nullptr || !quantizes(*reader, conv); });
+  if (readers.empty()) return;
+  Node fused = conv;
+  Outputs outputs;
+  fused.results.clear();
+  for (const Node* const quantizer : readers) {
+    outputs.push_back(quantizer->option_or("output", Outputs{}).front());
+    outputs.back().relu |= sums.relu;
+    fused.results.push_back(quantizer->results[0]);
+  }
+  if (others > 0) {
+    outputs.push_back(sums);
+    fused.results.push_back(conv.results[0]);
+  }
+  fused.option("outputs") = outputs;
+  if (!graph.is_sound(fused)) return;
+  conv = std::move(fused);
+  for (Node* const quantizer : readers) quantizer->op = nullptr;
+}
+
 }  // namespace
 
 void fold_quantizers(State& graph) {
-  // The nodes that go are later ones, so the index stays good.
-  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node conv = graph.nodes[i];
-    const Outputs sums = conv.option_or("outputs", Outputs{});
-    if (!conv.is("quantized_conv_transpose") || sums.size() != 1 || sums[0].dtype != DType::i32) continue;
-
-    Node fused = conv;
-    Outputs outputs;
-    fused.results.clear();
-    for (const Node& node : graph.nodes) {
-      if (!quantizes(node, conv)) continue;
-      outputs.push_back(node.option_or("output", Outputs{}).front());
-      outputs.back().relu |= sums[0].relu;
-      fused.results.push_back(node.results[0]);
-    }
-    if (outputs.empty()) continue;
-    if (graph.uses(conv.results[0]) > outputs.size()) {
-      outputs.push_back(sums[0]);
-      fused.results.push_back(conv.results[0]);
-    }
-    fused.option("outputs") = outputs;
-    if (!graph.is_sound(fused)) continue;
-    graph.nodes[i] = std::move(fused);
-    std::erase_if(graph.nodes, [&](const Node& node) { return quantizes(node, conv); });
+  const auto gives_sums = [](const Node& node) {
+    if (!node.is("quantized_conv_transpose")) return false;
+    const Outputs sums = node.option_or("outputs", Outputs{});
+    return sums.size() == 1 && sums[0].dtype == DType::i32;
+  };
+  if (std::ranges::none_of(graph.nodes, gives_sums)) return;
+  // A null reader stands for a use as an output.
+  std::vector<std::vector<Node*>> readers(graph.tensors.size());
+  for (const GraphOutput& output : graph.outputs) readers[output.value].push_back(nullptr);
+  for (Node& node : graph.nodes) {
+    for (const Id input : node.inputs) readers[input].push_back(&node);
   }
+  for (Node& conv : graph.nodes) {
+    if (conv.op != nullptr && gives_sums(conv)) fold_readers(graph, conv, readers[conv.results[0]]);
+  }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.op == nullptr; });
 }
 
 }  // namespace tilewright::graph

@@ -16,7 +16,7 @@ from tilewright.torch._tensors import needs_grad
 _MANY_CHANNELS = 64
 # PyTorch's kernels leave lanes idle on a shorter row.
 _SHORT_ROW = 32
-_HAS_MATRIX_UNITS = torch.cpu._is_amx_tile_supported()
+HAS_MATRIX_UNITS = torch.cpu._is_amx_tile_supported()
 HAS_MKL = torch.backends.mkl.is_available()
 
 
@@ -59,7 +59,7 @@ def circular_pad(x: Tensor, *_: object) -> bool:
 
 
 def conv_transpose(x: Tensor, weight: Tensor, *_: object) -> bool:
-    if _HAS_MATRIX_UNITS and x.element_size() == 2:
+    if HAS_MATRIX_UNITS and x.element_size() == 2:
         return False
     # A small call gains whatever its layout, as PyTorch's is slow to start.
     return _is_planar(x) or not _has(x, 16) or min(weight.shape[:2]) >= _MANY_CHANNELS

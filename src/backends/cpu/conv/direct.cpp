@@ -213,6 +213,8 @@ class ChannelLanes final : public Direct {
   }
 
   int64_t packed_bytes() const override { return design_.panels.bytes() + starts_.bytes() + kWorkspaceAlignment; }
+  /// The starting sums follow the phases, and so the shape of x.
+  std::string packed_form() const override { return has_starts_ ? "" : Direct::packed_form(); }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
     Direct::pack(weight, packed, launch);

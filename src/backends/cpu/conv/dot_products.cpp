@@ -110,6 +110,7 @@ class DotProductConv final : public Kernel {
   int64_t packed_bytes() const override {
     return memory_product(problem_.groups * problem_.out_channels, filter_bytes_);
   }
+  std::string packed_form() const override { return concat("filters ", Dims(window_.packed_strides)); }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& /*launch*/) const override {
     BoxAxes axes;

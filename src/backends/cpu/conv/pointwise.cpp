@@ -96,6 +96,7 @@ class Pointwise final : public Kernel {
   int64_t packed_bytes() const override {
     return memory_product(problem_.groups * problem_.out_channels, problem_.in_channels * bytes_);
   }
+  std::string packed_form() const override { return "a dense matrix for each group"; }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& /*launch*/) const override {
     const WeightStrides to = packed_strides();

@@ -26,6 +26,9 @@ class TiledConv : public Kernel {
     packer_.pack(weight, packed, launch, [](const WeightPacker::Piece&) {});
   }
   int64_t packed_bytes() const override { return packer_.panels().bytes(); }
+  std::string packed_form() const override {
+    return concat(packer_.panels().form(), " with lanes ", static_cast<int>(design_.order));
+  }
 
   /// All that decides the rows of an indirection table.
   struct RowsKey {

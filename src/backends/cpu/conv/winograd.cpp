@@ -99,6 +99,14 @@ class Winograd final : public TiledConv {
   }
 
   int64_t packed_bytes() const override { return guards_ ? findings_at_ + guards_->weights.bytes() : fallback_at_; }
+  std::string packed_form() const override {
+    std::string form = concat("winograd ", TiledConv::packed_form(), keeps_weights_ ? ", transformed" : "");
+    for (const Part& part : parts_) {
+      form += concat(", ", Dims{filter_index(stager_.axes(), part.phases, {}), part.patch.depth_taps,
+                                part.patch.down.weights.to, part.patch.across.weights.to});
+    }
+    return concat(form, ", ", Dims{design_.step_unit[1], design_.step_unit[2]});
+  }
   int64_t workspace_bytes() const override {
     return std::max(TiledConv::workspace_bytes(), guards_ ? guards_->fallback.workspace_bytes() : 0);
   }

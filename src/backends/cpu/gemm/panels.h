@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/cpu/arena.h"
+#include "core/fail.h"
 
 namespace tilewright::cpu {
 
@@ -30,6 +31,8 @@ struct Panels {
   int64_t offset(int64_t set, int64_t panel, int64_t row = 0) const {
     return ((set * round_up(lanes, unit) + panel * width) * rows + row * width_of(panel)) * lane_bytes;
   }
+  /// For Kernel::packed_form.
+  std::string form() const { return concat("panels ", Dims{sets, lanes, width, unit, rows, lane_bytes}); }
 };
 
 }  // namespace tilewright::cpu

@@ -30,6 +30,7 @@ class TileGemm {
 
   /// A B that is packed beforehand keeps its type, so 16-bit weights take half the memory and bandwidth.
   int64_t packed_bytes() const;
+  std::string packed_form() const { return panels_.form(); }
   void pack_panel(const BlockIn& b, int64_t set, int64_t panel, std::byte* packed) const;
 
   /// Where the buffers for tiles of up to `mc` rows lie in a worker's scratch memory.

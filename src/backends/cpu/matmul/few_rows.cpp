@@ -71,6 +71,12 @@ class FewRows final : public TiledMatmul {
     return panels_ ? panels_->packed_bytes()
                    : memory_product(sets_, memory_product(runs_per_set(), packed_stride_));
   }
+  bool packing_pays() const override { return !is_dot_ || gemm_.transposed; }
+  std::string packed_form() const override {
+    if (panels_) return panels_->packed_form();
+    if (gemm_.transposed) return "widened rows";
+    return is_dot_ ? "columns" : concat("rows in ", tiling_.columns.pieces(), " tiles");
+  }
 
  private:
   /// A constant is packed into aligned runs, in the orientation that its kernel reads: the rows of A, widened; the

@@ -87,6 +87,7 @@ class PackedPanels final : public TiledMatmul {
   }
 
   int64_t packed_bytes() const override { return tiles_.packed_bytes(); }
+  std::string packed_form() const override { return tiles_.packed_form(); }
 
  private:
   void pack_piece(const BlockIn& b, int64_t set, int64_t piece, std::byte* packed) const override {

@@ -51,6 +51,7 @@ class SlidingChannels final : public Kernel {
   }
 
   int64_t packed_bytes() const override { return packer_.bytes(); }
+  std::string packed_form() const override { return "a panel for each vector of channels"; }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
     parallel_for(launch, pack_workers_, packer_.panels(), [&](int worker, int64_t begin, int64_t end) {

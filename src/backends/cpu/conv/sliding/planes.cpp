@@ -108,6 +108,9 @@ class SlidingPlanes final : public Kernel {
   int64_t packed_bytes() const override {
     return memory_product(problem_.groups * problem_.out_channels, filter_bytes_);
   }
+  std::string packed_form() const override {
+    return concat("widened filters ", Dims{tap_bytes(0), tap_bytes(1), tap_bytes(2)});
+  }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
     const WeightStrides& from = problem_.weight;

@@ -19,9 +19,9 @@ from tilewright.torch._precision import Precision
 from tilewright.torch._routes import ROUTES, group_norm, lp_norm
 from tilewright.torch._routes.route import REFUSALS, UNSUPPORTED, Route
 from tilewright.torch._tensors import has_tangents, needs_grad
-from tilewright.torch._translations import reads_cpu_floats
 
 aten = torch.ops.aten
+_ROUTES: dict[Any, Route] = {route.op: route for route in ROUTES}
 _NORMS = ("linalg_vector_norm", "native_group_norm_backward", "native_batch_norm_backward")
 
 
@@ -38,14 +38,14 @@ def _stand_in(route: Route, precision: Precision) -> Callable[..., Any]:
     return stand_in
 
 
-def with_stand_ins(module: fx.GraphModule, precision: Precision) -> fx.GraphModule:
-    """Changes the module's calls of those operators into calls of their routes."""
-    routes = {r.op: r for r in ROUTES if r.name in _NORMS or (r.has_precision and precision != "full")}
-    for node in module.graph.nodes:
-        if node.target in routes and reads_cpu_floats(node):
-            node.target = _stand_in(routes[node.target], precision)
-    module.recompile()
-    return module
+def stand_in_for(node: fx.Node, precision: Precision) -> Any:
+    """What to call in the place of the node's target."""
+    route = _ROUTES.get(node.target)
+    if route is None or not (route.name in _NORMS or (route.has_precision and precision != "full")):
+        return node.target
+    x = node.all_input_nodes[0].meta.get("val")
+    reads_cpu_floats = type(x) is torch._subclasses.FakeTensor and x.is_cpu and x.is_floating_point()
+    return _stand_in(route, precision) if reads_cpu_floats else node.target
 
 
 def _differentiable_norm(x: Tensor, *args: Any, **kwargs: Any) -> Tensor | str:
@@ -71,7 +71,7 @@ def _traced_as(op: Any, function: Callable[..., Tensor | str], otherwise: Dispat
 
 
 @contextlib.contextmanager
-def tracing_our_gradients() -> Iterator[None]:
+def tracing_our_way() -> Iterator[None]:
     """Meanwhile the compiler differentiates a vector norm, and a 16-bit group norm, as `tilewright.torch` does.
 
     A finished graph is too late for those: it has the first gradient spelt out in elementwise operators, and the
