@@ -11,7 +11,7 @@ else()
 endif()
 include(GoogleTest)
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp graph/graphs.cpp)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/(compat|sim)/[^/]*$")
 add_executable(tilewright_tests ${support_sources} ${test_sources})

@@ -3,6 +3,8 @@
 #include <ranges>
 #include <utility>
 
+#include "graph/views.h"
+
 namespace tilewright::graph {
 
 Editor::Editor(State& graph, std::span<const Rule> rules)
@@ -121,7 +123,10 @@ Id Editor::reshape(Id value, const Dims& shape) {
 }
 
 Id Editor::transpose(Id value, const Dims& perm) {
-  return std::ranges::is_sorted(perm) ? value : add(Node::of("transpose", {value}).with("perm", perm));
+  if (std::ranges::is_sorted(perm)) return value;
+  if (const Node* const first = producer(value, "transpose"))
+    return transpose(first->inputs[0], permuted(perm_of(*first, perm.size()), perm));
+  return add(Node::of("transpose", {value}).with("perm", perm));
 }
 
 Id Editor::elementwise(const Expr& expr, std::vector<Id> operands, DType dtype) {

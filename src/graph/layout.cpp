@@ -176,7 +176,8 @@ class Placer {
     if (better && can_write(node, preferred, *better)) return fresh_place(*better, false);
     if (destination || is_empty(preferred)) return fresh_place(preferred, false);
 
-    const Id last = after_work_in_place(value);
+    // The parts of a concatenation may have other readers, so nothing may count on overwriting it.
+    const Id last = node.is("concat") ? value : after_work_in_place(value);
     const std::optional<Place> later = destination_of(last);
     if (later && later->desc == preferred) return *later;
     const std::optional<Place> part = later ? std::nullopt : part_of_concatenation(last, preferred);

@@ -36,6 +36,8 @@ struct Node {
   std::vector<Id> results{};
   bool is_folded = false;  ///< Whether it runs once, while the graph is planned.
   bool holds_weight = false;
+  /// The input along which cross_views has moved a formula. It goes on only that way, or it might go to and fro.
+  std::optional<std::size_t> crossed_input{};
 
   /// A node of the catalog or of views.h, with its required inputs and no options yet.
   static Node of(std::string_view op, std::vector<Id> inputs);
@@ -55,6 +57,9 @@ struct Node {
     const T* const value = takes(name) ? std::get_if<T>(&options[index_of(name)]) : nullptr;
     return value != nullptr ? *value : otherwise;
   }
+  bool has_activation() const { return option_or<std::string>("activation", "none") != "none"; }
+  /// Whether nothing follows its own work: neither an activation nor an epilogue.
+  bool is_plain() const { return !has_activation() && !has("epilogue"); }
   bool is_channels_last() const { return option_or<std::string>("layout", "") == "channels_last"; }
 
   /// The values of an optional input, or an epilogue's further operands.

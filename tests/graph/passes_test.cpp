@@ -31,6 +31,21 @@ class GraphPass : public ::testing::Test {
     return graph.add("quantize", {input}, {{"output", Outputs{output}}, {"layout", layout}});
   }
 
+  Value formula(const std::string& text, const std::vector<Value>& operands) {
+    return graph.add("elementwise", operands, {{"expr", text}});
+  }
+  Value reshape(Value input, const Dims& shape) { return graph.add("reshape", {input}, {{"shape", shape}}); }
+  Value constant(const Dims& shape) { return random_constant(graph, random, DType::f32, shape); }
+  Value mean(Value input, std::int64_t axis) { return graph.add("mean", {input}, {{"axes", axis}, {"keepdims", true}}); }
+
+  /// The same after all the passes.
+  std::string after_all(const std::vector<Value>& outputs) const {
+    Graph finished = graph;
+    for (const Value output : outputs) finished.output(output);
+    expect_same_results(finished);
+    return operators_of(finished.optimized());
+  }
+
   Random random{1};
   Graph graph;
   Value x = graph.input({DType::f32, {2, 4, 6, 4}});
@@ -57,7 +72,9 @@ TEST_F(GraphPass, OnlyTrueIdentitiesAreDropped) {
   EXPECT_EQ(after(pass, {graph.add("relu", {transpose(x, {0, 1, -2, 3})})}), "activate");
   EXPECT_EQ(after(pass, {transpose(x, {0, 1, 2, 3})}), "");
   EXPECT_EQ(after(pass, {transpose(x, {0, 3, 2, 1})}), "transpose");
-  EXPECT_EQ(after(pass, {transpose(graph.input({DType::f32, {2, 3}, {1, 2}}), {0, 1})}), "transpose");
+  EXPECT_EQ(after(pass, {transpose(graph.input({DType::f32, {2, 3}, {1, 2}}), {0, 1})}), "");
+  EXPECT_EQ(after(pass, {graph.add("slice", {x}, {{"axis", 2}, {"stop", 9}})}), "");
+  EXPECT_EQ(after(pass, {graph.add("slice", {x}, {{"axis", 2}, {"step", -1}})}), "slice");
 }
 
 TEST_F(GraphPass, OnlyZerosAroundTheSpatialAxesFoldIntoAConvolution) {
@@ -122,6 +139,92 @@ TEST_F(GraphPass, OnlyConstantWeightsArePacked) {
   };
   EXPECT_TRUE(is_packed(conv(x, {{"bias", random_constant(graph, random, DType::f32, {4})}})));
   EXPECT_FALSE(is_packed(graph.add("conv", {x, graph.input({DType::f32, {4, 4, 3, 3}})})));
+}
+
+TEST_F(GraphPass, FormulasInARowFuseUnlessTheirValueIsNeededOrRepeated) {
+  const Value sum = formula("a + 1", {x});
+  EXPECT_EQ(after_all({formula("a * b", {formula("tanh(a)", {sum}), formula("a * a", {sum})})}), "elementwise");
+  EXPECT_EQ(after_all({formula("tanh(a)", {sum}), sum}), "elementwise elementwise");
+  const Value small = formula("exp(a)", {graph.input({DType::f32, {4}})});
+  EXPECT_EQ(after_all({formula("a * b", {x, small})}), "elementwise elementwise");
+}
+
+TEST_F(GraphPass, FusionKeepsTheWrappingAndRoundingThatResultsDependOn) {
+  const Value bytes = graph.input({DType::i8, {50}});
+  EXPECT_EQ(after_all({formula("a < 0", {formula("a * 100", {bytes})})}), "elementwise");
+  const Value halves = graph.input({DType::bf16, {50}});
+  EXPECT_EQ(after_all({formula("a == 1.1", {formula("a * 0.55", {halves})})}), "elementwise");
+  EXPECT_EQ(after_all({formula("floor(a)", {formula("a * 0.9999", {halves})})}), "elementwise");
+}
+
+TEST_F(GraphPass, AResidualBlockIsItsConvolutions) {
+  const auto normed = [&](Value input) {
+    return graph.add("batch_norm", {input},
+                     {{"mean", constant({4})}, {"variance", formula("a * a + 1", {constant({4})})},
+                      {"weight", constant({4})}, {"bias", constant({4})}});
+  };
+  const Value inner = graph.add("relu", {normed(conv(x, {{"padding", 1}}))});
+  const Value block = formula("relu(a)", {formula("a + b", {normed(conv(inner, {{"padding", 1}})), x})});
+  EXPECT_EQ(after_all({block}), "conv conv");
+  graph.output(block);
+  EXPECT_NE(to_string(graph.optimized()).find("epilogue=relu(a + b) with x0"), std::string::npos);
+}
+
+TEST_F(GraphPass, AFormulaReachesAProductThroughViews) {
+  const Value rows = reshape(transpose(x, {0, 2, 3, 1}), {-1, 4});
+  const Value y = transpose(reshape(graph.add("matmul", {rows, constant({4, 4})}), {2, 6, 4, 4}), {0, 3, 1, 2});
+  const std::string left = after_all({formula("a + b", {formula("a * b", {y, constant({4, 1, 1})}), x})});
+  EXPECT_EQ(left.find("elementwise"), std::string::npos) << left;
+}
+
+TEST_F(GraphPass, GeluIsFoundHoweverItIsSpelt) {
+  const auto text_of = [&](Value y) {
+    after_all({y});
+    Graph finished = graph;
+    finished.output(y);
+    return to_string(finished.optimized());
+  };
+  const Value gate = formula("a + 1", {formula("erf(a)", {formula("a / 1.4142135623730951", {x})})});
+  EXPECT_NE(text_of(formula("a * b", {formula("a * 0.5", {x}), gate})).find("gelu(a)"), std::string::npos);
+  for (const std::string inner : {"0.7978845608 * (a + 0.044715 * a ** 3)", "a * 0.7978845608 * (1 + 0.044715 * a * a)"})
+    EXPECT_NE(text_of(formula("0.5 * a * (1 + tanh(" + inner + "))", {x})).find("gelu_tanh(a)"), std::string::npos);
+  EXPECT_NE(text_of(formula("a * sigmoid(1.702 * a)", {x})).find("silu(a, 1.702)"), std::string::npos);
+  EXPECT_EQ(text_of(formula("0.5 * a * (1 + erf(a / 1.41))", {x})).find("gelu"), std::string::npos);
+}
+
+TEST_F(GraphPass, NormsAreFoundWithTheirWeights) {
+  const auto normed = [&](std::int64_t axis, std::int64_t variance_axis) {
+    const Value centre = mean(x, axis);
+    const Value variance = mean(formula("a ** 2", {formula("a - b", {x, centre})}), variance_axis);
+    return formula("a / b", {formula("a - b", {x, centre}), formula("sqrt(a + 0.5)", {variance})});
+  };
+  EXPECT_EQ(after_all({formula("a + b", {formula("a * b", {constant({4}), normed(-1, -1)}), constant({4})})}), "layer_norm");
+  EXPECT_EQ(after_all({normed(1, 1)}), "transpose layer_norm transpose");
+  EXPECT_EQ(after_all({normed(2, -1)}), "mean elementwise rms_norm");
+  EXPECT_EQ(after_all({formula("a * rsqrt(b + 1)", {x, mean(formula("a * a", {x}), -1)})}), "rms_norm");
+  EXPECT_EQ(after_all({reshape(graph.add("batch_norm", {reshape(x, {1, 8, 6, 4})}, {{"bias", constant({8})}}), {2, 4, 6, 4})}),
+            "group_norm");
+}
+
+TEST_F(GraphPass, AttentionIsFoundAndAHiddenRowStaysNan) {
+  const Value heads = reshape(x, {8, 6, 4});
+  const Value product = graph.add("matmul", {heads, reshape(transpose(x, {0, 1, 3, 2}), {8, 4, 6})});
+  const Value scores = formula("a / 8", {reshape(product, {2, 4, 6, 6})});
+  const auto attend = [&](Value logits) {
+    return reshape(graph.add("matmul", {reshape(graph.add("softmax", {logits}), {8, 6, 6}), heads}), {2, 4, 6, 4});
+  };
+  EXPECT_EQ(after_all({attend(scores)}), "attention");
+  EXPECT_EQ(after_all({attend(scores), scores}).find("attention"), std::string::npos);
+  const Value hidden = graph.constant(Tensor(DType::boolean, {6, 1}, {0, 1, 0, 0, 1, 0}).view());
+  EXPECT_EQ(after_all({attend(formula("where(a, -inf, b)", {hidden, scores}))}), "attention elementwise");
+  EXPECT_EQ(after_all({attend(formula("where(a, -1e9, b)", {hidden, scores}))}), "attention elementwise");
+  EXPECT_EQ(after_all({attend(formula("where(a, -3, b)", {hidden, scores}))}).find("attention"), std::string::npos);
+}
+
+TEST_F(GraphPass, ALargeResultOfSmallConstantsIsNotKept) {
+  const auto outer = [&](std::int64_t n) { return formula("a * b", {constant({n, 1}), constant({n})}); };
+  EXPECT_EQ(after_all({graph.add("sum", {outer(8)})}), "");
+  EXPECT_EQ(after_all({graph.add("sum", {outer(520)})}), "elementwise sum");
 }
 
 TEST_F(GraphPass, DeadNodesAndTheirConstantsGo) {

@@ -1,14 +1,13 @@
 """PyTorch's own samples and mistakes for every operator that we stand in for."""
 
 from collections import Counter
-from functools import cache
 
 import pytest
 import torch
 
 import tilewright.torch as twt
 from tilewright.torch._routes import ROUTES
-from torch_agreement import FLOATS, assert_close, check_all_agree, tensors_in
+from torch_agreement import FLOATS, assert_close, check_all_agree, op_infos, tensors_in
 
 F = "nn.functional."
 REAL_FFT, COMPLEX_FFT = ["_fft_r2c", "_fft_c2c"], ["_fft_c2c"]
@@ -49,17 +48,6 @@ REACHED = {
 }
 # Pooling has thousands of samples. All are run in float32, and this many in the other types.
 MOST_SAMPLES = 150
-
-
-@cache
-def op_infos(name):
-    # It takes seconds to import, and changes global flags unless told not to.
-    with torch.backends.__allow_nonbracketed_mutation():
-        from torch.testing._internal.common_methods_invocations import op_db
-
-    found = [info for info in op_db if info.name == name]
-    assert found
-    return found
 
 
 def case_of(info, sample):

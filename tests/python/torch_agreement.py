@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from functools import cache
 
 import torch
 from hypothesis import strategies as st
@@ -12,6 +13,17 @@ import tilewright.torch as twt
 FLOATS = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
 # Of the largest element. PyTorch's own rounding takes most of it: it rounds 16-bit values between its steps.
 _TOLERANCES = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 5e-3, torch.bfloat16: 4e-2}
+
+
+@cache
+def op_infos(name):
+    # It takes seconds to import, and changes global flags unless told not to.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
+
+    found = [info for info in op_db if info.name == name]
+    assert found
+    return found
 
 
 def tensors_in(tree):

@@ -13,8 +13,7 @@ namespace {
 /// The producer of a value that only `reader` reads, if its result is its bias away from its sums.
 const Node* affine_producer(const Editor& graph, const Node& reader, Id value) {
   const Node* const node = graph.producer_for(reader, value);
-  if (node == nullptr || !node->takes("epilogue") || node->has("epilogue") || node->results.size() > 1 ||
-      node->option_or<std::string>("activation", "none") != "none" || !is_float(graph.desc(value).dtype))
+  if (node == nullptr || !node->takes("epilogue") || !node->is_plain() || node->results.size() > 1 || !is_float(graph.desc(value).dtype))
     return nullptr;
   return node->is("matmul") && graph.shape(node->inputs[kWeightInput]).size() < 2 ? nullptr : node;
 }
@@ -98,7 +97,7 @@ bool fold_addends(Editor& graph, Node& node, const Node& producer, Id addends) {
 // With given statistics a batch norm is a factor and an addend. The passes that follow fold those into a constant
 // weight, or else into an epilogue.
 bool fold_batch_norms(Editor& graph, Node& node) {
-  if (!node.is("batch_norm") || !node.has("mean") || node.has("activation") || node.has("epilogue")) return false;
+  if (!node.is("batch_norm") || !node.has("mean") || !node.is_plain()) return false;
   const Id x = node.inputs[0];
   const Node* const producer = affine_producer(graph, node, x);
   if (producer == nullptr || !producer->op->packs_weight) return false;
@@ -147,9 +146,8 @@ bool fold_scales(Editor& graph, Node& node) {
     if (!is_both) return fold_factors(graph, node, *producer, entries);
     Node scaled = node;
     if (!fold_factors(graph, scaled, *producer, entries)) return false;
-    node.inputs = {graph.add(std::move(scaled)), node.inputs[2]};
-    node.option("expr") = a + b;
-    return true;
+    const std::vector operands{graph.add(std::move(scaled)), node.inputs[2]};
+    return Editor::replace(node, Node::of("elementwise", operands).with("expr", a + b).with("dtype", result.dtype));
   }
   return false;
 }

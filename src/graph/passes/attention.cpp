@@ -17,7 +17,7 @@ using Op = Expr::Op;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 bool is_plain_product(const Editor& graph, const Node& node) {
-  return node.is("matmul") && node.inputs.size() == 2 && !node.has("activation") && !node.has("epilogue") &&
+  return node.is("matmul") && node.inputs.size() == 2 && node.is_plain() &&
          graph.shape(node.inputs[0]).size() >= 2 && graph.shape(node.inputs[1]).size() >= 2;
 }
 

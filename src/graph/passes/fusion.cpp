@@ -116,8 +116,7 @@ bool fold_activations(Editor& graph, Node& node) {
   if (node.inputs.size() != 1 || !(node.is("activate") || node.is("elementwise"))) return false;
   const Id x = node.inputs[0];
   const Node* const producer = graph.producer_for(node, x);
-  if (producer == nullptr || !can_take_epilogue(graph, *producer, node) || producer->has("epilogue") ||
-      producer->option_or<std::string>("activation", "none") != "none")
+  if (producer == nullptr || !can_take_epilogue(graph, *producer, node) || !producer->is_plain())
     return false;
   const std::optional<Activation> activation = activation_in(formula_of(graph, node).value_or(Expr()));
   if (!activation) return false;
@@ -203,6 +202,7 @@ bool cross_views(Editor& graph, Node& node) {
   std::optional<Id> chosen;
   for (const Id input : node.inputs) {
     const Node* const view = graph.producer_for(node, input);
+    if (node.crossed_input && input != node.inputs[*node.crossed_input]) continue;
     if (view == nullptr || !is_level_with(graph, node, input) || !leads_to_partner(graph, node, view)) continue;
     if (!chosen || graph.comes_after(input, *chosen)) chosen = input;
   }
@@ -211,6 +211,7 @@ bool cross_views(Editor& graph, Node& node) {
   Node view = *graph.producer(*chosen);
   const Id source = view.inputs[0];
   Node moved = node;
+  moved.crossed_input = std::ranges::find(node.inputs, *chosen) - node.inputs.begin();
   for (Id& input : moved.inputs) {
     if (input == *chosen) {
       input = source;

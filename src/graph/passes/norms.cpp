@@ -76,8 +76,7 @@ bool recognize_quotient(Editor& graph, Node& node, const Term& centred, const st
 /// tensors can be reshaped so for free.
 bool recognize_instance_norm(Editor& graph, Node& node) {
   const Node* const norm = graph.producer_for(node, node.inputs[0]);
-  if (norm == nullptr || !norm->is("batch_norm") || norm->has("mean") || norm->has("activation") ||
-      norm->has("epilogue") || norm->is_channels_last())
+  if (norm == nullptr || !norm->is("batch_norm") || norm->has("mean") || !norm->is_plain() || norm->is_channels_last())
     return false;
   const Node* const merging = graph.producer(norm->inputs[0], "reshape");
   const Dims& shape = graph.shape(node.results[0]);

@@ -4,6 +4,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor, fx
@@ -16,9 +17,10 @@ from torch.fx.graph import _BoxedCodeGen
 from tilewright.torch._compiler.hints import is_static
 from tilewright.torch._compiler.partition import Part, Partition
 from tilewright.torch._compiler.region import Region
-from tilewright.torch._compiler.stand_ins import stand_in_for, tracing_our_way
+from tilewright.torch._compiler.stand_ins import stand_in_for
 from tilewright.torch._compiler.survey import mutates, traced
 from tilewright.torch._compiler.table import TABLE
+from tilewright.torch._compiler.tracing import tracing_our_way
 from tilewright.torch._compiler.weights import forget_constants
 from tilewright.torch._precision import Precision, checked_precision
 from tilewright.torch._report import COMPILED, CompiledGraph
@@ -26,18 +28,18 @@ from tilewright.torch._report import COMPILED, CompiledGraph
 _CALLER = 'torch.compile(backend="tilewright")'
 
 
-class _Options(NamedTuple):
-    freeze: bool
-    precision: Precision
+class Options(NamedTuple):
+    freeze: bool = False
+    precision: Precision = "full"
 
 
-def _checked_options(options: Mapping[str, object]) -> _Options:
+def _checked_options(options: Mapping[str, object]) -> Options:
     for name in options:
-        if name not in _Options._fields:
+        if name not in Options._fields:
             raise ValueError(f"{_CALLER}: options has {name!r}; the options are 'freeze' and 'precision'")
     if not isinstance(freeze := options.get("freeze", False), bool):
         raise TypeError(f"{_CALLER}: freeze is {freeze!r}; it must be True or False")
-    return _Options(freeze, checked_precision(_CALLER, options.get("precision", "full")))
+    return Options(freeze, checked_precision(_CALLER, options.get("precision", "full")))
 
 
 def _weights_of(graph: fx.Graph) -> set[fx.Node]:
@@ -56,6 +58,14 @@ def _name_of(node: fx.Node) -> str:
     return str(getattr(node.target, "__name__", node.target)).partition(".")[0]
 
 
+def _traced_function() -> str:
+    """Dynamo calls some modules from a wrapper of its own, which would tell a user nothing."""
+    for code in TracingContext.get_traced_code() or ():
+        if "_dynamo" not in Path(code.co_filename).parts:
+            return f"{code.co_name} at {code.co_filename}:{code.co_firstlineno}"
+    return "a graph"
+
+
 def _describe(title: str, partition: Partition) -> CompiledGraph:
     parts = [item for item in partition.schedule if isinstance(item, Part)]
     calls = (node for part in parts for node in part.nodes if node.target in TABLE)
@@ -66,7 +76,7 @@ def _describe(title: str, partition: Partition) -> CompiledGraph:
     return CompiledGraph(title, len(parts), dict(taken), left, {})
 
 
-def _compile(name: str, kind: str, options: _Options, module: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
+def compile_graph(name: str, kind: str, options: Options, module: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
     # The table makes small constants with PyTorch, which must be real.
     with unset_fake_temporarily():
         partition = Partition(module.graph, options.precision)
@@ -105,12 +115,11 @@ class _Backend:
     ) -> Callable[..., Any]:
         """`mode` chooses among Inductor's settings, and means nothing here."""
         checked = _checked_options(options or {})
-        code = TracingContext.get_traced_code()
-        name = f"{code[0].co_name} at {code[0].co_filename}:{code[0].co_firstlineno}" if code else "a graph"
+        name = _traced_function()
         compiler = aot_autograd(
-            inference_compiler=partial(_compile, name, "inference", checked),
-            fw_compiler=partial(_compile, name, "forward", checked),
-            bw_compiler=partial(_compile, name, "backward", checked),
+            inference_compiler=partial(compile_graph, name, "inference", checked),
+            fw_compiler=partial(compile_graph, name, "forward", checked),
+            bw_compiler=partial(compile_graph, name, "backward", checked),
             partition_fn=min_cut_rematerialization_partition,
             keep_inference_input_mutations=True,
         )

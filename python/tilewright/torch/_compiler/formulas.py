@@ -1,6 +1,7 @@
 """ATen's elementwise operators. Each becomes one small formula, which the graph then fuses with its neighbours."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -147,7 +148,7 @@ _logical("logical_not bitwise_not", operator.invert)
 _logical("logical_and bitwise_and.Tensor", operator.and_)
 _logical("logical_or bitwise_or.Tensor", operator.or_)
 translates("light", aten.isnan.default)(lambda _, x: x.isnan())
-translates("light", aten.isinf.default)(lambda _, x: tw.elementwise(lambda a: abs(a) == float("inf"), x))
+translates("light", aten.isinf.default)(lambda _, x: tw.elementwise(lambda a: abs(a) == math.inf, x))
 
 
 @translates("light", aten.masked_fill.Scalar, aten.masked_fill.Tensor)
@@ -155,6 +156,15 @@ def _masked_fill(_: Call, x: Value, mask: Value, value: Any) -> Any:
     if type(value) is not Value:
         value = checked_fill(value, x.dtype) if is_float(x.dtype) or x.dtype == "bool" else int(checked_fill(value, x.dtype))
     return _evaluate(where, x.dtype, x.dtype, mask, value, x)
+
+
+@translates("light", aten.nan_to_num.default)
+def _nan_to_num(_: Call, x: Value, nan: float | None = None, high: float | None = None, low: float | None = None) -> Any:
+    if not is_float(x.dtype):
+        return x
+    largest = torch.finfo(getattr(torch, x.dtype)).max
+    high, low = largest if high is None else high, -largest if low is None else low
+    return tw.elementwise(lambda a: where(a != a, nan or 0.0, where(a == math.inf, high, where(a == -math.inf, low, a))), x)
 
 
 @translates("light", aten._to_copy.default)

@@ -154,10 +154,10 @@ def _resize(x: Value, size: Sequence[int], scales: Sequence[float | None], **how
     return tw.resize(x, scale=[scale for scale in scales if scale], **how)
 
 
-NEAREST = [getattr(aten, f"upsample_nearest{n}d") for n in (1, 2, 3)]
-LINEAR = [aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d]
-translates("heavy", *(op.default for op in NEAREST))(lambda _, x, size, *scales: _resize(x, size, scales))
-translates("heavy", *(op.default for op in LINEAR))(
+_NEAREST = [getattr(aten, f"upsample_nearest{n}d") for n in (1, 2, 3)]
+_LINEAR = [aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d]
+translates("heavy", *(op.default for op in _NEAREST))(lambda _, x, size, *scales: _resize(x, size, scales))
+translates("heavy", *(op.default for op in _LINEAR))(
     lambda _, x, size, align_corners, *scales: _resize(x, size, scales, mode="linear", align_corners=align_corners)
 )
 

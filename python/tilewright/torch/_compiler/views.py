@@ -199,7 +199,7 @@ translates("heavy", *(getattr(aten, f"replication_pad{n}d").default for n in (1,
 
 def _take(x: Value, indices: Value, axis: int) -> Any:
     """As `take`, but a negative index is out of range too. The run then fails, and PyTorch raises its own error."""
-    length = x.shape[axis]
+    length = x.shape[axis] if x.shape else decline("its input has no axes")
     return tw.take(x, tw.elementwise(lambda i: tw.where(i < 0, length, i), indices), axis)
 
 

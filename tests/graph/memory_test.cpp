@@ -1,0 +1,151 @@
+// Where a graph's values lie, and what its plans share.
+#include <map>
+
+#include "graph/graphs.h"
+#include "plan/plan_state.h"
+
+namespace tilewright::testing {
+namespace {
+
+using Value = Graph::Value;
+
+class GraphMemory : public ::testing::Test {
+ protected:
+  Value conv(Value input, std::int64_t channels) {
+    const Dims shape{channels, graph.desc(input).shape[1], 1, 1};
+    return graph.add("conv", {input, random_constant(graph, random, DType::f32, shape)});
+  }
+  Plan plan(Value output) {
+    graph.output(output);
+    expect_same_results(graph);
+    return plan_graph(graph);
+  }
+
+  Random random{1};
+  Graph graph;
+  Value x = graph.input({DType::f32, {1, 32, 6, 8}});
+};
+
+TEST_F(GraphMemory, ViewsTakeNoStep) {
+  const Value tokens = graph.add("transpose", {graph.add("reshape", {conv(x, 32)}, {{"shape", Dims{32, 48}}})});
+  const Value some = graph.add("slice", {tokens}, {{"start", 40}, {"step", -2}});
+  const Value sums = graph.add("softmax", {graph.add("broadcast_to", {some}, {{"shape", Dims{2, 21, 32}}})});
+  EXPECT_EQ(steps_of(plan(graph.add("reshape", {sums}, {{"shape", Dims{-1}}}))), "conv softmax");
+}
+
+TEST_F(GraphMemory, AReshapeThatStridesCannotExpressIsOneCopy) {
+  const Value flat = graph.add("reshape", {graph.add("transpose", {x})}, {{"shape", Dims{-1}}});
+  EXPECT_EQ(steps_of(plan(flat)), "broadcast_to");
+}
+
+TEST_F(GraphMemory, NodesWriteIntoTheirConcatenation) {
+  const Value first = graph.add("group_norm", {conv(x, 32)}, {{"groups", 4}});
+  const Value joined = graph.add("concat", {conv(first, 48), first}, {{"axis", 1}});
+  EXPECT_EQ(steps_of(plan(conv(joined, 8))), "conv group_norm conv conv");
+}
+
+TEST_F(GraphMemory, WorkInPlaceOnAConcatenationSparesAPartThatIsReadLater) {
+  const Value part = graph.add("softmax", {x});
+  const Value joined = graph.add("softmax", {graph.add("concat", {part, x}, {{"axis", 1}})});
+  graph.output(joined);
+  plan(graph.add("matmul", {graph.add("slice", {joined}, {{"axis", 1}, {"stop", 32}}), graph.add("transpose", {part}, {{"perm", Dims{0, 1, 3, 2}}})}));
+}
+
+TEST_F(GraphMemory, ConvolutionsPassOnChannelsLast) {
+  struct Layouts : StepObserver {
+    void before(const Plan& step) override { channel_strides.push_back(step.outputs()[0].strides[1]); }
+    void after(const Plan& /*step*/) override { ++finished; }
+    std::vector<std::int64_t> channel_strides;
+    int finished = 0;
+  } layouts;
+  const Plan planned = plan(conv(graph.add("max_pool", {conv(x, 16)}, {{"kernel", 2}}), 16));
+  Tensor result(planned.outputs()[0]);
+  planned.run({Tensor(planned.inputs()[0]).view()}, {result.view()}, {.observer = &layouts});
+  EXPECT_EQ(layouts.channel_strides, (std::vector<std::int64_t>{1, 1, 12}));
+  EXPECT_EQ(layouts.finished, 3);
+}
+
+TEST_F(GraphMemory, BranchesThatWereAddedSideBySideRunOneAfterTheOther) {
+  const TensorDesc large(DType::f32, {64, 1024});
+  const Value input = graph.input(large);
+  std::vector<Value> branches;
+  for (int i = 0; i < 8; ++i) branches.push_back(graph.add("softmax", {input}));
+  for (Value& branch : branches) branch = graph.add("amax", {branch}, {{"axes", 1}});
+  EXPECT_LT(plan(graph.add("concat", branches)).workspace_bytes(), 2 * large.dense_bytes());
+}
+
+// A borrowed constant must not change. Here it does, to show which plans pack it again.
+TEST(GraphConstants, PlansForOtherShapesShareAFoldedAndPackedWeightWhileOneOfThemLives) {
+  Tensor weight(DType::f32, {16, 16, 1}, Values(256, 1));
+  const Constant shared = Constant::borrow(weight.view(), nullptr);
+  const auto plan_for = [&](std::int64_t length) {
+    Graph graph;
+    const Value doubled = graph.add("elementwise", {graph.constant(shared)}, {{"expr", "a * 2"}});
+    graph.output(graph.add("conv", {graph.input({DType::f32, {1, 16, length}, {0, 1, 16}}), doubled}));
+    return plan_graph(graph);
+  };
+  const auto is_all_zero = [](const Plan& plan) { return largest_magnitude(results_of(plan)[0]) == 0; };
+  std::optional first = plan_for(40);
+  weight.assign(Values(256, 0));
+  EXPECT_FALSE(is_all_zero(plan_for(57)));
+  first.reset();
+  EXPECT_TRUE(is_all_zero(plan_for(57)));
+}
+
+/// Plans for many shapes of x and by every strategy. Those that name the same form must take each other's weight.
+void expect_forms_are_true(Random& random, const Tensor& weight, const std::function<TensorDesc()>& draw_x,
+                           const std::function<Plan(const TensorDesc&, const PlanOptions&)>& planner) {
+  std::map<std::pair<std::string, std::int64_t>, Plan> packers;
+  for (int round = 0; round < 5; ++round) {
+    const TensorDesc desc = draw_x();
+    Tensor x(desc);
+    x.assign(normal_values(random, desc.elements()));
+    const Plan chosen = planner(desc, {});
+    for (const Explanation::Candidate& candidate : chosen.explanation().candidates) {
+      if (!candidate.applies) continue;
+      const Plan plan = planner(desc, {.strategy = candidate.name});
+      const Plan own = plan.with_constant_weight(weight.view());
+      const Kernel& kernel = *detail::state_of(plan).kernel;
+      const Plan& first = packers.try_emplace({kernel.packed_form(), kernel.packed_bytes()}, own).first->second;
+      auto borrowing = std::make_shared<detail::PlanState>(detail::state_of(own));
+      borrowing->held = detail::state_of(first).held;
+      Tensor expected(plan.outputs()[0]);
+      Tensor result(plan.outputs()[0]);
+      own.run({x.view()}, {expected.view()});
+      Plan(borrowing).run({x.view()}, {result.view()});
+      ASSERT_TRUE(same_memory(result, expected)) << plan.explain() << first.explain();
+    }
+  }
+}
+
+TEST(GraphConstants, KernelsThatNameOneFormPackAlike) {
+  for_random_cases(150, [](Random& random) {
+    const DType dtype = random_float(random);
+    const auto drawn = [&](const Dims& shape) {
+      return Tensor(dtype, shape, normal_values(random, TensorDesc(dtype, shape).elements()));
+    };
+    const auto strided = [&](const Dims& shape) { return TensorDesc(dtype, shape, random_strides(random, shape, Role::output)); };
+    const std::int64_t groups = random.pick({1, 1, 2, 16});
+    const std::int64_t in = random.between(1, 40 / groups);
+    const std::int64_t out = random.between(1, 40 / groups);
+    const Tensor matrix = drawn({in * groups, out * groups});
+    expect_forms_are_true(
+        random, matrix, [&] { return strided({random.between(1, random.pick({3, 30})), in * groups}); },
+        [&](const TensorDesc& a, const PlanOptions& how) { return plan_matmul(a, matrix.desc(), {}, {}, how); });
+
+    const bool transposed = random.one_in(3);
+    const std::int64_t taps = random.between(1, 4);
+    const Dims stride{random.between(1, 3), random.between(1, 2)};
+    const Tensor filter = drawn({(transposed ? in : out) * groups, transposed ? out : in, taps, taps});
+    const Padding padding = transposed ? (taps - 1) / 2 : taps / 2;
+    expect_forms_are_true(
+        random, filter, [&] { return strided({1, in * groups, random.between(1, 3), random.between(1, 20)}); },
+        [&](const TensorDesc& x, const PlanOptions& how) {
+          return transposed ? plan_conv_transpose(x, filter.desc(), {}, {.stride = stride, .padding = padding, .groups = groups}, how)
+                            : plan_conv(x, filter.desc(), {}, {.stride = stride, .padding = padding, .groups = groups}, how);
+        });
+  });
+}
+
+}  // namespace
+}  // namespace tilewright::testing
