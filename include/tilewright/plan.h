@@ -38,6 +38,9 @@ struct PlanOptions {
   std::vector<Dims> output_strides{};
   /// Starts the pool's threads now, so that the first run need not. Turn it off if the runs will have an Executor.
   bool start_threads = true;
+  /// Says that Plan::with_constant_weight will follow, so the time to pack the weight does not count. The strategy,
+  /// and so the rounding, may then be another. A graph says this of its constant weights.
+  bool expects_constant_weight = false;
 };
 
 class Plan;

@@ -17,6 +17,8 @@ class AnyProblem {
  public:
   virtual ~AnyProblem() = default;
   virtual std::string text() const = 0;
+  /// Tells a problem whose strategies care.
+  virtual void expect_constant_weight() = 0;
   virtual std::vector<std::string_view> strategy_names(Backend backend) const = 0;
   // These two take an index into the names.
   virtual Verdict consider(Backend backend, std::size_t strategy, const Target& target) const = 0;
@@ -29,6 +31,10 @@ class ProblemOf final : public AnyProblem {
   explicit ProblemOf(Problem problem) : problem_(std::move(problem)) {}
 
   std::string text() const override { return to_string(problem_); }
+
+  void expect_constant_weight() override {
+    if constexpr (requires { problem_.has_constant_weight; }) problem_.has_constant_weight = true;
+  }
 
   std::vector<std::string_view> strategy_names(Backend backend) const override {
     std::vector<std::string_view> names;

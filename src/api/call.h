@@ -41,7 +41,7 @@ struct Inputs {
 
 struct Described {
   Signature signature;
-  std::shared_ptr<const AnyProblem> problem;
+  std::shared_ptr<AnyProblem> problem;
 };
 
 class Call {

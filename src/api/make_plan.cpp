@@ -103,6 +103,7 @@ SharedState plan_of_normal_call(const Call& call, const BankKey& own_key, const 
 
 SharedState build_plan(const Call& call, const PlanOptions& how) {
   Described described = call.describe(how.output_strides);
+  if (how.expects_constant_weight) described.problem->expect_constant_weight();
   const AnyProblem& problem = *described.problem;
   const auto plan = start_plan(std::move(described.signature), how);
   const std::vector<std::string_view> names = problem.strategy_names(plan->backend);

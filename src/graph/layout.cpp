@@ -131,6 +131,7 @@ class Placer {
       operands.push_back(place_of(input).address);
     }
     PlanOptions how = how_to_plan(node.is_folded);
+    how.expects_constant_weight = node.holds_weight;
     std::optional<Plan> plan;
     const std::optional<TensorDesc> fastest =
         options_.is_for_cpu ? convolution_layout(node, desc_of(node.results[0])) : std::nullopt;

@@ -81,6 +81,7 @@ struct ConvProblem : Convolution {
   /// Its shape and operands have the axes (images, channels, depth, height, width), whatever the caller's layout.
   CheckedEpilogue epilogue;
   std::int32_t x_zero_point = 0;
+  bool has_constant_weight = false;  ///< Whether the weight is expected to be packed once, and not in each run.
 };
 
 /// The weight is the result.

@@ -90,8 +90,8 @@ void PlanKey::add(const Output& output) {
 }
 
 void PlanKey::add(const PlanOptions& options) {
-  const auto& [backend, target, strategy, output_strides, start_threads] = options;
-  add(start_threads);
+  const auto& [backend, target, strategy, output_strides, start_threads, expects_constant_weight] = options;
+  add_all(start_threads, expects_constant_weight);
   add(backend);
   add(target);
   add(strategy);

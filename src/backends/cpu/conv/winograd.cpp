@@ -51,7 +51,7 @@ bool keeps_transformed_weights(const ConvProblem& problem, const Extents& tile, 
   constexpr int64_t kFewReaders = 4;
   int64_t readers = ceil_div(problem.images, tile.images);
   for (std::size_t i = 0; i < kSpatialAxes; ++i) readers *= ceil_div(problem.out_length(i), tile.cells[i]);
-  return readers > kFewReaders || transformed.bytes() <= target.l3_bytes / 4;
+  return readers > kFewReaders || transformed.bytes() <= most_kept_bytes(problem, target);
 }
 
 /// Its packed weights are the plain panels, the transformed ones if it keeps them, the fallback's own, and the

@@ -53,6 +53,10 @@ Design winograd_design(const ConvProblem& problem, const Target& target) {
   return design;
 }
 
+int64_t most_kept_bytes(const ConvProblem& problem, const Target& target) {
+  return target.l3_bytes / (problem.has_constant_weight ? 2 : 4);
+}
+
 Extents winograd_tile(const ConvProblem& problem, const Design& design, const Target& target) {
   const auto estimate = [&](const Extents& tile, const Spatial& steps, const StagedAxes&) {
     return effort_of(problem, design, tile, steps, target);
@@ -67,6 +71,8 @@ Verdict consider_winograd(const ConvProblem& problem, const Target& target) {
   constexpr int64_t kLongestStep = 8;
   // To transform a vector of weights, and to store it.
   constexpr double kWeightCycles = 30;
+  // To read one that was transformed beforehand from memory, beyond what the products hide, on Zen 5.
+  constexpr double kReadCycles = 6;
 
   if (problem.direct) return Verdict::cannot("precision is 'direct'");
   if (problem.sums() == DType::f64) return Verdict::cannot("the sums are float64");
@@ -106,8 +112,10 @@ Verdict consider_winograd(const ConvProblem& problem, const Target& target) {
         best_skipping(problem, phases_of(problem), ceil_div(problem.in_channels, direct.depth)).time_share;
   // Against dot products its numbers are twice as wide, and their way through the caches weighs more.
   const double margin = direct.depth > design.arithmetic.depth ? 1.4 : 1.1;
-  if (effort.cycles * margin + effort.weight_bytes / static_cast<double>(target.vector_bytes()) * kWeightCycles >
-      direct_cycles)
+  const double weights = effort.weight_bytes / static_cast<double>(target.vector_bytes());
+  const bool only_reads_weights =
+      problem.has_constant_weight && effort.weight_bytes <= static_cast<double>(most_kept_bytes(problem, target));
+  if (effort.cycles * margin + weights * (only_reads_weights ? kReadCycles : kWeightCycles) > direct_cycles)
     return Verdict::passes("the transforms would cost more than they save");
   return Verdict::takes();
 }

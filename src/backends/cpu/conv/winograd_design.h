@@ -32,6 +32,10 @@ inline int64_t words_of(const ConvProblem& problem, const Design& design) {
 }
 
 Design winograd_design(const ConvProblem& problem, const Target& target);
+/// Transformed weights up to this size are kept however few tiles read them. If they are written in each run, they
+/// should stay in the last cache until they are read. Constant ones only have to be worth their memory.
+int64_t most_kept_bytes(const ConvProblem& problem, const Target& target);
+
 Extents winograd_tile(const ConvProblem& problem, const Design& design, const Target& target);
 
 }  // namespace tilewright::cpu
