@@ -205,9 +205,11 @@ class BroadcastKernel {
       constexpr int64_t kPassBytes = kUnroll * kRowBytes;
       constexpr int64_t kLines = (kPassBytes + kLineBytes - 1) / kLineBytes;
       const int64_t tiles = gemm.m / kMr;
-      if (gemm.segments != nullptr || tiles <= kLines) return {gemm.b_prefetch, 0, kLineBytes, kLines};
+      const bool is_one_segment = gemm.segments == nullptr || gemm.segment_count == 1;
+      if (!is_one_segment || tiles <= kLines) return {gemm.b_prefetch, 0, kLineBytes, kLines};
+      const int64_t k = gemm.segments != nullptr ? gemm.segments->count : gemm.k;
       const int64_t step = (kPassBytes + tiles - 1) / tiles;
-      return {gemm.b_prefetch, step - kPassBytes, step * (gemm.k / kUnroll), tiles};
+      return {gemm.b_prefetch, step - kPassBytes, step * (k / kUnroll), tiles};
     }
 
     void next_tile() {
