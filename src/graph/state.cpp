@@ -1,6 +1,7 @@
 #include "graph/state.h"
 
 #include <atomic>
+#include <ranges>
 
 #include "core/integers.h"
 #include "graph/views.h"
@@ -22,6 +23,20 @@ std::optional<std::int64_t> constant_bytes_of(const State& graph, const Node& no
   const std::int64_t bytes = result.dense_bytes();
   if (is_view(node)) return std::min(bytes, read);
   return bytes <= std::max(2 * read, kSmallBytes) ? std::optional(bytes) : std::nullopt;
+}
+
+/// Calls use(required inputs, options), with the optional inputs' descriptions in the options. They seldom differ from
+/// those that are there, and copying the options costs as much as checking them.
+template <class Use>
+auto with_inputs_bound(const Node& node, std::span<const TensorDesc> descs, Use use) {
+  std::size_t required = descs.size();
+  bool are_bound = true;
+  for (const OptionValue& option : std::views::reverse(node.options)) {
+    for (const TensorDesc& desc : std::views::reverse(inputs_in(option))) are_bound &= desc == descs[--required];
+  }
+  if (are_bound) return use(descs.first(required), std::span(node.options));
+  std::vector<OptionValue> options = node.options;
+  return use(bind_inputs(descs, options), std::span<const OptionValue>(options));
 }
 
 }  // namespace
@@ -61,15 +76,11 @@ void Node::set_inputs(std::string_view option, OptionValue described, std::span<
 
 std::vector<TensorDesc> Node::infer(std::span<const TensorDesc> descs) const {
   if (op->definition == nullptr) return {infer_view(*this, descs.front())};
-  if (descs.size() == op->inputs.size() || op->variadic) return op->infer(descs, options);
-  std::vector<OptionValue> bound = options;
-  return op->infer(bind_inputs(descs, bound), bound);
+  return with_inputs_bound(*this, descs, [&](auto required, auto values) { return op->infer(required, values); });
 }
 
 Plan Node::plan(std::span<const TensorDesc> descs, const PlanOptions& how) const {
-  if (descs.size() == op->inputs.size() || op->variadic) return op->plan(descs, options, how);
-  std::vector<OptionValue> bound = options;
-  return op->plan(bind_inputs(descs, bound), bound, how);
+  return with_inputs_bound(*this, descs, [&](auto required, auto values) { return op->plan(required, values, how); });
 }
 
 std::uint64_t next_serial() {

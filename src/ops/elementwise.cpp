@@ -52,6 +52,7 @@ Expr constant_of(const Expr::Instruction& step) {
 /// PyTorch. Otherwise the answer would depend on the working type, and so on the other operands.
 Expr with_comparable_constants(const Expr& expr, std::span<const DType> operands, DType working_dtype) {
   const std::span<const Expr::Instruction> steps = expr.instructions();
+  if (std::ranges::none_of(steps, is_comparison, &Expr::Instruction::op)) return expr;
   std::vector<Expr> values;
   for (const Expr::Instruction& step : steps) {
     std::vector<Expr> arguments;

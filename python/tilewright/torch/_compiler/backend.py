@@ -86,10 +86,13 @@ def compile_graph(name: str, kind: str, options: Options, module: fx.GraphModule
 
     graph = fx.Graph()
     values: dict[fx.Node, fx.Node] = {}
+    regions: dict[str | Part, Region] = {}
     for item in partition.schedule:
         if isinstance(item, Part):
-            region = Region(item, options.precision, weights, options.freeze, description.count_refusal)
-            results = graph.call_function(region, tuple(values[node] for node in item.inputs))
+            key = item.signature() if weights.isdisjoint(item.inputs) and description.regions > 1 else item
+            if key not in regions:
+                regions[key] = Region(item, options.precision, weights, options.freeze, description.count_refusal)
+            results = graph.call_function(regions[key], tuple(values[node] for node in item.inputs))
             for index, node in enumerate(item.outputs):
                 values[node] = graph.call_function(operator.getitem, (results, index))
         else:

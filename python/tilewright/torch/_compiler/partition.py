@@ -8,10 +8,11 @@ still is one.
 import math
 import operator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from torch import fx
 
-from tilewright.torch._compiler.hints import hints
+from tilewright.torch._compiler.hints import hints, is_static
 from tilewright.torch._compiler.survey import (
     is_arithmetic_on_sizes,
     mutates,
@@ -39,6 +40,16 @@ class Part:
     inputs: list[fx.Node] = field(default_factory=list)
     outputs: list[fx.Node] = field(default_factory=list)
 
+    def signature(self) -> str:
+        """It is the same for parts that can share their plans, as those of a decoder's layers can."""
+        names = {node: place for place, node in enumerate([*self.inputs, *self.nodes])}
+        # A set stands for a node, since no argument is one.
+        calls = [(node.target, fx.node.map_arg((node.args, node.kwargs), lambda n: {names[n]})) for node in self.nodes]
+        layouts = [
+            (is_static(x), x.dtype, hints(x.shape), hints(x.stride())) for node in names for x in tensors_in(traced(node))
+        ]
+        return repr((calls, layouts, len(self.inputs), [names[node] for node in self.outputs]))
+
 
 class Partition:
     """
@@ -56,6 +67,8 @@ class Partition:
         self._open: dict[fx.Node, None] = {}
         self._hoisted_bytes = 0.0
         self._last_mutation = -1
+        self._separates_shapes = _has_few_dynamic_stretches(graph)
+        self._open_is_static = True
         for node in graph.nodes:
             self._add(node, precision)
         self._find_outputs()
@@ -76,6 +89,9 @@ class Partition:
         if is_shared:
             self._shared.add(node)
             is_ours = needs_open
+        elif is_ours and self._separates_shapes and node.target in TABLE and _is_static(node) != self._open_is_static:
+            self._close()
+            self._open_is_static = not self._open_is_static
         if is_ours:
             self._open[node] = None
             return
@@ -129,6 +145,21 @@ class Partition:
                 needed.update(item.all_input_nodes)
             kept.append(item)
         self.schedule = kept[::-1]
+
+
+def _is_static(node: fx.Node) -> bool:
+    return all(is_static(traced(source)) for source in (node, *node.all_input_nodes))
+
+
+def _has_few_dynamic_stretches(graph: fx.Graph) -> bool:
+    """Whether the nodes whose shapes vary should have regions of their own, so that the rest is planned only once.
+
+    That is so for a decoder, where only attention sees the cache grow, and every call has new shapes.
+    """
+    kinds = [_is_static(node) for node in graph.nodes if node.target in TABLE and TABLE[node.target].kind != "view"]
+    # Calling another region costs about as much as planning this many nodes, with the views between them.
+    nodes_for_a_call = 2
+    return sum(kinds) > max(len(kinds) / 2, nodes_for_a_call * sum(1 for _ in groupby(kinds)))
 
 
 def _is_worth_a_plan(calls: list[fx.Node]) -> bool:

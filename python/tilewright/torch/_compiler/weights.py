@@ -70,6 +70,8 @@ class FrozenWeights:
         self._sets: dict[tuple[int, ...], Frozen] = {}
 
     def find(self, args: Sequence[Any]) -> Frozen:
+        if not self._places and self._sets:
+            return self._sets[()]
         if self._parameters is None:
             self._parameters = [place for place in self._places if isinstance(args[place], nn.Parameter)]
         key = tuple(map(id, map(args.__getitem__, self._parameters)))

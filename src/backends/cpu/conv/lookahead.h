@@ -41,8 +41,9 @@ class Lookahead : public PrefetchLister {
     }
     const Axis inner = axes.take();
     if (inner.stride[kIn] > kLineBytes) return;
+    const Axis runs = axes.take();
     axes.for_each([&](const Offsets& at) {
-      PrefetchLister::add(tensor + origin + at[kIn], (inner.length - 1) * inner.stride[kIn]);
+      add_runs(tensor + origin + at[kIn], (inner.length - 1) * inner.stride[kIn], runs.length, runs.stride[kIn]);
     });
   }
 };
