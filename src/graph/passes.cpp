@@ -28,6 +28,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"unflatten_batches", Stage::simplify, unflatten_batches},
     {"inline_numbers", Stage::simplify, inline_numbers},
     {"merge_duplicates", Stage::simplify, merge_duplicates},
+    {"nest_concatenations", Stage::simplify, nest_concatenations},
     {"fold_pads", Stage::simplify, fold_pads},
     // Fusion would bury the patterns that these look for.
     {"recognize_activations", Stage::recognize, recognize_activations},

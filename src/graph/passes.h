@@ -19,6 +19,7 @@ bool unflatten_batches(Editor& graph, Node& node);
 
 // passes/duplicates.cpp
 bool merge_duplicates(Editor& graph, Node& node);
+bool nest_concatenations(Editor& graph, Node& node);
 
 // passes/pads.cpp
 bool fold_pads(Editor& graph, Node& node);

@@ -7,6 +7,7 @@
 #include "core/lazy.h"
 #include "ops/arguments.h"
 #include "ops/copy.h"
+#include "ops/elementwise.h"
 
 namespace tilewright::graph {
 namespace {
@@ -124,6 +125,12 @@ Dims permuted(const Dims& dims, const Dims& perm) {
   return result;
 }
 
+Dims with_batch_of(const Dims& other, const Dims& shape) {
+  Dims result = other;
+  std::copy(shape.end() - 2, shape.end(), result.end() - 2);
+  return result;
+}
+
 std::optional<TensorDesc> reshaped(const TensorDesc& x, const Dims& shape) {
   TensorDesc result = dense_like(x, shape);
   if (is_empty(x)) return result;
@@ -143,6 +150,15 @@ std::optional<TensorDesc> reshaped(const TensorDesc& x, const Dims& shape) {
     cells /= shape[axis];
   }
   return result;
+}
+
+std::optional<Dims> reshaped_operand(const Dims& operand, const Dims& from, const Dims& to) {
+  std::optional<TensorDesc> repeated = reshaped(ops::broadcast_operand("reshape", "x", {DType::u8, operand}, from), to);
+  if (!repeated) return std::nullopt;
+  for (std::size_t axis = 0; axis < to.size(); ++axis) {
+    if (repeated->strides[axis] == 0) repeated->shape[axis] = 1;
+  }
+  return repeated->shape;
 }
 
 std::optional<Viewed> view_of(const Node& node, const Viewed& x, const Dims& shape) {

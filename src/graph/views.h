@@ -21,6 +21,9 @@ Dims perm_of(const Node& transposition, std::size_t rank);
 Dims inverse_of(const Dims& perm);
 Dims permuted(const Dims& dims, const Dims& perm);
 
+/// A stack of matrices' shape, with the leading axes of another one.
+Dims with_batch_of(const Dims& other, const Dims& shape);
+
 /// A tensor that lies in some block of memory.
 struct Viewed {
   TensorDesc desc;
@@ -29,6 +32,10 @@ struct Viewed {
 
 /// The same memory in another shape, if strides can express that.
 std::optional<TensorDesc> reshaped(const TensorDesc& x, const Dims& shape);
+
+/// An operand is broadcast to the shape `from`, which is then reshaped. This is the shape that the operand needs to be
+/// broadcast to `to` instead; or nothing, if its repeats do not follow the new axes.
+std::optional<Dims> reshaped_operand(const Dims& operand, const Dims& from, const Dims& to);
 
 /// The node's result, which has that shape, as a view of x. Only a reshape can fail to be one.
 std::optional<Viewed> view_of(const Node& node, const Viewed& x, const Dims& shape);

@@ -138,6 +138,9 @@ class RandomGraph {
       shape[axis] = shape_of(x)[axis];
       if (shape == shape_of(x)) parts.insert(parts.begin() + random_.between(0, std::ssize(parts)), other);
     }
+    const Value joined = graph.add("concat", parts, {{"axis", axis}});
+    if (!random_.one_in(3)) return joined;
+    parts.push_back(elementwise(graph.add("amax", {joined}, {{"axes", axis}, {"keepdims", true}})));
     return graph.add("concat", parts, {{"axis", axis}});
   }
 
@@ -163,9 +166,13 @@ class RandomGraph {
       const auto stack = [&](Value value) { return reshape(value, {-1, shape_of(value)[2], shape_of(value)[3]}); };
       return reshape(graph.add("matmul", {stack(a), stack(b)}), shape);
     };
-    Value scores = product(q, transpose(k, {0, 1, 3, 2}), square);
+    Value scores = product(random_.one_in(3) ? formula("a * -0.5", {q}) : q, transpose(k, {0, 1, 3, 2}), square);
     for (std::int64_t left = random_.between(0, 3); left > 0; --left) {
       const Value mask = weight({s[2], s[2]});
+      if (random_.one_in(4)) {
+        const Value apart = reshape(scores, {s[1], 1, s[0], s[2], s[2]});
+        scores = reshape(formula("a + b", {apart, weight({s[0], 1, s[2]})}), square);
+      }
       scores = random_.one_in(3)   ? formula("a / 4", {scores})
                : random_.one_in(2) ? formula("a + b", {mask, scores})
                                    : formula("where(a, b, -inf)", {formula("a > -2", {mask}), scores});

@@ -1,4 +1,5 @@
 // Attention, where a model spells it out as two products around a softmax.
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -21,9 +22,9 @@ bool is_plain_product(const Editor& graph, const Node& node) {
          graph.shape(node.inputs[0]).size() >= 2 && graph.shape(node.inputs[1]).size() >= 2;
 }
 
-/// The scores as `scale` times a product, plus a mask that is a formula in some values.
+/// The scores as `scale` times the product of the queries and the transposed keys, plus a mask that is a formula in some values.
 struct Scores {
-  const Node* product = nullptr;
+  std::array<Id, 2> factors;
   double scale = 1;
   std::optional<Expr> mask{};
   std::vector<Id> mask_operands{};
@@ -37,12 +38,54 @@ std::optional<double> addend_for(long double fill) {
   return fill <= kMostFill ? std::optional(std::min(static_cast<double>(fill), kAbsorbing)) : std::nullopt;
 }
 
+/// For attention in that type.
+Id mask_of(Editor& graph, const Scores& scores, const Expr& formula, DType dtype) {
+  const Id first = scores.mask_operands.front();
+  if (formula == Expr() && graph.desc(first).dtype == dtype) return first;
+  return graph.elementwise(formula, scores.mask_operands, sum_dtype(dtype));
+}
+
+/// Models often scale the queries, and not their product.
+Scores scores_of_product(const Editor& graph, const Node& product) {
+  Scores scores{{product.inputs[0], product.inputs[1]}};
+  const auto scaled = Term(graph, product.inputs[0]).with_constant(Op::mul);
+  const std::optional<Id> queries = scaled ? scaled->first.value() : std::nullopt;
+  if (queries && graph.shape(*queries) == graph.shape(product.inputs[0]) && std::isnormal(scaled->second)) {
+    scores.factors[0] = *queries;
+    scores.scale = scaled->second;
+  }
+  return scores;
+}
+
+/// The same scores with other leading axes, as windows have them before a mask for each is added.
+std::optional<Scores> reshaped_scores(Editor& graph, Scores scores, const TensorDesc& from, const Dims& to) {
+  for (Id& factor : scores.factors) {
+    const Dims& shape = graph.shape(factor);
+    if (shape != with_batch_of(from.shape, shape)) return std::nullopt;
+    factor = graph.reshape(factor, with_batch_of(to, shape));
+  }
+  if (!scores.mask) return scores;
+  Id mask = mask_of(graph, scores, *scores.mask, from.dtype);
+  const std::optional<Dims> shape = reshaped_operand(graph.shape(mask), from.shape, to);
+  if (!shape) mask = graph.add(Node::of("broadcast_to", {mask}).with("shape", from.shape));
+  scores.mask = Expr();
+  scores.mask_operands = {graph.reshape(mask, shape.value_or(to))};
+  return scores;
+}
+
 /// Only values that nothing else reads are followed, since all the scores would have to be stored otherwise.
-std::optional<Scores> scores_in(const Editor& graph, Id value, int depth = 0) {
-  constexpr int kMostDepth = 6;
+std::optional<Scores> scores_in(Editor& graph, Id value, int depth = 0) {
+  constexpr int kMostDepth = 10;
   const Node* const node = graph.producer(value);
   if (node == nullptr || graph.uses(value) > 1 || depth == kMostDepth) return std::nullopt;
-  if (is_plain_product(graph, *node)) return Scores{node};
+  if (is_plain_product(graph, *node)) return scores_of_product(graph, *node);
+  if (node->is("reshape")) {
+    const TensorDesc& from = graph.desc(node->inputs[0]);
+    const Dims& to = graph.shape(value);
+    if (from.rank() < 2 || to.size() < 2 || with_batch_of(to, from.shape) != to) return std::nullopt;
+    const std::optional<Scores> scores = scores_in(graph, node->inputs[0], depth + 1);
+    return scores ? reshaped_scores(graph, *scores, from, to) : std::nullopt;
+  }
   if (const std::optional<Id> source = before_cast(graph, value)) return scores_in(graph, *source, depth + 1);
   if (!node->is("elementwise") || !is_float(graph.desc(value).dtype)) return std::nullopt;
 
@@ -81,12 +124,6 @@ std::optional<Scores> scores_in(const Editor& graph, Id value, int depth = 0) {
   return std::nullopt;
 }
 
-Id mask_of(Editor& graph, const Scores& scores, const Expr& formula, DType dtype) {
-  const Id first = scores.mask_operands.front();
-  if (formula == Expr() && graph.desc(first).dtype == dtype) return first;
-  return graph.elementwise(formula, scores.mask_operands, sum_dtype(dtype));
-}
-
 /// The value before each of its heads was repeated, as grouped-query attention spells that.
 std::optional<Id> before_repeating_heads(const Editor& graph, Id value) {
   const Node* const merging = graph.producer(value, "reshape");
@@ -113,12 +150,12 @@ bool recognize_attention(Editor& graph, Node& node) {
   const std::optional<Scores> scores = scores_in(graph, softmax->inputs[0]);
   if (!scores) return false;
 
-  const Id keys = scores->product->inputs[1];
+  const auto [queries, keys] = scores->factors;
   Dims swap = Dims::filled(graph.shape(keys).size(), 0);
   std::iota(swap.begin(), swap.end(), 0);
   std::swap(swap.end()[-1], swap.end()[-2]);
   const DType dtype = graph.desc(node.results[0]).dtype;
-  Node attention = Node::of("attention", {scores->product->inputs[0], graph.transpose(keys, swap), node.inputs[1]})
+  Node attention = Node::of("attention", {queries, graph.transpose(keys, swap), node.inputs[1]})
                        .with("scale", Scalar(scores->scale));
   if (scores->mask) graph.set_input(attention, "mask", mask_of(graph, *scores, *scores->mask, dtype));
   attention.results = node.results;

@@ -14,4 +14,20 @@ bool merge_duplicates(Editor& graph, Node& node) {
   return false;
 }
 
+// Each layer of a DenseNet joins all the earlier results again. As parts of each other, the concatenations can all lie
+// in one buffer.
+bool nest_concatenations(Editor& graph, Node& node) {
+  if (!node.is("concat")) return false;
+  for (const Node* const other : graph.recent_readers(node.inputs[0])) {
+    const auto count = std::ssize(other->inputs);
+    if (other->op != node.op || other->options != node.options || count < 2 || count >= std::ssize(node.inputs) ||
+        !std::equal(other->inputs.begin(), other->inputs.end(), node.inputs.begin()))
+      continue;
+    node.inputs.erase(node.inputs.begin() + 1, node.inputs.begin() + count);
+    node.inputs[0] = other->results[0];
+    return true;
+  }
+  return false;
+}
+
 }  // namespace tilewright::graph

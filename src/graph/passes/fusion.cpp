@@ -87,18 +87,6 @@ std::optional<Activation> activation_in(const Expr& expr) {
   return std::isfinite(activation.slope) && activation(Expr()) == expr ? std::optional(activation) : std::nullopt;
 }
 
-/// What must stand before a view in the place of `operand` after it, for a result of that shape. Nothing if the
-/// operand's repeats do not follow the axes before the view.
-std::optional<Dims> shape_before(const Node& reshape, const Dims& operand, const Dims& after, const Dims& before) {
-  const TensorDesc repeated = ops::broadcast_operand(reshape.op->name, "x", {DType::u8, operand}, after);
-  std::optional<TensorDesc> source = reshaped(repeated, before);
-  if (!source) return std::nullopt;
-  for (std::size_t axis = 0; axis < before.size(); ++axis) {
-    if (source->strides[axis] == 0) source->shape[axis] = 1;
-  }
-  return source->shape;
-}
-
 /// Whether the node could join the one that lies beyond some views of which it is the only reader.
 bool leads_to_partner(const Editor& graph, const Node& node, const Node* view) {
   constexpr int kMostViews = 4;
@@ -219,7 +207,7 @@ bool cross_views(Editor& graph, Node& node) {
       Dims shape = Dims::filled(after.size(), 1);
       std::ranges::copy_backward(graph.shape(input), shape.end());
       input = graph.transpose(graph.reshape(input, shape), inverse_of(perm_of(view, after.size())));
-    } else if (const auto shape = shape_before(view, graph.shape(input), after, graph.shape(source))) {
+    } else if (const auto shape = reshaped_operand(graph.shape(input), after, graph.shape(source))) {
       input = graph.reshape(input, *shape);
     } else {
       return false;

@@ -57,13 +57,10 @@ bool drop_identities(Editor& graph, Node& node) {
 bool unflatten_batches(Editor& graph, Node& node) {
   if (!node.is("matmul") || node.inputs.size() != 2 || node.has("epilogue")) return false;
   const std::optional<Id> a = before_flattening(graph, node.inputs[0]);
-  const std::optional<Id> b = before_flattening(graph, node.inputs[1]);
-  if (!a || !b) return false;
-  const Dims& left = graph.shape(*a);
-  const Dims& right = graph.shape(*b);
-  if (!std::equal(left.begin(), left.end() - 2, right.begin(), right.end() - 2)) return false;
+  const Dims& b = graph.shape(node.inputs[1]);
+  if (!a || b.size() != 3 || b[0] != graph.shape(node.inputs[0])[0]) return false;
   Node product = node;
-  product.inputs = {*a, *b};
+  product.inputs = {*a, graph.reshape(node.inputs[1], with_batch_of(graph.shape(*a), b))};
   const Dims& shape = graph.shape(node.results[0]);
   return Editor::replace(node, Node::of("reshape", {graph.add(std::move(product))}).with("shape", shape));
 }

@@ -12,20 +12,20 @@ from tilewright.torch._compiler.table import Call, aten, decline, is_float, tran
 from tilewright.torch._routes.gains import HAS_MATRIX_UNITS
 
 
-def _check_products(x: Value) -> None:
+def check_products(x: Value) -> None:
     if HAS_MATRIX_UNITS and x.dtype == "bfloat16":
         decline("PyTorch is faster, with this processor's matrix units")
 
 
 @translates("heavy", aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
 def _product(_: Call, a: Value, b: Value) -> Any:
-    _check_products(a)
+    check_products(a)
     return tw.matmul(a, b)
 
 
 @translates("heavy", aten.addmm.default, aten.baddbmm.default)
 def _product_and_sum(call: Call, addend: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1) -> Any:
-    _check_products(a)
+    check_products(a)
     if alpha == 0:
         decline("its alpha is 0")
     if alpha == beta == 1:
@@ -48,7 +48,7 @@ def _convolution(
     groups: int,
 ) -> Any:
     if call.precision == "full":
-        _check_products(x)
+        check_products(x)
     if transposed:
         return tw.conv_transpose(
             x, weight, bias, stride, padding, output_padding, dilation, groups, precision=call.precision
@@ -67,7 +67,7 @@ def _attention(
     attn_mask: Value | None = None,
     scale: float | None = None,
 ) -> Any:
-    _check_products(q)
+    check_products(q)
     if dropout_p:
         decline("it has dropout")
     return tw.attention(q, k, v, attn_mask, is_causal=is_causal, scale=scale), None

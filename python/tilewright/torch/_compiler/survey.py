@@ -9,7 +9,7 @@ from torch import Tensor, fx
 from torch._subclasses import FakeTensor
 
 import tilewright as tw
-from tilewright.torch._compiler import formulas, operators, views  # noqa: F401  They fill the table.
+from tilewright.torch._compiler import formulas, operators, transformers, views  # noqa: F401  They fill the table.
 from tilewright.torch._compiler.hints import SYMBOLIC, hint, hints
 from tilewright.torch._compiler.table import TABLE, Call, aten, decline, name_of
 from tilewright.torch._precision import Precision
