@@ -71,8 +71,10 @@ Verdict consider_winograd(const ConvProblem& problem, const Target& target) {
   constexpr int64_t kLongestStep = 8;
   // To transform a vector of weights, and to store it.
   constexpr double kWeightCycles = 30;
-  // To read one that was transformed beforehand from memory, beyond what the products hide, on Zen 5.
-  constexpr double kReadCycles = 6;
+  // To read one from memory that was transformed beforehand. With fewer output channels than the second number, the
+  // cores must share out the few patches, and each reads all the weights. Both were measured on Zen 5.
+  constexpr double kReadCycles = 16;
+  constexpr int64_t kLeastChannels = 128;
 
   if (problem.direct) return Verdict::cannot("precision is 'direct'");
   if (problem.sums() == DType::f64) return Verdict::cannot("the sums are float64");
@@ -114,7 +116,8 @@ Verdict consider_winograd(const ConvProblem& problem, const Target& target) {
   const double margin = direct.depth > design.arithmetic.depth ? 1.4 : 1.1;
   const double weights = effort.weight_bytes / static_cast<double>(target.vector_bytes());
   const bool only_reads_weights =
-      problem.has_constant_weight && effort.weight_bytes <= static_cast<double>(most_kept_bytes(problem, target));
+      problem.has_constant_weight && problem.out_channels >= kLeastChannels &&
+      effort.weight_bytes <= static_cast<double>(most_kept_bytes(problem, target));
   if (effort.cycles * margin + weights * (only_reads_weights ? kReadCycles : kWeightCycles) > direct_cycles)
     return Verdict::passes("the transforms would cost more than they save");
   return Verdict::takes();
