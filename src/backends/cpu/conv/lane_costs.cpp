@@ -56,10 +56,13 @@ LaneCosts::LaneCosts(const ConvProblem& problem, const Target& target)
   reads_ = std::min(reads_, terms_);
 }
 
+bool LaneCosts::writes_channels_last() const {
+  return problem_.results[0].strides.channel == size_of(problem_.results[0].format.dtype);
+}
+
 bool LaneCosts::runs_in_place() const {
-  const int64_t bytes = size_of(problem_.dtype);
-  return problem_.dtype == problem_.sums() && problem_.results[0].strides.channel == bytes &&
-         (problem_.in_channels == 1 || problem_.x.channel == bytes);
+  return problem_.dtype == problem_.sums() && writes_channels_last() &&
+         (problem_.in_channels == 1 || problem_.x.channel == size_of(problem_.dtype));
 }
 
 LaneCost LaneCosts::channels() const {
@@ -69,7 +72,7 @@ LaneCost LaneCosts::channels() const {
   const double panel_efficiency = problem_.out_channels > arithmetic_.lanes ? 1 : 0.9;
   const double share = best_skipping(problem_, axes_, ceil_div(problem_.in_channels, arithmetic_.depth)).time_share;
   return {(terms_ * share + row_start) / channel_efficiency(problem_, arithmetic_) / panel_efficiency +
-          (is_planar_ && !runs_in_place() ? kTransposition * (1 + reads_) : 0)};
+          (is_planar_ && !runs_in_place() ? kTransposition * ((writes_channels_last() ? 0 : 1) + reads_) : 0)};
 }
 
 double LaneCosts::position_share() const {
@@ -96,7 +99,8 @@ LaneCost LaneCosts::positions() const {
   const double reuse = problem_.out_channels == 1 ? 0.5 : problem_.out_channels == 2 ? 0.8 : 1;
   // Planes are copied as they are, or for a stride of 2 with a shuffle. Longer strides need transpositions.
   const int64_t step = axes_.back().in_step;
-  const double copying = !is_planar_ || step > 2 ? 1 + reads_ : 0.3 + (step == 2 ? 0.5 : 0.3) * reads_;
+  const double writing = writes_channels_last() ? 1 : 0.3;
+  const double copying = !is_planar_ || step > 2 ? 1 + reads_ : writing + (step == 2 ? 0.5 : 0.3) * reads_;
   // Copies weigh more if the alternative makes none at all.
   const double weight = runs_in_place() ? 1.5 : 1;
   return {terms_ / other_efficiency(problem_) / reuse / position_share() + kTransposition * copying * weight};

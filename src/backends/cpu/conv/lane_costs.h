@@ -30,6 +30,7 @@ class LaneCosts {
  private:
   /// Whether, with output channels in the lanes, neither x nor the result would go through a buffer.
   bool runs_in_place() const;
+  bool writes_channels_last() const;
   /// The share of position lanes that hold results.
   double position_share() const;
 

@@ -86,8 +86,9 @@ int64_t bytes_in_place(const ConvProblem& problem, const Design& design, const E
 int64_t cost_bytes(const ConvProblem& problem, const Design& design) {
   const double results = static_cast<double>(problem.images * problem.groups * problem.out_channels *
                                              problem.out_length(0) * problem.out_length(1) * problem.out_length(2));
-  return static_cast<int64_t>(
-      std::min(results * static_cast<double>(8 + problem.in_channels * design.most_taps()), double{kMaxBytes}));
+  // With very few results, as in a squeeze-and-excitation block, reading the weights is most of the work.
+  const double work = results * static_cast<double>(8 + problem.in_channels * design.most_taps());
+  return static_cast<int64_t>(std::min(work + static_cast<double>(design.panels.bytes()), double{kMaxBytes}));
 }
 
 }  // namespace

@@ -224,6 +224,11 @@ class BroadcastKernel {
   };
 
   static void from_row(int64_t row, const MicroGemm& gemm, Ahead& ahead) {
+    if constexpr (kMr == 6 && kHasEveryHeight && kHas32Registers) {
+      // Three micro-tiles would prefetch only three of the four lines in each row of the next panel. Where B comes
+      // from memory, four shorter ones were 9% faster on Zen 5.
+      if (row == 0 && gemm.b_prefetch != 0 && gemm.m >= 16 && gemm.m <= 18) row = micro_tiles<4>(gemm, 0, 3, ahead);
+    }
     while (row < gemm.m) {
       const int64_t left = gemm.m - row;
       // Two rows alone would wait for their own accumulators, so the last rows are shared out more evenly.
