@@ -165,7 +165,8 @@ void bind_graph(nb::module_& module) {
                        "Their plans share what is folded and packed from it. With `copy=False` it refers to the\n"
                        "array, which must not change.")
       .def(
-          "__init__", [](Constant* self, nb::handle x, nb::handle copy) { new (self) Constant(make_constant(x, copy)); },
+          "__init__",
+          [](Constant* self, nb::handle x, nb::handle copy) { new (self) Constant(make_constant(x, copy)); },
           nb::arg("x"), nb::kw_only(), nb::arg("copy") = true)
       .attr("__module__") = "tilewright";
   nb::class_<BoundGraph>(

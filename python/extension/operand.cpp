@@ -82,7 +82,8 @@ Operand borrow_anywhere(nb::handle array, Argument argument, Access access, void
   if (access == Access::write && !operand.writable) {
     fail(PyExc_ValueError, argument, "is read-only; it must be writable");
   }
-  if (access == Access::read_for_torch && operand.dtype != DType::opaque && !is_aligned(operand.data, operand.dtype))
+  if (access == Access::read_for_torch && operand.dtype != DType::opaque &&
+      !is_aligned(operand.data, operand.dtype))
     use_aligned_copy(operand);
   operand.desc.dtype = DType::opaque;
   if (operand.dtype != DType::opaque && is_aligned(operand.data, operand.dtype)) {

@@ -21,7 +21,8 @@ class StepTimer final : public StepObserver {
   nb::list to_list() const {
     nb::list list;
     for (const auto& [step, seconds] : steps_)
-      list.append(nb::make_tuple(to_str(step.op()), to_str(step.strategy()), to_str(step.explanation().problem), seconds));
+      list.append(
+          nb::make_tuple(to_str(step.op()), to_str(step.strategy()), to_str(step.explanation().problem), seconds));
     return list;
   }
 

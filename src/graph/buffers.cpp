@@ -14,14 +14,19 @@ std::optional<std::size_t> overwritten_storage(const Program& program, std::size
                                                std::span<const std::size_t> last_steps) {
   const Step& step = program.steps[time];
   const Address result = step.outputs().front();
-  const std::size_t allowed = detail::state_of(step.plan).signature.in_place_inputs();
-  const auto is_the_result = [&](std::size_t i) {
-    return i < allowed && step.operands[i].offset == result.offset && step.plan.inputs()[i] == step.plan.outputs()[0];
+  const detail::PlanState& plan = detail::state_of(step.plan);
+  const auto is_allowed = [&](std::size_t i) {
+    return i < plan.signature.in_place_inputs() ||
+           (i + 1 == step.inputs().size() && plan.kernel->may_overwrite_last_operand());
   };
-  for (const Address& input : step.inputs().first(allowed)) {
+  const auto is_the_result = [&](std::size_t i) {
+    return is_allowed(i) && step.operands[i].offset == result.offset &&
+           step.plan.inputs()[i] == step.plan.outputs()[0];
+  };
+  for (const Address& input : step.inputs()) {
     const Storage& storage = program.storages[input.storage];
-    bool is_free = storage.bytes > 0 && storage.kind == Storage::Kind::buffer && last_steps[input.storage] == time &&
-                   storage.bytes == program.storages[result.storage].bytes;
+    bool is_free = storage.bytes > 0 && storage.kind == Storage::Kind::buffer &&
+                   last_steps[input.storage] == time && storage.bytes == program.storages[result.storage].bytes;
     for (std::size_t i = 0; is_free && i < step.operands.size(); ++i)
       is_free = step.operands[i].storage != input.storage || is_the_result(i);
     if (is_free) return input.storage;
@@ -79,7 +84,8 @@ Workspace::Workspace(const Program& program, std::span<const int64_t> scratch_by
     for (const Address& result : results) {
       const Storage& storage = program.storages[result.storage];
       if (storage.kind != Storage::Kind::buffer || buffer_of[result.storage]) continue;
-      const auto overwritten = &result == results.data() ? overwritten_storage(program, time, last_steps) : std::nullopt;
+      const auto overwritten =
+          &result == results.data() ? overwritten_storage(program, time, last_steps) : std::nullopt;
       const std::size_t buffer = overwritten ? buffer_of[*overwritten].value() : buffers.size();
       if (!overwritten) buffers.push_back({storage.bytes, time});
       buffers[buffer].last_step = last_steps[result.storage];
@@ -87,7 +93,8 @@ Workspace::Workspace(const Program& program, std::span<const int64_t> scratch_by
     }
   }
   bytes = place_buffers(buffers);
-  for (const std::optional<std::size_t> buffer : buffer_of) storage_offsets.push_back(buffer ? buffers[*buffer].offset : 0);
+  for (const std::optional<std::size_t> buffer : buffer_of)
+    storage_offsets.push_back(buffer ? buffers[*buffer].offset : 0);
   for (std::size_t time = 0; time < program.steps.size(); ++time) scratch_offsets.push_back(buffers[time].offset);
 }
 

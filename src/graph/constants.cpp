@@ -66,7 +66,8 @@ Constants::Constants(const State& graph, const Program& program, Executor* execu
 }
 
 std::shared_ptr<const std::byte> Constants::data_at_hand(std::size_t storage) const {
-  return entries_[storage] ? as_data(entries_[storage]->bytes()) : graph_.tensors[program_.storages[storage].index].data;
+  return entries_[storage] ? as_data(entries_[storage]->bytes())
+                           : graph_.tensors[program_.storages[storage].index].data;
 }
 
 void Constants::run(const Step& step, std::vector<std::shared_ptr<const std::byte>>& held) const {
@@ -107,12 +108,15 @@ DeviceBytes Constants::packed_weight_of(const Step& step) {
   if (step.node == nullptr || !step.node->holds_weight || !plan.kernel) return nullptr;
   const Address weight = step.operands[kWeightInput];
   const Storage& storage = program_.storages[weight.storage];
-  if (!storage.is_constant() || (storage.kind == Storage::Kind::given && !plan.kernel->packing_pays())) return nullptr;
+  if (!storage.is_constant() || (storage.kind == Storage::Kind::given && !plan.kernel->packing_pays()))
+    return nullptr;
 
   const TensorDesc& desc = step.plan.inputs()[kWeightInput];
   const auto pack = [&] {
     const std::shared_ptr<const std::byte> data = data_of(weight.storage);
-    return detail::state_of(step.plan.with_constant_weight({data.get() + weight.offset, desc}, {.executor = executor_})).held;
+    return detail::state_of(
+               step.plan.with_constant_weight({data.get() + weight.offset, desc}, {.executor = executor_}))
+        .held;
   };
   const std::string form = plan.kernel->packed_form();
   if (form.empty()) return pack();

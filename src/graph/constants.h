@@ -1,5 +1,6 @@
 // The data of a program's constants. A folded one is computed only if it is asked for and is not in the store, and
-// the tensors on the way to it are freed at once. So a weight that is scaled and packed is held only in its packed form.
+// the tensors on the way to it are freed at once. So a weight that is scaled and packed is held only in its packed
+// form.
 #pragma once
 
 #include "graph/program.h"

@@ -9,7 +9,10 @@ namespace tilewright::graph {
 
 Editor::Editor(State& graph, std::span<const Rule> rules)
     : graph_(graph), rules_(rules), facts_(graph.tensors.size()) {
-  for (const Node& node : graph.nodes) retain(node.inputs);
+  for (const Node& node : graph.nodes) {
+    retain(node.inputs);
+    if (!is_view(node)) largest_bytes_ = std::max(largest_bytes_, desc(node.results[0]).dense_bytes());
+  }
   for (const GraphOutput& output : graph.outputs) ++facts_[output.value].uses;
 }
 

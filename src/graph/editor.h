@@ -24,6 +24,9 @@ class Editor {
   const Dims& shape(Id value) const { return desc(value).shape; }
   bool is_constant(Id value) const { return tensor(value).is_constant(); }
 
+  /// The most bytes that a node's result had when the sweep began.
+  std::int64_t largest_bytes() const { return largest_bytes_; }
+
   /// By nodes and as an output.
   std::size_t uses(Id value) const { return facts_[value].uses; }
   /// Null for an input or a constant with data.
@@ -86,9 +89,10 @@ class Editor {
   State& graph_;
   std::span<const Rule> rules_;
   std::vector<Facts> facts_;
-  std::deque<Entry> entries_;  ///< The nodes that are done.
+  std::int64_t largest_bytes_ = 0;
+  std::deque<Entry> entries_;     ///< The nodes that are done.
   std::optional<Node> follower_;  ///< What `split` leaves to come after the node at hand.
-  std::vector<Id> added_;      ///< The results of `add`, which count as used until the rule that asked returns.
+  std::vector<Id> added_;         ///< The results of `add`, which count as used until the rule that asked returns.
 };
 
 }  // namespace tilewright::graph

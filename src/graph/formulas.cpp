@@ -2,7 +2,6 @@
 
 #include "core/dtype_kinds.h"
 #include "ops/expr_types.h"
-#include "tilewright/activation.h"
 
 namespace tilewright::graph {
 
@@ -18,13 +17,15 @@ double real_of(const Scalar& scalar) {
       scalar.value());
 }
 
+Activation activation_of(const Node& node) {
+  Activation activation = parse_activation(node.option_or<std::string>("activation", "none"));
+  if (node.has("slope")) activation.slope = real_of(node.option_or("slope", Scalar()));
+  return activation;
+}
+
 std::optional<Expr> formula_of(const Editor& graph, const Node& node) {
   if (node.is("elementwise")) return node.option_or("expr", Expr());
-  if (node.is("activate")) {
-    Activation activation = parse_activation(node.option_or<std::string>("activation", "none"));
-    if (node.has("slope")) activation.slope = real_of(node.option_or("slope", Scalar()));
-    return activation(Expr());
-  }
+  if (node.is("activate")) return activation_of(node)(Expr());
   const DType to = graph.desc(node.results[0]).dtype;
   if (!node.is("cast") || !is_real(graph.desc(node.inputs[0]).dtype) || !is_real(to)) return std::nullopt;
   return Expr().cast(to);

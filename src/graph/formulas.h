@@ -2,11 +2,14 @@
 #pragma once
 
 #include "graph/editor.h"
+#include "tilewright/activation.h"
 
 namespace tilewright::graph {
 
 /// Of an option that its operator has accepted as a real number.
 double real_of(const Scalar& scalar);
+
+Activation activation_of(const Node& node);
 
 /// What an `elementwise`, an `activate`, or a `cast` between real types computes from its inputs.
 std::optional<Expr> formula_of(const Editor& graph, const Node& node);
@@ -14,7 +17,8 @@ std::optional<Expr> formula_of(const Editor& graph, const Node& node);
 /// The type that the floats of a formula have while it is evaluated.
 DType working_dtype_of(const Editor& graph, const Expr& expr, std::span<const Id> operands, DType result);
 
-/// The operand for that value in a formula that is being put together. The value joins `operands` unless it is there.
+/// The operand for that value in a formula that is being put together. The value joins `operands` unless it is
+/// there.
 Expr operand_for(Id value, std::vector<Id>& operands);
 
 /// For a float that is only a conversion of another value, that other value.

@@ -19,12 +19,6 @@ struct Place {
   friend bool operator==(const Place&, const Place&) = default;
 };
 
-/// Whether its result may be the very memory of its first input.
-bool works_in_place(const Node& node) {
-  return node.is("elementwise") || node.is("activate") || node.is("softmax") || node.is("group_norm") ||
-         node.is("layer_norm") || node.is("rms_norm") || node.is("batch_norm");
-}
-
 /// The bytes of the longest run of adjacent elements.
 int64_t run_bytes(const TensorDesc& desc) {
   int64_t run = 1;
@@ -189,7 +183,8 @@ class Placer {
   Id after_work_in_place(Id value) const {
     // Fusion leaves no longer chains in practice, and the limit keeps planning linear.
     constexpr int kMostNodes = 4;
-    for (int count = 0; count < kMostNodes && readers_.of(value).size() == 1 && !destinations_.contains(value); ++count) {
+    for (int count = 0; count < kMostNodes && readers_.of(value).size() == 1 && !destinations_.contains(value);
+         ++count) {
       const Node& reader = *readers_.of(value).front();
       const TensorDesc& result = desc_of(reader.results[0]);
       if (!works_in_place(reader) || reader.inputs[0] != value || result.shape != desc_of(value).shape ||
@@ -201,7 +196,8 @@ class Placer {
   }
 
   std::size_t axis_of(const Node& concat) const {
-    return ops::checked_axis("concat", "axis", concat.option_or<int64_t>("axis", 0), desc_of(concat.results[0]).rank());
+    return ops::checked_axis("concat", "axis", concat.option_or<int64_t>("axis", 0),
+                             desc_of(concat.results[0]).rank());
   }
 
   Place part_of(const Node& concat, const Place& whole, int64_t first, Id input) const {

@@ -9,7 +9,7 @@ namespace graph {
 namespace {
 
 /// Rules of one stage that follow each other share a sweep, in which each opens the way for the others.
-enum class Stage : std::uint8_t { alone, simplify, recognize, fuse };
+enum class Stage : std::uint8_t { alone, simplify, recognize, fuse, split };
 
 struct Pass {
   std::string_view name;
@@ -41,6 +41,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse_formulas", Stage::fuse, fuse_formulas},
     {"fold_epilogues", Stage::fuse, fold_epilogues},
     {"cross_views", Stage::fuse, cross_views},
+    {"split_convolutions", Stage::split, split_convolutions},
     {.name = "fold_quantizers", .run = fold_quantizers},
     {.name = "fold_constants", .run = fold_constants},
     {.name = "pack_weights", .run = pack_weights},

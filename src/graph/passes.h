@@ -24,6 +24,9 @@ bool nest_concatenations(Editor& graph, Node& node);
 // passes/pads.cpp
 bool fold_pads(Editor& graph, Node& node);
 
+// passes/skip_connections.cpp
+bool split_convolutions(Editor& graph, Node& node);
+
 // passes/activations.cpp
 bool recognize_activations(Editor& graph, Node& node);
 

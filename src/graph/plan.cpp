@@ -21,7 +21,8 @@ class Steps final : public Kernel {
       : device_(plan.accelerator != nullptr ? plan.accelerator->device() : Device{}) {
     describe(graph, plan.signature);
     Program program = lay_out(graph, plan.signature.outputs().descs, layout_options(how, plan));
-    std::erase_if(program.steps, [](const Step& step) { return !detail::state_of(step.plan).signature.has_work(); });
+    std::erase_if(program.steps,
+                  [](const Step& step) { return !detail::state_of(step.plan).signature.has_work(); });
 
     Constants constants(graph, program, options.executor);
     std::vector<int64_t> scratch_bytes;
@@ -45,9 +46,9 @@ class Steps final : public Kernel {
         if (storage.is_constant() && !constants_[index])
           constants_[index] = placed(constants.data_of(index), storage, graph, plan.accelerator);
         const std::size_t inputs = step.inputs().size();
-        steps_[i].operands.push_back({storage.kind, storage.is_constant() ? index : storage.index,
-                                      offset + workspace.storage_offsets[index],
-                                      operand < inputs ? &step.plan.inputs()[operand] : &step.plan.outputs()[operand - inputs]});
+        steps_[i].operands.push_back(
+            {storage.kind, storage.is_constant() ? index : storage.index, offset + workspace.storage_offsets[index],
+             operand < inputs ? &step.plan.inputs()[operand] : &step.plan.outputs()[operand - inputs]});
       }
     }
     store_entries_ = std::move(constants).take_entries();
@@ -61,13 +62,14 @@ class Steps final : public Kernel {
       std::pmr::monotonic_buffer_resource memory(storage.data(), storage.size());
       std::pmr::vector<TensorView> views(&memory);
       views.reserve(step.operands.size());
-      for (const Operand& operand : step.operands) views.emplace_back(address_of(operand, launch), *operand.desc, device_);
+      for (const Operand& operand : step.operands)
+        views.emplace_back(address_of(operand, launch), *operand.desc, device_);
       const std::size_t inputs = views.size() - step.plan.outputs().size();
       if (launch.observer != nullptr) launch.observer->before(step.plan);
-      detail::state_of(step.plan).launch({std::span(views).first(inputs), std::span(views).subspan(inputs),
-                                          launch.workspace + step.scratch_offset, launch.stream, launch.executor,
-                                          launch.simulation},
-                                         step.packed_weight.get());
+      detail::state_of(step.plan).launch(
+          {std::span(views).first(inputs), std::span(views).subspan(inputs), launch.workspace + step.scratch_offset,
+           launch.stream, launch.executor, launch.simulation},
+          step.packed_weight.get());
       if (launch.observer != nullptr) launch.observer->after(step.plan);
     }
   }

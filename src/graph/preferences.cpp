@@ -30,10 +30,16 @@ TensorDesc with_innermost(const TensorDesc& like, std::size_t innermost) {
 
 }  // namespace
 
+bool works_in_place(const Node& node) {
+  return node.is("elementwise") || node.is("activate") || node.is("softmax") || node.is("group_norm") ||
+         node.is("layer_norm") || node.is("rms_norm") || node.is("batch_norm");
+}
+
 std::size_t innermost_axis(const TensorDesc& desc) {
   std::size_t best = desc.rank();
   for (std::size_t axis = 0; axis < desc.rank(); ++axis) {
-    if (desc.shape[axis] > 1 && (best == desc.rank() || std::abs(desc.strides[axis]) < std::abs(desc.strides[best])))
+    if (desc.shape[axis] > 1 &&
+        (best == desc.rank() || std::abs(desc.strides[axis]) < std::abs(desc.strides[best])))
       best = axis;
   }
   return best;

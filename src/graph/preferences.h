@@ -1,15 +1,18 @@
-// Which order of a value's axes in memory suits its producer and its readers on the CPU.
+// Which memory, and which order of axes in it, suits a value's producer and its readers on the CPU.
 #pragma once
 
 #include "graph/state.h"
 
 namespace tilewright::graph {
 
+/// Whether its result may be the very memory of its first input.
+bool works_in_place(const Node& node);
+
 /// Of the axes that are longer than 1, the one with the shortest stride; or else the rank.
 std::size_t innermost_axis(const TensorDesc& desc);
 
-/// The layout in which a convolution is fastest, if the node is one. Its result then decides the layout of the norms,
-/// pools and formulas that follow, since those keep the order of their input.
+/// The layout in which a convolution is fastest, if the node is one. Its result then decides the layout of the
+/// norms, pools and formulas that follow, since those keep the order of their input.
 std::optional<TensorDesc> convolution_layout(const Node& node, const TensorDesc& result);
 
 /// Whether a node that would write `preferred` can write `wanted` for no more than a copy would cost.

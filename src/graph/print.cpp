@@ -29,9 +29,11 @@ std::string to_string(const Graph& graph) {
       if (!value.empty()) arguments += concat(", ", node.op->options[i].name, "=", value);
     }
     text += concat(join(node.results, name), " = ", node.op->name, "(", arguments, ")",
-                   node.is_folded ? " while planning" : "", node.holds_weight ? " with a packed weight" : "", " -> ", join(node.results, desc), "\n");
+                   node.is_folded ? " while planning" : "", node.holds_weight ? " with a packed weight" : "",
+                   " -> ", join(node.results, desc), "\n");
   }
-  return concat(text, "return ", join(state.outputs, [&](const graph::GraphOutput& output) { return name(output.value); }), "\n");
+  return concat(text, "return ",
+                join(state.outputs, [&](const graph::GraphOutput& output) { return name(output.value); }), "\n");
 }
 
 }  // namespace tilewright

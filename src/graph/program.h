@@ -53,8 +53,8 @@ struct LayoutOptions {
   bool is_for_cpu;
 };
 
-/// Chooses where each value lies, and with which strides, and plans the nodes in their order. `outputs` describes the
-/// graph's.
+/// Chooses where each value lies, and with which strides, and plans the nodes in their order. `outputs` describes
+/// the graph's.
 Program lay_out(const State& graph, std::span<const TensorDesc> outputs, const LayoutOptions& options);
 
 }  // namespace tilewright::graph

@@ -10,8 +10,9 @@
 namespace tilewright::graph {
 namespace {
 
-/// A result of constants is kept if it takes no more than twice their memory, as a widened weight does, or is small.
-/// So a large mask or outer product is computed in each run, and is not held for every shape that a model has seen.
+/// A result of constants is kept if it takes no more than twice their memory, as a widened weight does, or is
+/// small. So a large mask or outer product is computed in each run, and is not held for every shape that a model
+/// has seen.
 std::optional<std::int64_t> constant_bytes_of(const State& graph, const Node& node, const TensorDesc& result) {
   constexpr std::int64_t kSmallBytes = std::int64_t{1} << 20;
   std::int64_t read = 0;
@@ -25,8 +26,8 @@ std::optional<std::int64_t> constant_bytes_of(const State& graph, const Node& no
   return bytes <= std::max(2 * read, kSmallBytes) ? std::optional(bytes) : std::nullopt;
 }
 
-/// Calls use(required inputs, options), with the optional inputs' descriptions in the options. They seldom differ from
-/// those that are there, and copying the options costs as much as checking them.
+/// Calls use(required inputs, options), with the optional inputs' descriptions in the options. They seldom differ
+/// from those that are there, and copying the options costs as much as checking them.
 template <class Use>
 auto with_inputs_bound(const Node& node, std::span<const TensorDesc> descs, Use use) {
   std::size_t required = descs.size();
@@ -80,7 +81,8 @@ std::vector<TensorDesc> Node::infer(std::span<const TensorDesc> descs) const {
 }
 
 Plan Node::plan(std::span<const TensorDesc> descs, const PlanOptions& how) const {
-  return with_inputs_bound(*this, descs, [&](auto required, auto values) { return op->plan(required, values, how); });
+  return with_inputs_bound(*this, descs,
+                           [&](auto required, auto values) { return op->plan(required, values, how); });
 }
 
 std::uint64_t next_serial() {

@@ -17,10 +17,11 @@ namespace tilewright::graph {
 using Id = std::size_t;
 
 struct Tensor {
-  /// Only the strides of an input or of a constant with data bind the planner. The others are what Graph::desc tells.
+  /// Only the strides of an input or of a constant with data bind the planner. The others are what Graph::desc
+  /// tells.
   TensorDesc desc;
-  std::uint64_t serial = 0;  ///< Unique in the process, to tell one graph's values from another's.
-  std::string name{};        ///< Only an input has one.
+  std::uint64_t serial = 0;                 ///< Unique in the process, to tell one graph's values from another's.
+  std::string name{};                       ///< Only an input has one.
   std::shared_ptr<const std::byte> data{};  ///< Of a constant that the caller gave.
   std::uint64_t data_serial = 0;            ///< The same in all the graphs that share the data.
   /// The memory that its data takes, if it is a constant or follows from constants and is worth keeping.

@@ -153,7 +153,8 @@ std::optional<TensorDesc> reshaped(const TensorDesc& x, const Dims& shape) {
 }
 
 std::optional<Dims> reshaped_operand(const Dims& operand, const Dims& from, const Dims& to) {
-  std::optional<TensorDesc> repeated = reshaped(ops::broadcast_operand("reshape", "x", {DType::u8, operand}, from), to);
+  std::optional<TensorDesc> repeated =
+      reshaped(ops::broadcast_operand("reshape", "x", {DType::u8, operand}, from), to);
   if (!repeated) return std::nullopt;
   for (std::size_t axis = 0; axis < to.size(); ++axis) {
     if (repeated->strides[axis] == 0) repeated->shape[axis] = 1;

@@ -33,15 +33,15 @@ struct Viewed {
 /// The same memory in another shape, if strides can express that.
 std::optional<TensorDesc> reshaped(const TensorDesc& x, const Dims& shape);
 
-/// An operand is broadcast to the shape `from`, which is then reshaped. This is the shape that the operand needs to be
-/// broadcast to `to` instead; or nothing, if its repeats do not follow the new axes.
+/// An operand is broadcast to the shape `from`, which is then reshaped. This is the shape that the operand needs to
+/// be broadcast to `to` instead; or nothing, if its repeats do not follow the new axes.
 std::optional<Dims> reshaped_operand(const Dims& operand, const Dims& from, const Dims& to);
 
 /// The node's result, which has that shape, as a view of x. Only a reshape can fail to be one.
 std::optional<Viewed> view_of(const Node& node, const Viewed& x, const Dims& shape);
 
-/// The other way round: how x, which has that shape, must lie for the result to lie as given. A slice and a broadcast
-/// have no such inverse.
+/// The other way round: how x, which has that shape, must lie for the result to lie as given. A slice and a
+/// broadcast have no such inverse.
 std::optional<TensorDesc> source_of(const Node& node, const TensorDesc& result, const Dims& shape);
 
 }  // namespace tilewright::graph

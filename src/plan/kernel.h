@@ -58,6 +58,10 @@ class Kernel {
   /// set. It is empty for a form that cannot be shared.
   virtual std::string packed_form() const { return {}; }
 
+  /// Whether the first output may be the very same view as an epilogue's last operand, although the Signature
+  /// refuses that. Only a graph, which knows its kernels, makes use of it.
+  virtual bool may_overwrite_last_operand() const { return false; }
+
   /// What it holds, if that can be more than some tens of KiB.
   virtual int64_t table_bytes() const { return 0; }
 

@@ -162,9 +162,9 @@ void Plan::run(std::span<const TensorView> inputs, std::span<const TensorView> o
     return mirror.fetch_outputs();
   }
   with_workspace(plan, context, [&](std::byte* workspace) {
-    plan.launch(
-        {inputs, outputs, workspace, context.stream, context.executor, context.simulation, nullptr, context.observer},
-        plan.held.get());
+    plan.launch({inputs, outputs, workspace, context.stream, context.executor, context.simulation, nullptr,
+                 context.observer},
+                plan.held.get());
   });
 }
 

@@ -21,7 +21,8 @@ TEST(Graphs, BuffersThatLiveAtOnceNeverMeet) {
     std::vector<graph::Buffer> buffers(random.between(0, 30));
     for (graph::Buffer& buffer : buffers) {
       const auto first = static_cast<std::size_t>(random.between(0, 60));
-      buffer = {random.between(0, 1000), first, first + static_cast<std::size_t>(random.between(0, random.one_in(3) ? 40 : 6))};
+      buffer = {random.between(0, 1000), first,
+                first + static_cast<std::size_t>(random.between(0, random.one_in(3) ? 40 : 6))};
     }
     const std::int64_t total = graph::place_buffers(buffers);
     for (const graph::Buffer& a : buffers) {

@@ -40,7 +40,8 @@ Values sliced(const graph::Node& node, const Tensor& x, const Dims& result) {
 std::vector<Values> interpreted(const graph::State& graph) {
   std::map<graph::Id, Tensor> tensors;
   const auto add = [&](graph::Id id) -> Tensor& {
-    return tensors.try_emplace(id, TensorDesc(graph.tensors[id].desc.dtype, graph.tensors[id].desc.shape)).first->second;
+    return tensors.try_emplace(id, TensorDesc(graph.tensors[id].desc.dtype, graph.tensors[id].desc.shape))
+        .first->second;
   };
   const std::deque<Tensor> inputs = inputs_for(graph.descs_of(graph.inputs));
   for (std::size_t i = 0; i < inputs.size(); ++i) add(graph.inputs[i]).assign(inputs[i].values());
@@ -64,7 +65,8 @@ std::vector<Values> interpreted(const graph::State& graph) {
     std::vector<TensorView> views;
     std::vector<TensorView> results;
     for (const graph::Id input : node.inputs) descs.push_back(views.emplace_back(tensors.at(input).view()).desc());
-    for (const graph::Id id : node.results) how.output_strides.push_back(results.emplace_back(add(id).view()).desc().strides);
+    for (const graph::Id id : node.results)
+      how.output_strides.push_back(results.emplace_back(add(id).view()).desc().strides);
     node.plan(descs, how).run(views, results);
   }
   std::vector<Values> outputs;

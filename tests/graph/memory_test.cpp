@@ -48,7 +48,8 @@ TEST_F(GraphMemory, WorkInPlaceOnAConcatenationSparesAPartThatIsReadLater) {
   const Value part = graph.add("softmax", {x});
   const Value joined = graph.add("softmax", {graph.add("concat", {part, x}, {{"axis", 1}})});
   graph.output(joined);
-  plan(graph.add("matmul", {graph.add("slice", {joined}, {{"axis", 1}, {"stop", 32}}), graph.add("transpose", {part}, {{"perm", Dims{0, 1, 3, 2}}})}));
+  plan(graph.add("matmul", {graph.add("slice", {joined}, {{"axis", 1}, {"stop", 32}}),
+                            graph.add("transpose", {part}, {{"perm", Dims{0, 1, 3, 2}}})}));
 }
 
 TEST_F(GraphMemory, ConvolutionsPassOnChannelsLast) {
@@ -63,6 +64,19 @@ TEST_F(GraphMemory, ConvolutionsPassOnChannelsLast) {
   planned.run({Tensor(planned.inputs()[0]).view()}, {result.view()}, {.observer = &layouts});
   EXPECT_EQ(layouts.channel_strides, (std::vector<std::int64_t>{1, 1, 12}));
   EXPECT_EQ(layouts.finished, 3);
+}
+
+TEST_F(GraphMemory, ASkipConnectionNeedsTwoLargeTensorsAtATime) {
+  const auto layer = [&](Value input) {
+    const Dims shape{40, graph.desc(input).shape[1], 3, 3};
+    const Tensor weight(DType::f32, shape, normal_values(random, TensorDesc(DType::f32, shape).elements(), 0.1));
+    return graph.add("silu", {graph.add("conv", {input, graph.constant(weight.view())}, {{"padding", 1}})});
+  };
+  const Value skip = layer(graph.input({DType::f32, {1, 1, 30, 22}}));
+  const Value up = graph.add("resize", {graph.add("max_pool", {skip}, {{"kernel", 2}})}, {{"scale", 2}});
+  const Plan planned =
+      plan(graph.add("amax", {layer(graph.add("concat", {up, skip}, {{"axis", 1}}))}, {{"axes", 1}}));
+  EXPECT_EQ(steps_of(planned), "conv conv max_pool resize conv amax");
 }
 
 TEST_F(GraphMemory, BranchesThatWereAddedSideBySideRunOneAfterTheOther) {
@@ -118,13 +132,49 @@ void expect_forms_are_true(Random& random, const Tensor& weight, const std::func
   }
 }
 
+TEST(GraphKernels, ThoseThatSayTheyMayOverwriteAnOperandGiveTheSameBitsThen) {
+  int overwritten = 0;
+  for_random_cases(60, [&](Random& random) {
+    const DType dtype = random.pick({DType::f32, DType::f32, DType::bf16});
+    const std::int64_t channels = random.between(1, 40);
+    const Dims shape{random.between(1, 2), channels, random.between(2, 12), random.between(2, 20)};
+    const auto drawn = [&](const TensorDesc& desc) {
+      Tensor tensor(desc);
+      tensor.assign(normal_values(random, desc.elements()));
+      return tensor;
+    };
+    const TensorDesc desc(dtype, shape, {channels * shape[2] * shape[3], 1, channels * shape[3], channels});
+    const Tensor x = drawn(desc);
+    const Tensor weight = drawn({dtype, {channels, channels, 3, 3}});
+    const Tensor residual = drawn(desc);
+    const ConvOptions options{.padding = 1,
+                              .epilogue = {parse_expr(random.pick({"relu(a + b)", "tanh(a) * b"})), {desc}}};
+    for (const char* const strategy : {"winograd", "channel_lanes"}) {
+      const Plan plan =
+          plan_conv(desc, weight.desc(), {}, options, {.strategy = strategy, .output_strides = {desc.strides}});
+      if (!detail::state_of(plan).kernel->may_overwrite_last_operand()) continue;
+      ++overwritten;
+      Tensor expected(desc);
+      plan.run({x.view(), weight.view(), residual.view()}, {expected.view()});
+      Tensor result = residual;
+      Tensor workspace({DType::u8, {static_cast<std::int64_t>(plan.workspace_bytes())}});
+      const std::array inputs{x.view(), weight.view(), result.view()};
+      detail::state_of(plan).launch({inputs, std::span(inputs).last(1), workspace.elements().front()}, nullptr);
+      ASSERT_TRUE(same_memory(result, expected)) << plan.explain();
+    }
+  });
+  EXPECT_GT(overwritten, 0);
+}
+
 TEST(GraphConstants, KernelsThatNameOneFormPackAlike) {
   for_random_cases(150, [](Random& random) {
     const DType dtype = random_float(random);
     const auto drawn = [&](const Dims& shape) {
       return Tensor(dtype, shape, normal_values(random, TensorDesc(dtype, shape).elements()));
     };
-    const auto strided = [&](const Dims& shape) { return TensorDesc(dtype, shape, random_strides(random, shape, Role::output)); };
+    const auto strided = [&](const Dims& shape) {
+      return TensorDesc(dtype, shape, random_strides(random, shape, Role::output));
+    };
     const std::int64_t groups = random.pick({1, 1, 2, 16});
     const std::int64_t in = random.between(1, 40 / groups);
     const std::int64_t out = random.between(1, 40 / groups);
@@ -141,8 +191,10 @@ TEST(GraphConstants, KernelsThatNameOneFormPackAlike) {
     expect_forms_are_true(
         random, filter, [&] { return strided({1, in * groups, random.between(1, 3), random.between(1, 20)}); },
         [&](const TensorDesc& x, const PlanOptions& how) {
-          return transposed ? plan_conv_transpose(x, filter.desc(), {}, {.stride = stride, .padding = padding, .groups = groups}, how)
-                            : plan_conv(x, filter.desc(), {}, {.stride = stride, .padding = padding, .groups = groups}, how);
+          return transposed ? plan_conv_transpose(x, filter.desc(), {},
+                                                  {.stride = stride, .padding = padding, .groups = groups}, how)
+                            : plan_conv(x, filter.desc(), {},
+                                        {.stride = stride, .padding = padding, .groups = groups}, how);
         });
   });
 }

@@ -36,7 +36,9 @@ class GraphPass : public ::testing::Test {
   }
   Value reshape(Value input, const Dims& shape) { return graph.add("reshape", {input}, {{"shape", shape}}); }
   Value constant(const Dims& shape) { return random_constant(graph, random, DType::f32, shape); }
-  Value mean(Value input, std::int64_t axis) { return graph.add("mean", {input}, {{"axes", axis}, {"keepdims", true}}); }
+  Value mean(Value input, std::int64_t axis) {
+    return graph.add("mean", {input}, {{"axes", axis}, {"keepdims", true}});
+  }
 
   /// The same after all the passes.
   std::string after_all(const std::vector<Value>& outputs) const {
@@ -160,8 +162,10 @@ TEST_F(GraphPass, FusionKeepsTheWrappingAndRoundingThatResultsDependOn) {
 TEST_F(GraphPass, AResidualBlockIsItsConvolutions) {
   const auto normed = [&](Value input) {
     return graph.add("batch_norm", {input},
-                     {{"mean", constant({4})}, {"variance", formula("a * a + 1", {constant({4})})},
-                      {"weight", constant({4})}, {"bias", constant({4})}});
+                     {{"mean", constant({4})},
+                      {"variance", formula("a * a + 1", {constant({4})})},
+                      {"weight", constant({4})},
+                      {"bias", constant({4})}});
   };
   const Value inner = graph.add("relu", {normed(conv(x, {{"padding", 1}}))});
   const Value block = formula("relu(a)", {formula("a + b", {normed(conv(inner, {{"padding", 1}})), x})});
@@ -186,7 +190,8 @@ TEST_F(GraphPass, GeluIsFoundHoweverItIsSpelt) {
   };
   const Value gate = formula("a + 1", {formula("erf(a)", {formula("a / 1.4142135623730951", {x})})});
   EXPECT_NE(text_of(formula("a * b", {formula("a * 0.5", {x}), gate})).find("gelu(a)"), std::string::npos);
-  for (const std::string inner : {"0.7978845608 * (a + 0.044715 * a ** 3)", "a * 0.7978845608 * (1 + 0.044715 * a * a)"})
+  for (const std::string inner :
+       {"0.7978845608 * (a + 0.044715 * a ** 3)", "a * 0.7978845608 * (1 + 0.044715 * a * a)"})
     EXPECT_NE(text_of(formula("0.5 * a * (1 + tanh(" + inner + "))", {x})).find("gelu_tanh(a)"), std::string::npos);
   EXPECT_NE(text_of(formula("a * sigmoid(1.702 * a)", {x})).find("silu(a, 1.702)"), std::string::npos);
   EXPECT_EQ(text_of(formula("0.5 * a * (1 + erf(a / 1.41))", {x})).find("gelu"), std::string::npos);
@@ -198,11 +203,13 @@ TEST_F(GraphPass, NormsAreFoundWithTheirWeights) {
     const Value variance = mean(formula("a ** 2", {formula("a - b", {x, centre})}), variance_axis);
     return formula("a / b", {formula("a - b", {x, centre}), formula("sqrt(a + 0.5)", {variance})});
   };
-  EXPECT_EQ(after_all({formula("a + b", {formula("a * b", {constant({4}), normed(-1, -1)}), constant({4})})}), "layer_norm");
+  EXPECT_EQ(after_all({formula("a + b", {formula("a * b", {constant({4}), normed(-1, -1)}), constant({4})})}),
+            "layer_norm");
   EXPECT_EQ(after_all({normed(1, 1)}), "transpose layer_norm transpose");
   EXPECT_EQ(after_all({normed(2, -1)}), "mean elementwise rms_norm");
   EXPECT_EQ(after_all({formula("a * rsqrt(b + 1)", {x, mean(formula("a * a", {x}), -1)})}), "rms_norm");
-  EXPECT_EQ(after_all({reshape(graph.add("batch_norm", {reshape(x, {1, 8, 6, 4})}, {{"bias", constant({8})}}), {2, 4, 6, 4})}),
+  EXPECT_EQ(after_all({reshape(graph.add("batch_norm", {reshape(x, {1, 8, 6, 4})}, {{"bias", constant({8})}}),
+                               {2, 4, 6, 4})}),
             "group_norm");
 }
 

@@ -19,7 +19,8 @@ class RandomGraph {
     for (std::int64_t left = random.between(1, 12); left > 0; --left) values_.push_back(next_value());
     for (Value value = values_.back();; value = any_value()) {
       const Dims lengths = shape_of(value);
-      graph.output(value, random.one_in(3) ? std::optional(random_strides(random, lengths, Role::output)) : std::nullopt);
+      graph.output(value,
+                   random.one_in(3) ? std::optional(random_strides(random, lengths, Role::output)) : std::nullopt);
       if (random.one_in(2)) break;
     }
     if (random.one_in(8)) add_quantized_outputs();
@@ -71,11 +72,15 @@ class RandomGraph {
     switch (random_.between(0, 4)) {
       case 0: return transpose(x, random_.one_in(3) ? Dims{0, 1, 2, 3} : random_.permutation(4));
       case 1: return graph.add("permute", {x}, {{"order", random_.permutation(4)}});
-      case 2: return reshape(x, random_.pick({Dims{s[0], s[1], 1, -1}, Dims{1, -1, s[2], s[3]}, Dims{s[3], s[1], s[2], s[0]}}));
+      case 2:
+        return reshape(
+            x, random_.pick({Dims{s[0], s[1], 1, -1}, Dims{1, -1, s[2], s[3]}, Dims{s[3], s[1], s[2], s[0]}}));
       case 3: return graph.add("broadcast_to", {x}, {{"shape", Dims{s[0] == 1 ? 2 : s[0], s[1], s[2], s[3]}}});
       default:
         return graph.add("slice", {x},
-                         {{"axis", axis}, {"start", random_.between(0, s[axis] - 1)}, {"step", random_.pick<std::int64_t>({1, 1, 2, -1})}});
+                         {{"axis", axis},
+                          {"start", random_.between(0, s[axis] - 1)},
+                          {"step", random_.pick<std::int64_t>({1, 1, 2, -1})}});
     }
   }
 
@@ -85,7 +90,8 @@ class RandomGraph {
       case 1: return formula(random_.pick({"tanh(a)", "leaky_relu(a, 0.25)", "a * 0.5 + 1"}), {x});
       case 2: return formula("a * b", {formula("a / 2", {x}), formula("1 + erf(a / 1.4142135623730951)", {x})});
       case 3: return formula("a * b", {x, constant({})});
-      default: return formula(random_.pick({"a + b", "a * b", "b - a", "maximum(a, b)"}), {x, partner(shape_of(x))});
+      default:
+        return formula(random_.pick({"a + b", "a * b", "b - a", "maximum(a, b)"}), {x, partner(shape_of(x))});
     }
   }
 
@@ -101,7 +107,8 @@ class RandomGraph {
     const Dims s = shape_of(x);
     const Options along{{"axes", random_.between(0, 3)}, {"keepdims", true}};
     switch (random_.between(0, 5)) {
-      case 0: return graph.add("group_norm", {x}, {{"groups", 1}, {"eps", 0.1}, {"return_stats", random_.one_in(2)}});
+      case 0:
+        return graph.add("group_norm", {x}, {{"groups", 1}, {"eps", 0.1}, {"return_stats", random_.one_in(2)}});
       case 1: return graph.add("max_pool", {x}, {{"kernel", 2}, {"ceil_mode", true}, {"padding", Padding::same()}});
       case 2: return graph.add("softmax", {x}, {{"axis", random_.between(0, 3)}});
       case 3: {
@@ -117,15 +124,19 @@ class RandomGraph {
   }
 
   Value convolution(Value x) {
+    if (shape_of(x)[1] == 16 && random_.one_in(3)) x = graph.add("concat", {elementwise(x), x}, {{"axis", 1}});
     const std::int64_t inputs = shape_of(x)[1];
     const std::int64_t outputs = channels();
     const auto margin = [&] { return Margin{random_.between(0, 2), random_.between(0, 2)}; };
     if (random_.one_in(3))
-      x = graph.add("pad", {x}, {{"pads", Margins{{}, {}, margin(), margin()}}, {"mode", random_.one_in(5) ? "edge" : "constant"}});
+      x = graph.add(
+          "pad", {x},
+          {{"pads", Margins{{}, {}, margin(), margin()}}, {"mode", random_.one_in(5) ? "edge" : "constant"}});
     const Value y = random_.one_in(4)
                         ? graph.add("conv_transpose", {x, weight({inputs, inputs == 16 ? 2 : outputs, 2, 1})},
                                     {{"stride", Dims{2, 1}}, {"groups", inputs == 16 ? 2 : 1}})
-                        : graph.add("conv", {x, weight({outputs, inputs, 3, 3})}, {{"padding", 1}, {"bias", weight({outputs})}});
+                        : graph.add("conv", {x, weight({outputs, inputs, 3, 3})},
+                                    {{"padding", 1}, {"bias", weight({outputs})}});
     return random_.one_in(2) ? batch_norm(y) : y;
   }
 

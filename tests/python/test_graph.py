@@ -1,5 +1,6 @@
 """tilewright.Graph. The passes themselves are tested in C++."""
 
+import contextlib
 import gc
 
 import numpy as np
@@ -118,3 +119,37 @@ def test_an_array_may_stand_on_either_side_of_a_product():
     graph = tw.Graph()
     graph.output(weight @ graph.input((3, 3)) @ weight)
     np.testing.assert_array_equal(graph.plan()(weight.T.copy()), weight @ weight.T @ weight)
+
+
+def test_reshapes_slices_and_an_output_with_strides():
+    graph = tw.Graph()
+    graph.output(graph.input_like(IMAGES).slice(-1, -2, 0, -2).reshape((4, -1)), strides=(1, 4))
+    result = graph.plan()(IMAGES)
+    np.testing.assert_array_equal(result, IMAGES[..., -2:0:-2].reshape(4, -1))
+    assert result.flags.f_contiguous
+
+
+def test_a_constant_may_serve_several_graphs_and_keeps_what_it_borrows_alive():
+    weight = tw.Constant(WEIGHT.copy(), copy=False)
+    plans = [graph_of(lambda x: tw.conv(x, weight), images).plan() for images in (IMAGES, IMAGES[:1])]  # noqa: F821
+    del weight
+    gc.collect()
+    np.testing.assert_allclose(plans[1](IMAGES[:1]), tw.conv(IMAGES[:1], WEIGHT), atol=2e-5)
+
+
+def test_a_plan_times_and_traces_its_steps():
+    plan = graph_of(block, IMAGES).plan()
+    steps = plan.profile(IMAGES)
+    assert [step[0] for step in steps] == ["conv", "group_norm", "max_pool", "rfftn"]
+    assert all(seconds > 0 for *_, seconds in steps)
+
+    events = []
+
+    @contextlib.contextmanager
+    def around(name):
+        events.append(name)
+        yield
+        events.append("end")
+
+    np.testing.assert_array_equal(plan.traced(around, IMAGES)[0], plan(IMAGES)[0])
+    assert events[:3] == ["conv", "end", "group_norm"]

@@ -18,17 +18,22 @@ from tilewright.torch._compiler.tracing import tracing_our_way
 from tilewright.torch._report import COMPILED
 from torch_agreement import assert_same_outcome, op_infos, tensors_in
 
-FUNCTIONAL = """adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d batch_norm conv1d conv2d conv_transpose2d elu
-    embedding gelu glu group_norm hardsigmoid hardswish hardtanh instance_norm interpolate layer_norm leaky_relu linear
-    max_pool2d max_pool3d mish pad pixel_shuffle pixel_unshuffle prelu relu scaled_dot_product_attention silu
-    softplus"""
-OTHERS = """__getitem__ _softmax_backward_data abs add addcdiv addcmul addmm all amax amin any arange as_strided baddbmm
-    bitwise_and bitwise_not bitwise_or bmm cat ceil char clamp clamp_max clamp_min clone cos div dot eq erf exp expand
-    expm1 fill flip floor full full_like gather ge gt half index_select isinf isnan le linalg.vector_norm log log1p
-    log_softmax logical_and logical_not logical_or lt masked_fill matmul max maximum mean min minimum mm mul mv nan_to_num ne neg
-    new_full new_ones new_zeros ones ones_like permute pow reciprocal repeat roll round rsqrt rsub scalar_tensor select
-    select_scatter sigmoid sign sin slice slice_scatter softmax split split_with_sizes sqrt squeeze stack std sub sum t
-    tanh transpose tril triu trunc unbind unsqueeze var var_mean view where zeros zeros_like"""
+FUNCTIONAL = """
+    adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d batch_norm conv1d conv2d conv_transpose2d elu
+    embedding gelu glu group_norm hardsigmoid hardswish hardtanh instance_norm interpolate layer_norm leaky_relu
+    linear max_pool2d max_pool3d mish pad pixel_shuffle pixel_unshuffle prelu relu scaled_dot_product_attention
+    silu softplus
+"""
+OTHERS = """
+    __getitem__ _softmax_backward_data abs add addcdiv addcmul addmm all amax amin any arange as_strided baddbmm
+    bitwise_and bitwise_not bitwise_or bmm cat ceil char clamp clamp_max clamp_min clone cos div dot eq erf exp
+    expand expm1 fill flip floor full full_like gather ge gt half index_select isinf isnan le linalg.vector_norm
+    log log1p log_softmax logical_and logical_not logical_or lt masked_fill matmul max maximum mean min minimum mm
+    mul mv nan_to_num ne neg new_full new_ones new_zeros ones ones_like permute pow reciprocal repeat roll round
+    rsqrt rsub scalar_tensor select select_scatter sigmoid sign sin slice slice_scatter softmax split
+    split_with_sizes sqrt squeeze stack std sub sum t tanh transpose tril triu trunc unbind unsqueeze var var_mean
+    view where zeros zeros_like
+"""
 NAMES = [*(f"nn.functional.{name}" for name in FUNCTIONAL.split()), *OTHERS.split()]
 MOST_SAMPLES = {torch.float32: 24, torch.bfloat16: 4, torch.int64: 4, torch.bool: 3}
 

@@ -16,4 +16,15 @@ from tilewright.torch._functions import group_norm, lp_norm, pad
 from tilewright.torch._report import CompiledGraph, Report
 from tilewright.torch._routing import disable, enable, enabled, is_enabled, report
 
-__all__ = ["CompiledGraph", "Report", "disable", "enable", "enabled", "group_norm", "is_enabled", "lp_norm", "pad", "report"]
+__all__ = [
+    "CompiledGraph",
+    "Report",
+    "disable",
+    "enable",
+    "enabled",
+    "group_norm",
+    "is_enabled",
+    "lp_norm",
+    "pad",
+    "report",
+]

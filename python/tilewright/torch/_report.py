@@ -3,7 +3,8 @@ from dataclasses import dataclass, field
 
 def _lines(taken: dict[str, int], left: dict[str, dict[str, int]]) -> list[str]:
     return [
-        f"{name}: {taken.get(name, 0)} taken" + "".join(f"; {n} left: {why}" for why, n in left.get(name, {}).items())
+        f"{name}: {taken.get(name, 0)} taken"
+        + "".join(f"; {n} left: {why}" for why, n in left.get(name, {}).items())
         for name in sorted({*taken, *left})
     ]
 
@@ -35,8 +36,13 @@ class CompiledGraph:
     def __str__(self) -> str:
         taken, left = sum(self.taken.values()), sum(sum(counts.values()) for counts in self.declined.values())
         plans = "1 region" if self.regions == 1 else f"{self.regions} regions"
-        lines = [f"{self.name}: {taken} operators in {plans}, {left} left to PyTorch", *_lines(self.taken, self.declined)]
-        lines += [f"calls of a region that ran on PyTorch: {count}, as {why}" for why, count in self.refusals.items()]
+        lines = [
+            f"{self.name}: {taken} operators in {plans}, {left} left to PyTorch",
+            *_lines(self.taken, self.declined),
+        ]
+        lines += [
+            f"calls of a region that ran on PyTorch: {count}, as {why}" for why, count in self.refusals.items()
+        ]
         return "\n  ".join(lines)
 
 
@@ -59,4 +65,6 @@ class Report:
     graphs: list[CompiledGraph] = field(default_factory=list)
 
     def __str__(self) -> str:
-        return "\n".join([*_lines(self.taken, self.declined), *map(str, self.graphs)]) or "No call of ours was seen."
+        return (
+            "\n".join([*_lines(self.taken, self.declined), *map(str, self.graphs)]) or "No call of ours was seen."
+        )

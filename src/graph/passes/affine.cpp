@@ -13,7 +13,8 @@ namespace {
 /// The producer of a value that only `reader` reads, if its result is its bias away from its sums.
 const Node* affine_producer(const Editor& graph, const Node& reader, Id value) {
   const Node* const node = graph.producer_for(reader, value);
-  if (node == nullptr || !node->takes("epilogue") || !node->is_plain() || node->results.size() > 1 || !is_float(graph.desc(value).dtype))
+  if (node == nullptr || !node->takes("epilogue") || !node->is_plain() || node->results.size() > 1 ||
+      !is_float(graph.desc(value).dtype))
     return nullptr;
   return node->is("matmul") && graph.shape(node->inputs[kWeightInput]).size() < 2 ? nullptr : node;
 }

@@ -22,7 +22,8 @@ bool is_plain_product(const Editor& graph, const Node& node) {
          graph.shape(node.inputs[0]).size() >= 2 && graph.shape(node.inputs[1]).size() >= 2;
 }
 
-/// The scores as `scale` times the product of the queries and the transposed keys, plus a mask that is a formula in some values.
+/// The scores as `scale` times the product of the queries and the transposed keys, plus a mask that is a formula in
+/// some values.
 struct Scores {
   std::array<Id, 2> factors;
   double scale = 1;
@@ -30,8 +31,8 @@ struct Scores {
   std::vector<Id> mask_operands{};
 };
 
-/// Models fill hidden scores with -inf or with some very negative number. Such a number is as good as an addend that
-/// is so large that it absorbs any score.
+/// Models fill hidden scores with -inf or with some very negative number. Such a number is as good as an addend
+/// that is so large that it absorbs any score.
 std::optional<double> addend_for(long double fill) {
   constexpr double kMostFill = -1e9;
   constexpr double kAbsorbing = -1e30;
@@ -131,7 +132,8 @@ std::optional<Id> before_repeating_heads(const Editor& graph, Id value) {
   if (repeating == nullptr || !is_broadcast(*repeating)) return std::nullopt;
   const Dims& shape = graph.shape(value);
   Dims apart = graph.shape(repeating->results[0]);
-  if (shape.size() != 4 || apart.size() != 5 || apart[0] != shape[0] || apart[3] != shape[2] || apart[4] != shape[3])
+  if (shape.size() != 4 || apart.size() != 5 || apart[0] != shape[0] || apart[3] != shape[2] ||
+      apart[4] != shape[3])
     return std::nullopt;
   apart[2] = 1;
   return graph.shape(repeating->inputs[0]) == apart ? std::optional(repeating->inputs[0]) : std::nullopt;

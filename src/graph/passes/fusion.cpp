@@ -104,8 +104,7 @@ bool fold_activations(Editor& graph, Node& node) {
   if (node.inputs.size() != 1 || !(node.is("activate") || node.is("elementwise"))) return false;
   const Id x = node.inputs[0];
   const Node* const producer = graph.producer_for(node, x);
-  if (producer == nullptr || !can_take_epilogue(graph, *producer, node) || !producer->is_plain())
-    return false;
+  if (producer == nullptr || !can_take_epilogue(graph, *producer, node) || !producer->is_plain()) return false;
   const std::optional<Activation> activation = activation_in(formula_of(graph, node).value_or(Expr()));
   if (!activation) return false;
   Node activated = *producer;
@@ -133,8 +132,8 @@ bool fuse_formulas(Editor& graph, Node& node) {
     if (inner.working_dtype != outer.working_dtype) continue;
 
     std::vector<Id> operands;
-    const Expr term = outer.read(with_term(inner.expr, *producer, {}, {}, operands), inner.last_dtype,
-                                 graph.desc(input).dtype);
+    const Expr term =
+        outer.read(with_term(inner.expr, *producer, {}, {}, operands), inner.last_dtype, graph.desc(input).dtype);
     const Expr expr = with_term(outer.expr, node, input, term, operands);
     const DType dtype = graph.desc(node.results[0]).dtype;
     if (working_dtype_of(graph, expr, operands, dtype) != outer.working_dtype) continue;
@@ -182,8 +181,8 @@ bool fold_epilogues(Editor& graph, Node& node) {
   return (!outer.has_jumps || graph.state().is_sound(extended)) && graph.absorb(node, *chosen, std::move(extended));
 }
 
-// A linear layer's product has two axes, and what follows it sees more. The formula moves to the other side of such a
-// view, with its other operands viewed the opposite way.
+// A linear layer's product has two axes, and what follows it sees more. The formula moves to the other side of such
+// a view, with its other operands viewed the opposite way.
 bool cross_views(Editor& graph, Node& node) {
   if (!node.is("elementwise") && !node.is("activate")) return false;
   const Dims& after = graph.shape(node.results[0]);

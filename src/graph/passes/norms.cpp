@@ -50,8 +50,8 @@ bool replace_by_norm(Editor& graph, Node& node, std::string_view op, Id x, const
   const auto reduced = std::ranges::stable_partition(perm, [&](int64_t axis) { return !is_reduced[axis]; });
   if (reduced.empty()) return false;
   const Dims lengths = permuted(graph.shape(x), std::span<const int64_t>(reduced));
-  const Id norm =
-      graph.add(Node::of(op, {graph.transpose(x, perm)}).with("normalized_shape", lengths).with("eps", Scalar(eps)));
+  const Id norm = graph.add(
+      Node::of(op, {graph.transpose(x, perm)}).with("normalized_shape", lengths).with("eps", Scalar(eps)));
   return Editor::bypass(node, graph.transpose(norm, inverse_of(perm)));
 }
 
@@ -76,7 +76,8 @@ bool recognize_quotient(Editor& graph, Node& node, const Term& centred, const st
 /// tensors can be reshaped so for free.
 bool recognize_instance_norm(Editor& graph, Node& node) {
   const Node* const norm = graph.producer_for(node, node.inputs[0]);
-  if (norm == nullptr || !norm->is("batch_norm") || norm->has("mean") || !norm->is_plain() || norm->is_channels_last())
+  if (norm == nullptr || !norm->is("batch_norm") || norm->has("mean") || !norm->is_plain() ||
+      norm->is_channels_last())
     return false;
   const Node* const merging = graph.producer(norm->inputs[0], "reshape");
   const Dims& shape = graph.shape(node.results[0]);

@@ -44,11 +44,10 @@ bool drop_identities(Editor& graph, Node& node) {
   const Id x = node.inputs[0];
   const TensorDesc& result = graph.desc(node.results[0]);
   if (result.dtype != graph.desc(x).dtype || result.shape != graph.shape(x)) return false;
-  const bool is_identity =
-      node.is("transpose") ? std::ranges::is_sorted(perm_of(node, result.rank()))
-      : node.is("slice")   ? node.option_or<int64_t>("step", 1) > 0
-      : node.is("concat")  ? node.inputs.size() == 1
-                           : node.is("reshape") || node.is("cast") || is_broadcast(node);
+  const bool is_identity = node.is("transpose") ? std::ranges::is_sorted(perm_of(node, result.rank()))
+                           : node.is("slice")   ? node.option_or<int64_t>("step", 1) > 0
+                           : node.is("concat")  ? node.inputs.size() == 1
+                                                : node.is("reshape") || node.is("cast") || is_broadcast(node);
   return is_identity && Editor::bypass(node, x);
 }
 

@@ -76,7 +76,9 @@ def _describe(title: str, partition: Partition) -> CompiledGraph:
     return CompiledGraph(title, len(parts), dict(taken), left, {})
 
 
-def compile_graph(name: str, kind: str, options: Options, module: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
+def compile_graph(
+    name: str, kind: str, options: Options, module: fx.GraphModule, _: Sequence[Any]
+) -> Callable[..., Any]:
     # The table makes small constants with PyTorch, which must be real.
     with unset_fake_temporarily():
         partition = Partition(module.graph, options.precision)

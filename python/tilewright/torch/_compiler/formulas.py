@@ -37,7 +37,9 @@ def _evaluate(function: Callable[..., Any], common: str, result: str, *args: Any
             return arg if not is_number else float(arg) if is_float(common) else +arg
         if arg.dtype not in (common, "bool"):
             # PyTorch's kernels for 16-bit floats read a tensor without axes in float32.
-            arg = converted(arg, "float32" if not arg.shape and "float16" in result and is_float(arg.dtype) else common)
+            arg = converted(
+                arg, "float32" if not arg.shape and "float16" in result and is_float(arg.dtype) else common
+            )
         operands.append(arg)
         return _OPERANDS[len(operands) - 1]
 
@@ -49,7 +51,9 @@ def _overloads(names: str) -> list[Any]:
     return [operator.attrgetter(name if "." in name else f"{name}.default")(aten) for name in names.split()]
 
 
-def _arithmetic(names: str, function: Callable[..., Any], *, only_floats: bool = False, kind: Kind = "light") -> None:
+def _arithmetic(
+    names: str, function: Callable[..., Any], *, only_floats: bool = False, kind: Kind = "light"
+) -> None:
     @translates(kind, *_overloads(names))
     def translate(call: Call, *args: Any, **kwargs: Any) -> Any:
         if only_floats and not is_float(call.dtype):
@@ -62,7 +66,7 @@ def _comparison(name: str, function: Callable[[Any, Any], Any]) -> None:
     def translate(call: Call, a: Value, b: Any) -> Any:
         common = a.dtype
         if (b.dtype != common) if type(b) is Value else (isinstance(b, float) and not is_float(common)):
-            traced = fx.node.map_arg(call.node.args, lambda node: node.meta["val"])
+            traced: Any = fx.node.map_arg(call.node.args, lambda node: node.meta["val"])
             common = name_of(torch.result_type(traced[0], traced[1] if type(b) is Value else b))
         if common.startswith(("int", "uint")) and type(b) is not Value:
             checked_fill(b, common)
@@ -96,7 +100,7 @@ def _power(x: Any, exponent: Any) -> Any:
     return short_cuts[exponent]() if exponent in short_cuts else x**exponent
 
 
-def _divide(a: Expr, b: Any, rounding_mode: str | None = None) -> Expr:
+def _divide(a: Expr, b: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode is not None:
         decline("it rounds its quotient")
     return a / b
@@ -154,17 +158,25 @@ translates("light", aten.isinf.default)(lambda _, x: tw.elementwise(lambda a: ab
 @translates("light", aten.masked_fill.Scalar, aten.masked_fill.Tensor)
 def _masked_fill(_: Call, x: Value, mask: Value, value: Any) -> Any:
     if type(value) is not Value:
-        value = checked_fill(value, x.dtype) if is_float(x.dtype) or x.dtype == "bool" else int(checked_fill(value, x.dtype))
+        value = (
+            checked_fill(value, x.dtype)
+            if is_float(x.dtype) or x.dtype == "bool"
+            else int(checked_fill(value, x.dtype))
+        )
     return _evaluate(where, x.dtype, x.dtype, mask, value, x)
 
 
 @translates("light", aten.nan_to_num.default)
-def _nan_to_num(_: Call, x: Value, nan: float | None = None, high: float | None = None, low: float | None = None) -> Any:
+def _nan_to_num(
+    _: Call, x: Value, nan: float | None = None, high: float | None = None, low: float | None = None
+) -> Any:
     if not is_float(x.dtype):
         return x
     largest = torch.finfo(getattr(torch, x.dtype)).max
     high, low = largest if high is None else high, -largest if low is None else low
-    return tw.elementwise(lambda a: where(a != a, nan or 0.0, where(a == math.inf, high, where(a == -math.inf, low, a))), x)
+    return tw.elementwise(
+        lambda a: where(a != a, nan or 0.0, where(a == math.inf, high, where(a == -math.inf, low, a))), x
+    )
 
 
 @translates("light", aten._to_copy.default)

@@ -75,7 +75,9 @@ def _attention(
 
 translates("heavy", aten._softmax.default)(lambda _, x, dim, _half_to_float: tw.softmax(x, dim))
 translates("heavy", aten._log_softmax.default)(lambda _, x, dim, _half_to_float: tw.log_softmax(x, dim))
-translates("heavy", aten._softmax_backward_data.default)(lambda _, grad, y, dim, _dtype: tw.softmax_grad(y, grad, dim))
+translates("heavy", aten._softmax_backward_data.default)(
+    lambda _, grad, y, dim, _dtype: tw.softmax_grad(y, grad, dim)
+)
 translates("heavy", aten._log_softmax_backward_data.default)(
     lambda _, grad, y, dim, _dtype: tw.log_softmax_grad(y, grad, dim)
 )
@@ -85,7 +87,9 @@ translates("heavy", aten._safe_softmax.default)(
 
 
 @translates("heavy", aten.native_layer_norm.default)
-def _layer_norm(_: Call, x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, eps: float) -> Any:
+def _layer_norm(
+    _: Call, x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, eps: float
+) -> Any:
     return tw.layer_norm(x, shape, weight, bias, eps), None, None
 
 
@@ -98,7 +102,14 @@ def _group_norm(_: Call, x: Value, weight: Value | None, bias: Value | None, *si
 
 @translates("heavy", aten._native_batch_norm_legit_no_training.default)
 def _batch_norm(
-    _: Call, x: Value, weight: Value | None, bias: Value | None, mean: Value, var: Value, _momentum: float, eps: float
+    _: Call,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    mean: Value,
+    var: Value,
+    _momentum: float,
+    eps: float,
 ) -> Any:
     return tw.batch_norm(x, mean, var, weight, bias, eps), None, None
 
@@ -167,7 +178,9 @@ def _axes_of(dim: int | Sequence[int] | None) -> Any:
     return dim if isinstance(dim, int) else dim or None
 
 
-def _reduce(function: Callable[..., Any], call: Call, x: Value, dim: Any = None, keepdim: bool = False, **_: object) -> Any:
+def _reduce(
+    function: Callable[..., Any], call: Call, x: Value, dim: Any = None, keepdim: bool = False, **_: object
+) -> Any:
     if not is_float(call.dtype):
         decline(f"its result is {call.dtype}")
     return function(converted(x, call.dtype), _axes_of(dim), keepdim)
@@ -181,7 +194,9 @@ translates("light", aten.max.dim)(lambda call, *args: (_reduce(tw.amax, call, *a
 translates("light", aten.min.dim)(lambda call, *args: (_reduce(tw.amin, call, *args), None))
 
 
-def _reduce_truth(function: Callable[..., Any], call: Call, x: Value, dim: Any = None, keepdim: bool = False) -> Any:
+def _reduce_truth(
+    function: Callable[..., Any], call: Call, x: Value, dim: Any = None, keepdim: bool = False
+) -> Any:
     return converted(function(converted(converted(x, "bool"), "float32"), dim, keepdim), call.dtype)
 
 
@@ -207,7 +222,9 @@ def _moments(x: Value, dim: Any = None, correction: float | None = None, keepdim
     return variance if freedom == count else variance * (count / freedom), mean.reshape(variance.shape)
 
 
-translates("heavy", aten.var.correction)(lambda call, *args, **kwargs: converted(_moments(*args, **kwargs)[0], call.dtype))
+translates("heavy", aten.var.correction)(
+    lambda call, *args, **kwargs: converted(_moments(*args, **kwargs)[0], call.dtype)
+)
 translates("heavy", aten.var_mean.correction)(
     lambda call, *args, **kwargs: tuple(converted(moment, call.dtype) for moment in _moments(*args, **kwargs))
 )

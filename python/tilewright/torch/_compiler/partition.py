@@ -43,10 +43,15 @@ class Part:
     def signature(self) -> str:
         """It is the same for parts that can share their plans, as those of a decoder's layers can."""
         names = {node: place for place, node in enumerate([*self.inputs, *self.nodes])}
-        # A set stands for a node, since no argument is one.
-        calls = [(node.target, fx.node.map_arg((node.args, node.kwargs), lambda n: {names[n]})) for node in self.nodes]
+        # A dictionary stands for a node, since no argument is one.
+        calls = [
+            (node.target, fx.node.map_arg((node.args, node.kwargs), lambda n: {"node": names[n]}))
+            for node in self.nodes
+        ]
         layouts = [
-            (is_static(x), x.dtype, hints(x.shape), hints(x.stride())) for node in names for x in tensors_in(traced(node))
+            (is_static(x), x.dtype, hints(x.shape), hints(x.stride()))
+            for node in names
+            for x in tensors_in(traced(node))
         ]
         return repr((calls, layouts, len(self.inputs), [names[node] for node in self.outputs]))
 
@@ -89,7 +94,9 @@ class Partition:
         if is_shared:
             self._shared.add(node)
             is_ours = needs_open
-        elif is_ours and self._separates_shapes and node.target in TABLE and _is_static(node) != self._open_is_static:
+        elif (
+            is_ours and self._separates_shapes and node.target in TABLE and _is_static(node) != self._open_is_static
+        ):
             self._close()
             self._open_is_static = not self._open_is_static
         if is_ours:

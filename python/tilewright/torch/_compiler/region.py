@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._C._autograd import _profiler_enabled
 from torch._C._profiler import _RecordFunctionFast
 
 import tilewright as tw
@@ -48,7 +49,9 @@ class Region:
         self._part, self._precision, self._on_refusal = part, precision, on_refusal
         inputs = list(enumerate(part.inputs))
         self._numbers = [place for place, node in inputs if not isinstance(traced(node), Tensor)]
-        self._tensors = [place for place, node in inputs if isinstance(traced(node), Tensor) and node not in weights]
+        self._tensors = [
+            place for place, node in inputs if isinstance(traced(node), Tensor) and node not in weights
+        ]
         # A plan needs one input, from which its results take their library.
         frozen = [place for place, node in inputs if freeze and node in weights]
         self._weights = FrozenWeights(frozen if self._tensors else frozen[1:])
@@ -68,7 +71,7 @@ class Region:
         try:
             plan = frozen.plans.get(key) or self._plan(key, frozen, args)
             inputs = map(args.__getitem__, frozen.varying)
-            results = plan.traced(_recorded, *inputs) if torch.autograd._profiler_enabled() else plan(*inputs)
+            results = plan.traced(_recorded, *inputs) if _profiler_enabled() else plan(*inputs)
         except REFUSALS as refusal:
             # For an index that is out of range, PyTorch now raises the error that its users know.
             self._on_refusal(str(refusal))
@@ -100,7 +103,8 @@ class Region:
                 call.node, call.dtype = node, self._dtypes[node]
                 values[node] = entry.translate(call, *arguments, **keywords)
             else:
-                values[node] = _ON_SIZES.get(node.target, node.target)(*arguments)
+                function: Any = _ON_SIZES.get(node.target, node.target)
+                values[node] = function(*arguments)
         # The views that follow were traced for PyTorch's strides.
         for node, order in zip(self._part.outputs, self._orders, strict=True):
             strides = traced(node).stride() if is_static(traced(node)) else dense_strides(values[node].shape, order)

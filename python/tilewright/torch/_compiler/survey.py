@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
@@ -18,7 +18,8 @@ from tilewright.torch._precision import Precision
 REFUSALS = (TypeError, ValueError, NotImplementedError)
 
 _DTYPES = frozenset(
-    getattr(torch, name) for name in "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
+    getattr(torch, name)
+    for name in "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
 )
 
 
@@ -62,7 +63,9 @@ def _is_plain(x: Tensor) -> bool:
 
 def _check_tensor(x: Tensor) -> None:
     if not _is_plain(x):
-        decline(f"it has a tensor of {name_of(x.dtype)}" if x.dtype not in _DTYPES else "it has no plain CPU tensor")
+        decline(
+            f"it has a tensor of {name_of(x.dtype)}" if x.dtype not in _DTYPES else "it has no plain CPU tensor"
+        )
     if None in hints(x.shape):
         decline("its sizes depend on a tensor's data")
 
@@ -86,7 +89,7 @@ def _try(node: fx.Node, precision: Precision) -> None:
     call.node, call.dtype = node, name_of(results[0].dtype)
     args, kwargs = fx.node.map_arg((node.args, node.kwargs), stand_in)
     ours = entry.translate(call, *args, **kwargs)
-    if isinstance(ours, tuple) and any(user.users and ours[user.args[1]] is None for user in node.users):
+    if isinstance(ours, tuple) and any(user.users and ours[cast(int, user.args[1])] is None for user in node.users):
         decline("its further results are needed, as they are for a gradient")
     first = ours[0] if isinstance(ours, list | tuple) else ours
     if (list(first.shape), first.dtype) != (hints(results[0].shape), call.dtype):

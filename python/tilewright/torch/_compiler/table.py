@@ -61,7 +61,10 @@ def checked_fill(value: float, dtype: str) -> float:
     if is_float(dtype):
         fits = not torch.finfo(getattr(torch, dtype)).max < abs(value) < math.inf
     else:
-        fits = dtype == "bool" or torch.iinfo(getattr(torch, dtype)).min <= value <= torch.iinfo(getattr(torch, dtype)).max
+        fits = (
+            dtype == "bool"
+            or torch.iinfo(getattr(torch, dtype)).min <= value <= torch.iinfo(getattr(torch, dtype)).max
+        )
     if not fits:
         decline(f"its value overflows {dtype}")
     return value

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DispatchKey
+from torch._decomp import decomposition_table
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewright.torch import _functions
+from tilewright.torch._compiler.hints import is_static
 from tilewright.torch._routes import group_norm, lp_norm
 from tilewright.torch._routes.route import UNSUPPORTED
 from tilewright.torch._tensors import has_tangents, needs_grad
@@ -51,6 +53,13 @@ def _resize(op: Any, x: Tensor, size: Sequence[int] | None, *others: Any) -> Any
     return op(x, size, *align_corners, *(factors or [None] * len(size)))
 
 
+def _resize_whole(op: Any, x: Tensor, size: Sequence[int], *others: Any, **keywords: Any) -> Any:
+    """PyTorch cannot trace the gradient's kernel for symbolic sizes, so only then is the operator spelt out."""
+    if needs_grad(x) and not is_static([x, size]):
+        return decomposition_table[op](x, size, *others, **keywords)
+    return op._op_dk(DispatchKey.Autograd, x, size, *others, **keywords)
+
+
 def _differentiable_norm(x: Tensor, *args: Any, **kwargs: Any) -> Tensor | str:
     return lp_norm.vector_norm(_functions.lp_norm, x, *args, **kwargs) if needs_grad(x) else UNSUPPORTED
 
@@ -77,9 +86,14 @@ def tracing_our_way() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(_traced_as(aten.linalg_vector_norm.default, _differentiable_norm, DispatchKey.Autograd))
         stack.enter_context(
-            _traced_as(aten.group_norm.default, group_norm.with_wide_statistics, DispatchKey.CompositeImplicitAutograd)
+            _traced_as(
+                aten.group_norm.default, group_norm.with_wide_statistics, DispatchKey.CompositeImplicitAutograd
+            )
         )
         for op in _RESIZES:
-            stack.enter_context(_with_kernels(op.vec, dict.fromkeys(_DECOMPOSING_KEYS, partial(_resize, op.default))))
-            stack.enter_context(_with_kernels(op.default, dict.fromkeys(_DECOMPOSING_KEYS)))
+            stack.enter_context(
+                _with_kernels(op.vec, dict.fromkeys(_DECOMPOSING_KEYS, partial(_resize, op.default)))
+            )
+            whole = {**dict.fromkeys(_DECOMPOSING_KEYS), DispatchKey.Autograd: partial(_resize_whole, op.default)}
+            stack.enter_context(_with_kernels(op.default, whole))
         yield

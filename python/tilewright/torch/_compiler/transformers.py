@@ -55,7 +55,8 @@ def _encoder_layer(call: Call, x: Any, width: int, heads: int, *arguments: Any) 
     mask, mask_type = (*arguments[15:], None, None)[:2]
 
     def attend(x: Value) -> Any:
-        return _multi_head_attention(call, x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]
+        others: tuple[Any, ...] = (*projections, mask, False, False, mask_type)
+        return _multi_head_attention(call, x, x, x, width, heads, *others)[0]
 
     def feed_forward(x: Value) -> Any:
         return _linear(tw.activate(_linear(x, *widening), "gelu" if uses_gelu else "relu"), *narrowing)

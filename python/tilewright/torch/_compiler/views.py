@@ -35,7 +35,9 @@ translates("view", aten.alias.default, aten.detach.default)(lambda _, x: x)
 translates("view", aten.permute.default)(lambda _, x, dims: _permuted(x, dims))
 translates("view", aten.t.default)(lambda _, x: _permuted(x, range(len(x.shape))[::-1]))
 translates("view", aten.expand.default)(lambda _, x, size, implicit=False: tw.broadcast_to(x, size))
-translates("view", aten.slice.Tensor)(lambda _, x, dim=0, start=None, end=None, step=1: x.slice(dim, start, end, step))
+translates("view", aten.slice.Tensor)(
+    lambda _, x, dim=0, start=None, end=None, step=1: x.slice(dim, start, end, step)
+)
 
 
 @translates("view", aten.transpose.int)
@@ -107,7 +109,9 @@ def _full(call: Call, shape: Sequence[int], value: float) -> Any:
 translates("light", aten.scalar_tensor.default)(lambda call, value, **_: call.number(value))
 translates("light", aten.full.default)(lambda call, size, value, **_: _full(call, size, value))
 translates("light", aten.new_full.default)(lambda call, _x, size, value, **_: _full(call, size, value))
-translates("light", aten.full_like.default, aten.fill.Scalar)(lambda call, x, value, **_: _full(call, x.shape, value))
+translates("light", aten.full_like.default, aten.fill.Scalar)(
+    lambda call, x, value, **_: _full(call, x.shape, value)
+)
 for _name, _value in (("zeros", 0), ("ones", 1), ("empty", 0)):
     _of_shape = aten.empty.memory_format if _name == "empty" else getattr(aten, _name).default
     _new, _like = getattr(aten, f"new_{_name}").default, getattr(aten, f"{_name}_like").default
@@ -245,14 +249,18 @@ def _gather(call: Call, x: Value, dim: int, index: Value, sparse_grad: bool = Fa
         decline("PyTorch is as fast at this size")
     rank = len(x.shape)
     places = [
-        index if axis == dim % rank else call.constant(torch.arange(length, device="cpu").view(-1, *[1] * (rank - 1 - axis)))
+        index
+        if axis == dim % rank
+        else call.constant(torch.arange(length, device="cpu").view(-1, *[1] * (rank - 1 - axis)))
         for axis, length in enumerate(index.shape)
     ]
     return _take_cells(x, 0, places, wraps=False)
 
 
 def _triangle(keeps_lower: bool, call: Call, x: Value, diagonal: int = 0) -> Any:
-    rows, columns = (call.constant(torch.arange(length, device="cpu", dtype=torch.int32)) for length in x.shape[-2:])
+    rows, columns = (
+        call.constant(torch.arange(length, device="cpu", dtype=torch.int32)) for length in x.shape[-2:]
+    )
     keeps = tw.elementwise(
         lambda row, column: column - row <= diagonal if keeps_lower else column - row >= diagonal,
         rows.reshape((x.shape[-2], 1)),

@@ -41,9 +41,13 @@ class Frozen:
 
     def __init__(self, args: Sequence[Any], places: Sequence[int]) -> None:
         self.constants = {place: _constant_of(args[place]) for place in places}
-        self.varying = [place for place, arg in enumerate(args) if isinstance(arg, Tensor) and place not in self.constants]
+        self.varying = [
+            place for place, arg in enumerate(args) if isinstance(arg, Tensor) and place not in self.constants
+        ]
         self.plans: dict[tuple[Any, ...], Any] = {}
-        self._buffers = {place: weakref.ref(args[place]) for place in places if not isinstance(args[place], nn.Parameter)}
+        self._buffers = {
+            place: weakref.ref(args[place]) for place in places if not isinstance(args[place], nn.Parameter)
+        }
         # Loading a checkpoint changes all the parameters, so one of them will show it. Reading every version would add
         # 3% to the time of a small model. A tensor that was made in inference mode has no version.
         watched = [*self._buffers, *[place for place in places if place not in self._buffers][:1]]

@@ -26,6 +26,7 @@ class ConvEpilogue {
 
   /// Whether run() changes the numbers, other than by rounding them.
   bool has_work() const { return has_work_; }
+  bool has_operands() const { return operands_ > 0; }
 
   /// Does all that in_registers() leaves, for a box of the results, and stores them. `sums` points to the box's
   /// first sum, and has those strides in bytes. It may be the result itself. This is fastest if the sums are

@@ -21,6 +21,12 @@ class TiledConv : public Kernel {
   int64_t workspace_bytes() const override;
   int threads() const final { return std::max(workers_, packer_.workers()); }
   Tiling tiling() const final;
+  /// Where the sums wait in a buffer, each result is written once, just after its operands are read.
+  bool may_overwrite_last_operand() const final {
+    const std::optional<ConvEpilogue>& epilogue = write_back_.epilogue();
+    return design_.order == Lanes::channels && !design_.writes_in_place() && epilogue &&
+           epilogue->has_channels_inside() && epilogue->has_operands();
+  }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
     packer_.pack(weight, packed, launch, [](const WeightPacker::Piece&) {});

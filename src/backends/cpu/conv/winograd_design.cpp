@@ -115,9 +115,8 @@ Verdict consider_winograd(const ConvProblem& problem, const Target& target) {
   // Against dot products its numbers are twice as wide, and their way through the caches weighs more.
   const double margin = direct.depth > design.arithmetic.depth ? 1.4 : 1.1;
   const double weights = effort.weight_bytes / static_cast<double>(target.vector_bytes());
-  const bool only_reads_weights =
-      problem.has_constant_weight && problem.out_channels >= kLeastChannels &&
-      effort.weight_bytes <= static_cast<double>(most_kept_bytes(problem, target));
+  const bool only_reads_weights = problem.has_constant_weight && problem.out_channels >= kLeastChannels &&
+                                  effort.weight_bytes <= static_cast<double>(most_kept_bytes(problem, target));
   if (effort.cycles * margin + weights * (only_reads_weights ? kReadCycles : kWeightCycles) > direct_cycles)
     return Verdict::passes("the transforms would cost more than they save");
   return Verdict::takes();

@@ -22,8 +22,8 @@ class PanelGemm {
                 AfterBlock after_block) const {
     const int64_t first = columns.first / panels_.width;
     const int64_t end = ceil_div(columns.end(), panels_.width);
-    // So few rows finish a block before memory has delivered the next. The blocks of one panel follow each other, so
-    // the one after that can be prefetched instead, which was 6% faster on Zen 5.
+    // So few rows finish a block before memory has delivered the next. The blocks of one panel follow each other,
+    // so the one after that can be prefetched instead, which was 6% faster on Zen 5.
     constexpr int64_t kFewRows = 18;
     const int64_t blocks_ahead = end - first == 1 && gemm.m <= kFewRows ? 2 : 1;
     int64_t index = 0;
