@@ -224,8 +224,8 @@ TEST_F(GraphPass, AttentionIsFoundAndAHiddenRowStaysNan) {
   EXPECT_EQ(after_all({attend(scores), scores}).find("attention"), std::string::npos);
   const Value hidden = graph.constant(Tensor(DType::boolean, {6, 1}, {0, 1, 0, 0, 1, 0}).view());
   EXPECT_EQ(after_all({attend(formula("where(a, -inf, b)", {hidden, scores}))}), "attention elementwise");
-  EXPECT_EQ(after_all({attend(formula("where(a, -1e9, b)", {hidden, scores}))}), "attention elementwise");
-  EXPECT_EQ(after_all({attend(formula("where(a, -3, b)", {hidden, scores}))}).find("attention"), std::string::npos);
+  EXPECT_EQ(after_all({attend(formula("where(a, -1e9, b)", {hidden, scores}))}).find("attention"),
+            std::string::npos);
 }
 
 TEST_F(GraphPass, ALargeResultOfSmallConstantsIsNotKept) {

@@ -99,7 +99,9 @@ SPECIAL = torch.tensor([0.0, -0.0, 1, -1, 0.5, -2.5, 30, -30, torch.inf, -torch.
         lambda x: torch.arange(11) > x,
         lambda x: (x > 0) + (x < 1),
         lambda x: torch.nn.functional.softplus(x, 2, 1),
+        lambda x: torch.nn.functional.softplus(x, 0),
         lambda x: torch.nn.functional.selu(x),
+        lambda x: x.half() + x[6] * 1e4,
     ],
 )
 def test_special_values_agree(function):

@@ -91,12 +91,19 @@ def test_a_checkpoint_that_is_loaded_later_is_frozen_anew():
     assert_close(run(X), model(X))
 
 
-def test_a_buffer_that_holds_state_is_not_frozen():
-    model = network()
+@torch.inference_mode()
+def test_buffers_and_attributes_that_hold_state_are_not_frozen():
+    class Counting(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * self.steps.exp() + self.offset.sin()
+
+    model = Counting(8, 8)
+    model.register_buffer("steps", torch.zeros(8))
+    model.offset = torch.zeros(8)
     run = compiled(model, True)
     for _ in range(3):
-        model[1].running_mean.add_(1)
-        model[1].running_var = model[1].running_var * 2
+        model.steps.add_(1)
+        model.offset.numpy()[:] += 2
         assert_close(run(X), model(X))
 
 

@@ -31,14 +31,6 @@ struct Scores {
   std::vector<Id> mask_operands{};
 };
 
-/// Models fill hidden scores with -inf or with some very negative number. Such a number is as good as an addend
-/// that is so large that it absorbs any score.
-std::optional<double> addend_for(long double fill) {
-  constexpr double kMostFill = -1e9;
-  constexpr double kAbsorbing = -1e30;
-  return fill <= kMostFill ? std::optional(std::min(static_cast<double>(fill), kAbsorbing)) : std::nullopt;
-}
-
 /// For attention in that type.
 Id mask_of(Editor& graph, const Scores& scores, const Expr& formula, DType dtype) {
   const Id first = scores.mask_operands.front();
@@ -115,11 +107,12 @@ std::optional<Scores> scores_in(Editor& graph, Id value, int depth = 0) {
       scores->mask = scores->mask ? *scores->mask + addend : addend;
       return scores;
     }
-    const std::optional<double> hidden = other.op == Op::constant ? addend_for(other.constant) : std::nullopt;
-    if (last.op != Op::where || !hidden || argument(0).op != Op::operand) return std::nullopt;
+    // No addend does what a finite fill does, which also replaces a NaN, and ties with other masks in a hidden row.
+    const bool hides = other.op == Op::constant && number == -kInfinity;
+    if (last.op != Op::where || !hides || argument(0).op != Op::operand) return std::nullopt;
     const Expr condition = operand_for(node->inputs[argument(0).operand], scores->mask_operands);
     const Expr seen = scores->mask.value_or(0.0);
-    scores->mask = own == 1 ? where(condition, seen, *hidden) : where(condition, *hidden, seen);
+    scores->mask = own == 1 ? where(condition, seen, number) : where(condition, number, seen);
     return scores;
   }
   return std::nullopt;

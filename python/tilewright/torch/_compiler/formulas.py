@@ -36,10 +36,9 @@ def _evaluate(function: Callable[..., Any], common: str, result: str, *args: Any
             is_number = isinstance(arg, int | float)
             return arg if not is_number else float(arg) if is_float(common) else +arg
         if arg.dtype not in (common, "bool"):
-            # PyTorch's kernels for 16-bit floats read a tensor without axes in float32.
-            arg = converted(
-                arg, "float32" if not arg.shape and "float16" in result and is_float(arg.dtype) else common
-            )
+            # PyTorch multiplies and divides 16-bit floats by a tensor without axes in float32.
+            stays_wide = function in (operator.mul, _divide) and "float16" in common and not arg.shape
+            arg = converted(arg, "float32" if stays_wide else common)
         operands.append(arg)
         return _OPERANDS[len(operands) - 1]
 
@@ -108,7 +107,7 @@ def _divide(a: Expr, b: Any, rounding_mode: str | None = None) -> Any:
 
 def _softplus(x: Expr, beta: float = 1.0, threshold: float = 20.0) -> Any:
     scaled = _scaled(x, beta)
-    return where(scaled > threshold, x, _scaled(scaled.softplus(), 1 / beta))
+    return where(scaled > threshold, x, scaled.softplus() if beta == 1 else scaled.softplus() / beta)
 
 
 def _elu(x: Expr, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Any:

@@ -35,6 +35,10 @@ def _recorded(name: str) -> Any:
     return _RecordFunctionFast(f"tilewright::{name}")
 
 
+def _is_statistic(node: fx.Node) -> bool:
+    return all(user.target is aten._native_batch_norm_legit_no_training.default for user in node.users)
+
+
 class Region:
     def __init__(
         self,
@@ -44,7 +48,7 @@ class Region:
         freeze: bool,
         on_refusal: Callable[[str], None],
     ) -> None:
-        """`weights` are the nodes whose layout the compiler's guards fix, and which `freeze` is about."""
+        """`weights` are the nodes whose layout the compiler's guards fix, among which `freeze` chooses."""
         self.__name__ = "tilewright_region"
         self._part, self._precision, self._on_refusal = part, precision, on_refusal
         inputs = list(enumerate(part.inputs))
@@ -54,7 +58,8 @@ class Region:
         ]
         # A plan needs one input, from which its results take their library.
         frozen = [place for place, node in inputs if freeze and node in weights]
-        self._weights = FrozenWeights(frozen if self._tensors else frozen[1:])
+        statistics = {place for place, node in inputs if node.op == "get_attr" or _is_statistic(node)}
+        self._weights = FrozenWeights(frozen if self._tensors else frozen[1:], statistics)
         self._most_plans = min(_MOST_PLANNED_NODES // (len(part.nodes) + len(inputs)) + 16, _MOST_PLANS)
         self._dtypes = {node: name_of(x.dtype) for node in part.nodes for x in tensors_in(traced(node))[:1]}
         self._orders = [axes_outermost_first(traced(node)) or [] for node in part.outputs]
