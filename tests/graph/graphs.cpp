@@ -64,6 +64,7 @@ std::vector<Values> interpreted(const graph::State& graph) {
     std::vector<TensorDesc> descs;
     std::vector<TensorView> views;
     std::vector<TensorView> results;
+    descs.reserve(node.inputs.size());
     for (const graph::Id input : node.inputs) descs.push_back(views.emplace_back(tensors.at(input).view()).desc());
     for (const graph::Id id : node.results)
       how.output_strides.push_back(results.emplace_back(add(id).view()).desc().strides);

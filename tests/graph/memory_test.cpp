@@ -83,6 +83,7 @@ TEST_F(GraphMemory, BranchesThatWereAddedSideBySideRunOneAfterTheOther) {
   const TensorDesc large(DType::f32, {64, 1024});
   const Value input = graph.input(large);
   std::vector<Value> branches;
+  branches.reserve(8);
   for (int i = 0; i < 8; ++i) branches.push_back(graph.add("softmax", {input}));
   for (Value& branch : branches) branch = graph.add("amax", {branch}, {{"axes", 1}});
   EXPECT_LT(plan(graph.add("concat", branches)).workspace_bytes(), 2 * large.dense_bytes());

@@ -33,6 +33,7 @@ bool inline_numbers(Editor& graph, Node& node) {
   const auto read = result.dtype == DType::f32 ? read_float<float> : read_float<double>;
   std::vector<Id> operands;
   std::vector<Expr> terms;
+  terms.reserve(node.inputs.size());
   for (const Id input : node.inputs)
     terms.push_back(is_number(input) ? Expr(read(graph.tensor(input).data.get())) : operand_for(input, operands));
   const Expr expr = node.option_or("expr", Expr()).substitute(terms);
