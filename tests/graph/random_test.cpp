@@ -70,7 +70,9 @@ class RandomGraph {
     const Dims s = shape_of(x);
     const std::int64_t axis = random_.between(0, 3);
     switch (random_.between(0, 4)) {
-      case 0: return transpose(x, random_.one_in(3) ? Dims{0, 1, 2, 3} : random_.permutation(4));
+      case 0:
+        if (random_.one_in(3)) x = transpose(x, random_.permutation(4));
+        return transpose(x, random_.one_in(3) ? Dims{0, 1, 2, 3} : random_.permutation(4));
       case 1: return graph.add("permute", {x}, {{"order", random_.permutation(4)}});
       case 2:
         return reshape(
