@@ -37,6 +37,7 @@ def small_model():
 
 
 def test_the_report_tells_what_was_taken_and_why_not():
+    torch.compiler.reset()
     twt.enable()
     assert str(twt.report()) == "No call of ours was seen."
     LARGE.softmax(0)

@@ -37,7 +37,7 @@ class CompiledGraph:
         taken, left = sum(self.taken.values()), sum(sum(counts.values()) for counts in self.declined.values())
         plans = "1 region" if self.regions == 1 else f"{self.regions} regions"
         lines = [
-            f"{self.name}: {taken} operators in {plans}, {left} left to PyTorch",
+            f"{self.name}: {taken} taken in {plans}, {left} left to PyTorch",
             *_lines(self.taken, self.declined),
         ]
         lines += [
@@ -62,7 +62,7 @@ class Report:
 
     taken: dict[str, int]
     declined: dict[str, dict[str, int]]
-    graphs: list[CompiledGraph] = field(default_factory=list)
+    graphs: list[CompiledGraph] = field(default_factory=list, compare=False)
 
     def __str__(self) -> str:
         return (
