@@ -105,7 +105,7 @@ struct Layer {
   Values weights;
 };
 
-/// Dense phases of two or three taps, which the fast forms take, with many patches.
+/// Layers that the fast forms take, with many patches.
 Shapes fast_shapes(Random& random, Direction direction) {
   const std::int64_t groups = random.pick<std::int64_t>({1, 1, 2});
   const std::int64_t channels = random.pick<std::int64_t>({1, 3, 16, 20, 64});
@@ -114,17 +114,21 @@ Shapes fast_shapes(Random& random, Direction direction) {
   Shapes shapes{{1, groups * (is_forward ? channels : filters)},
                 {1, groups * (is_forward ? filters : channels)},
                 {groups * (is_forward ? filters : channels), is_forward ? channels : filters},
-                {.stride = {}, .groups = groups},
+                {.stride = {}, .dilation = {}, .groups = groups},
                 {0}};
   Margins margins;
   for (std::int64_t axes = random.between(1, 3), axis = 0; axis < axes; ++axis) {
-    const std::int64_t stride = is_forward || axis < axes - 2 ? 1 : random.between(1, 2);
-    const std::int64_t kernel = random.between(stride + 1, 3 * stride);
-    const Margin margin{random.between(0, kernel - 1), random.between(0, kernel / 2)};
+    const std::int64_t stride = random.one_in(3) ? 2 : 1;
+    const std::int64_t dilation = stride == 1 && random.one_in(4) ? random.between(2, 3) : 1;
+    const std::int64_t longest = random.one_in(2) || axes == 3 ? 3 : axes == 2 ? 6 : 20;
+    const std::int64_t kernel = random.between(stride + 1, longest * (is_forward ? 1 : stride));
+    const Margin margin{random.between(0, kernel / 2), random.between(0, kernel / 2)};
     shapes.windows.push_back(random.between(3, axes == 1 ? 60 : axes == 2 ? 14 : 6));
-    shapes.cells.push_back((shapes.windows[axis + 2] - 1) * stride + kernel - margin.before - margin.after);
+    shapes.cells.push_back((shapes.windows[axis + 2] - 1) * stride + (kernel - 1) * dilation + 1 - margin.before -
+                           margin.after);
     shapes.weight.push_back(kernel);
     shapes.options.stride.push_back(stride);
+    shapes.options.dilation.push_back(dilation);
     margins.push_back(margin);
   }
   shapes.options.padding = Padding(margins);
@@ -239,6 +243,51 @@ TEST(CpuConv, TheLocalBoundHoldsWhereRoundingErrorsAddUp) {
     });
     expect_local_bound(layer, sweep);
   }
+}
+
+TEST(CpuConv, TheLocalBoundHoldsOnTheWorstCellsForEachForm) {
+  // Each image is about one patch. Its signs make the points large, its channels agree with the weights' signs, and
+  // the window of a corner is smaller than the rest by a ratio that the guard may or may not allow.
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(24, [&](Random& random) {
+    const std::int64_t axes = random.between(1, 3);
+    const std::int64_t kernel = axes == 1 ? random.pick<std::int64_t>({3, 11}) : 3;
+    const std::int64_t windows = kernel == 11 ? 22 : axes == 1 ? 6 : 4;
+    const std::int64_t side = windows + kernel - 1;
+    const std::int64_t channels = axes == 3 ? 32 : 64;
+    Shapes shapes{{60, channels}, {60, 4}, {4, channels}, {}, {0}};
+    for (std::int64_t axis = 0; axis < axes; ++axis) {
+      shapes.cells.push_back(side);
+      shapes.windows.push_back(windows);
+      shapes.weight.push_back(kernel);
+    }
+    Layer layer(Direction::forward, shapes);
+    const auto sign_of = [](std::int64_t channel) { return channel % 3 == 0 ? -1 : 1; };
+    const std::int64_t kind = random.between(0, 2);
+    layer.each_weight([&](double& weight, auto filter, auto channel, auto tap) {
+      weight = sign_of(channel) * (kind == 2 ? 0.3 + static_cast<double>(filter) / 7 : std::abs(random.normal()));
+      if (kind == 1 && tap > 0) weight /= 4;
+    });
+    Values planes;
+    for (std::int64_t image = 0; image < layer.images; ++image) {
+      const std::array<std::int64_t, 3> signs{random.between(0, 1 << 30), random.between(0, 1 << 30),
+                                              random.between(0, 1 << 30)};
+      const double ratio = std::exp2(static_cast<double>(image % 12) / 2);
+      for (std::int64_t cell = 0; cell < layer.cells; ++cell) {
+        double value = 1 + random.normal() / 100;
+        bool is_in_window = true;
+        for (std::int64_t axis = 0, rest = cell; axis < axes; ++axis, rest /= side) {
+          value *= (signs[axis] >> rest % side & 1) != 0 ? -1 : 1;
+          is_in_window = is_in_window && rest % side < kernel;
+        }
+        planes.push_back(is_in_window ? value / ratio : value);
+      }
+    }
+    layer.each_cell([&](double& value, auto plane, auto channel, auto cell) {
+      value = sign_of(channel) * planes[plane * layer.cells + cell];
+    });
+    expect_local_bound(layer, sweep);
+  });
 }
 
 TEST(CpuConv, TheLocalBoundHoldsAtTheEndsOfTheRange) {

@@ -482,7 +482,8 @@ BACKENDS_TEST(Conv, HugeStepsNeedNeitherTimeNorMemory) {
 
 void expect_bounded_workspace(const Target& target) {
   const TensorDesc weight(DType::f32, {64, 32, 3, 3, 3});
-  const auto limit = static_cast<std::size_t>(6 * weight.dense_bytes() + 2 * 4 * target.l2_bytes);
+  // The weights are packed as they are, and transformed to at most nine times their size.
+  const auto limit = static_cast<std::size_t>(10 * weight.dense_bytes() + 2 * 4 * target.l2_bytes);
   for (const std::int64_t side : {35, 160}) {
     const TensorDesc x(DType::f32, {1, 64, side, side, side});
     for (const std::int64_t stride : {1, 2}) {

@@ -65,6 +65,11 @@ class Stager {
   int64_t elements() const { return elements_; }
   /// The number of cells that the buffer holds, if each has its channels side by side.
   int64_t cells() const { return elements_ / strides_.cell[2]; }
+  /// The distances in bytes from one slot to the next.
+  Spatial cell_strides() const {
+    const int64_t bytes = arithmetic_.element_bytes();
+    return {strides_.cell[0] * bytes, strides_.cell[1] * bytes, strides_.cell[2] * bytes};
+  }
   /// The offset in bytes, within the buffer, of the cell that a tap reads at the first step.
   int64_t offset(const Phases& phases, const Spatial& tap) const;
 

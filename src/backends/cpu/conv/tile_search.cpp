@@ -100,17 +100,19 @@ class Costs {
         (design_.has_patches() ? cells * kClearing * share_of_edges(tile) : 0);
     const double writing = moving(results, run_length(problem_.results[0].strides, tile, out_)) *
                            (design_.writes_in_place() ? kInPlace : 1);
-    const double streaming = effort.weight_bytes * 0.2;
+    const double streaming = effort.prices_caches ? 0 : effort.weight_bytes * 0.2;
     // Tasks with the same box follow each other, and stage it once unless they go to different threads.
     const double task = effort.cycles + writing + streaming + kTaskCycles +
                         staging * std::min(tasks, boxes + 2 * (cores - 1)) / tasks;
     // Threads are never equally fast, so the last task is often waited for.
-    const double turns = std::ceil(tasks / cores) + (cores == 1 ? 0 : design_.reads_in_place ? 0.06 : 0.25);
+    const double turns = std::ceil(tasks / cores) + (cores == 1                                        ? 0
+                                                     : design_.reads_in_place || design_.has_patches() ? 0.06
+                                                                                                       : 0.25);
 
     const double bytes = cells * real(arithmetic.element_bytes() + (arithmetic.x ? arithmetic.stored_bytes : 0)) +
                          results * real(arithmetic.word_bytes) + effort.bytes;
     const double crowding = bytes / real(target_.l2_bytes);
-    const double excess = std::max(crowding - 0.4, 0.0);
+    const double excess = effort.prices_caches ? 0 : std::max(crowding - 0.4, 0.0);
     // A tile that overflows L2 still runs well from L3. This limit only keeps the workspace small.
     const double beyond_limit =
         std::max(bytes / std::max(3 * real(target_.l2_bytes), effort.weight_bytes) - 1, 0.0);

@@ -41,9 +41,10 @@ struct Design {
 
 /// A strategy's own part of a tile's cost.
 struct Effort {
-  double cycles = 0;        ///< Counted in vector multiply-adds.
-  double bytes = 0;         ///< The scratch memory that it needs.
-  double weight_bytes = 0;  ///< The packed weights that it reads.
+  double cycles = 0;           ///< Counted in vector multiply-adds.
+  double bytes = 0;            ///< The scratch memory that it needs.
+  double weight_bytes = 0;     ///< The packed weights that it reads.
+  bool prices_caches = false;  ///< Whether the cycles allow for the weights' way, and for overflowing a cache.
 };
 
 using Estimate = std::function<Effort(const Extents& tile, const Spatial& steps, const StagedAxes& staged)>;

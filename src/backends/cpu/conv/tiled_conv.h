@@ -20,7 +20,7 @@ class TiledConv : public Kernel {
   void run(const Launch& launch) const final;
   int64_t workspace_bytes() const override;
   int threads() const final { return std::max(workers_, packer_.workers()); }
-  Tiling tiling() const final;
+  Tiling tiling() const override;
   /// Where the sums wait in a buffer, each result is written once, just after its operands are read.
   bool may_overwrite_last_operand() const final {
     const std::optional<ConvEpilogue>& epilogue = write_back_.epilogue();

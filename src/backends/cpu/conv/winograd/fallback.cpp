@@ -1,4 +1,4 @@
-#include "backends/cpu/conv/fallback.h"
+#include "backends/cpu/conv/winograd/fallback.h"
 
 namespace tilewright::cpu {
 
