@@ -29,6 +29,12 @@ TILEWRIGHT_INLINE auto is_zero(V x) {
 #define TILEWRIGHT_OF_1(formula) [](Vec<T> a) TILEWRIGHT_INLINE_LAMBDA { return formula; }
 #define TILEWRIGHT_OF_2(formula) [](Vec<T> a, Vec<T> b) TILEWRIGHT_INLINE_LAMBDA { return formula; }
 #define TILEWRIGHT_OF_3(formula) [](Vec<T> a, Vec<T> b, Vec<T> c) TILEWRIGHT_INLINE_LAMBDA { return formula; }
+// The same in the normalised value n, and any further vectors.
+#define TILEWRIGHT_OF_NORMALISED(formula, ...)                                                               \
+  [](Vec<T> a, Vec<T> b, Vec<T> c, Vec<T> d, Vec<T> e __VA_OPT__(, ) __VA_ARGS__) TILEWRIGHT_INLINE_LAMBDA { \
+    const Vec<T> n = hn::MulAdd(hn::MulAdd(a, b, hn::Neg(c)), d, e);                                         \
+    return formula;                                                                                          \
+  }
 
 template <class T>
 StepLoop loop_of(Op op) {
@@ -106,6 +112,11 @@ StepLoop loop_of(Fused fused) {
     case Fused::at_least: return light<T>(TILEWRIGHT_OF_2(max_or_second(b, a)));
     case Fused::at_most: return light<T>(TILEWRIGHT_OF_2(min_or_second(b, a)));
     case Fused::bounded: return light<T>(TILEWRIGHT_OF_3(math::clamp(a, b, c)));
+    case Fused::normalise: return with_shared_rows<T>(TILEWRIGHT_OF_NORMALISED(n));
+    case Fused::normalise_relu: return with_shared_rows<T>(TILEWRIGHT_OF_NORMALISED(math::relu(n)));
+    case Fused::normalise_leaky_relu:
+      return with_shared_rows<T>(TILEWRIGHT_OF_NORMALISED(math::leaky_relu(n, f), Vec<T> f));
+    case Fused::normalise_silu: return with_shared_rows<T>(TILEWRIGHT_OF_NORMALISED(math::silu(n)));
   }
   return nullptr;
 }

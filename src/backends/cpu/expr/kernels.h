@@ -31,7 +31,7 @@ struct BlockShape {
 
 /// Where a step finds its arguments and puts its result, as indices into a table of views.
 struct StepViews {
-  std::array<std::uint16_t, 3> arguments;
+  std::array<std::uint16_t, 6> arguments;
   std::uint16_t result;
 };
 
@@ -59,6 +59,11 @@ enum class Fused : std::uint8_t {
   at_least,      ///< maximum(a, b) for a b that is not NaN
   at_most,       ///< minimum(a, b), likewise
   bounded,       ///< clamp(a, b, c) for bounds that are not NaN
+  // A norm whose statistics are known, alone and with an activation.
+  normalise,             ///< (a * b - c) * d + e
+  normalise_relu,        ///< relu of that
+  normalise_leaky_relu,  ///< leaky_relu of that, with the slope f
+  normalise_silu,        ///< silu of that, with the slope 1
 };
 
 /// The traffic with memory that goes on between one block's steps.

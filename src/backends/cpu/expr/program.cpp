@@ -16,7 +16,7 @@ using Op = Expr::Op;
 using Nodes = std::vector<ExprNode>;
 
 /// `outer`, with an `inner` that nothing else uses as one of its arguments, becomes `fused`. That takes the inner's
-/// arguments and then the outer's other one.
+/// arguments and then the outer's other ones.
 struct Fusion {
   Primitive outer;
   std::size_t argument;
@@ -42,6 +42,10 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {Op::relu, 0, Fused::add_add, Fused::add_add_relu},
     {Fused::silu, 0, Op::add, Fused::add_silu},
     {Op::gelu, 0, Op::add, Fused::add_gelu},
+    {Fused::mul_add, 0, Fused::mul_sub, Fused::normalise},
+    {Op::relu, 0, Fused::normalise, Fused::normalise_relu},
+    {Op::leaky_relu, 0, Fused::normalise, Fused::normalise_leaky_relu},
+    {Fused::silu, 0, Fused::normalise, Fused::normalise_silu},
 });
 
 void fuse(ExprNode& node, Nodes& earlier) {
@@ -53,7 +57,7 @@ void fuse(ExprNode& node, Nodes& earlier) {
     node.arguments.insert(node.arguments.begin(), producer.arguments.begin(), producer.arguments.end());
     node.primitive = fused;
     producer.uses = 0;
-    return;
+    return fuse(node, earlier);
   }
 }
 
@@ -130,6 +134,7 @@ int64_t cost_of(const Primitive& primitive) {
   const Op* const op = std::get_if<Op>(&primitive);
   if (op == nullptr) {
     const Fused fused = std::get<Fused>(primitive);
+    if (fused >= Fused::normalise) return fused == Fused::normalise_silu ? 6 : 2;
     return fused >= Fused::silu && fused <= Fused::add_gelu ? 4 : 1;
   }
   if (*op == Op::pow) return 16;

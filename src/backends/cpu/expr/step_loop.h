@@ -1,4 +1,4 @@
-// The one loop that every primitive of an expression runs in.
+// The loops that the primitives of an expression run in.
 #pragma once
 
 #include <type_traits>
@@ -8,10 +8,25 @@
 
 namespace tilewright::cpu::inline TILEWRIGHT_ISA {
 
+template <class Formula, class V, class... Vs>
+constexpr std::size_t count_arguments() {
+  if constexpr (std::is_invocable_v<Formula, V, Vs...>) {
+    return 1 + sizeof...(Vs);
+  } else {
+    return count_arguments<Formula, V, V, Vs...>();
+  }
+}
+
 template <class T, class Formula>
-inline constexpr std::size_t kArity = std::is_invocable_v<Formula, Vec<T>>           ? 1
-                                      : std::is_invocable_v<Formula, Vec<T>, Vec<T>> ? 2
-                                                                                     : 3;
+inline constexpr std::size_t kArity = count_arguments<Formula, Vec<T>>();
+
+/// The formula of argument(0), argument(1) and so on.
+template <class T, class Formula, class Argument>
+TILEWRIGHT_INLINE Vec<T> evaluate(Argument argument) {
+  return [&]<std::size_t... i>(std::index_sequence<i...>) TILEWRIGHT_INLINE_LAMBDA {
+    return Formula()(argument(i)...);
+  }(std::make_index_sequence<kArity<T, Formula>>());
+}
 
 /// One row of a step's argument: adjacent elements, or one that is repeated.
 template <class T>
@@ -38,9 +53,7 @@ TILEWRIGHT_INLINE std::array<Vec<T>, count> evaluate_at(const std::array<Argumen
   unrolled<arity>([&](auto i) TILEWRIGHT_INLINE_LAMBDA { rows[i].read(column, in[i]); });
   std::array<Vec<T>, count> out;
   unrolled<count>([&](auto v) TILEWRIGHT_INLINE_LAMBDA {
-    if constexpr (arity == 1) out[v] = Formula()(in[0][v]);
-    if constexpr (arity == 2) out[v] = Formula()(in[0][v], in[1][v]);
-    if constexpr (arity == 3) out[v] = Formula()(in[0][v], in[1][v], in[2][v]);
+    out[v] = evaluate<T, Formula>([&](std::size_t i) TILEWRIGHT_INLINE_LAMBDA { return in[i][v]; });
   });
   return out;
 }
@@ -83,6 +96,43 @@ void step_loop(const BlockIn* views, StepViews step, BlockShape shape, bool stre
     }
     if (is_ragged) store(last, out + last_column);
   }
+}
+
+/// For a formula with many arguments, of which all but the first are usually the same in every row, as a norm's
+/// factors are in channels-last. On a narrow row, finding each argument again would take longer than the
+/// arithmetic.
+template <class T, class Formula>
+void shared_row_loop(const BlockIn* views, StepViews step, BlockShape shape, bool stream) {
+  constexpr std::size_t kArguments = kArity<T, Formula>;
+  constexpr int64_t kMostVectors = 8;
+  const int64_t vectors = shape.columns / kLanes<T>;
+  const BlockIn first = views[step.arguments[0]];
+  const BlockIn result = views[step.result];
+  bool suits = shape.columns % kLanes<T> == 0 && vectors <= kMostVectors && first.column_stride != 0;
+  for (std::size_t i = 1; i < kArguments; ++i) suits &= views[step.arguments[i]].row_stride == 0;
+  if (!suits) return step_loop < T, Formula, kSize<T> == 4 ? 4 : 1 > (views, step, shape, stream);
+
+  std::array<std::array<Vec<T>, kArguments>, kMostVectors> shared;
+  for (std::size_t i = 1; i < kArguments; ++i) {
+    const BlockIn argument = views[step.arguments[i]];
+    const auto* const data = reinterpret_cast<const T*>(argument.data);
+    for (int64_t v = 0; v < vectors; ++v)
+      shared[v][i] = argument.column_stride != 0 ? load(data + v * kLanes<T>) : splat_from<T>(data);
+  }
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    const auto* const in = reinterpret_cast<const T*>(first.data + row * first.row_stride);
+    T* const out = reinterpret_cast<T*>(const_cast<std::byte*>(result.data) + row * result.row_stride);
+    for (int64_t v = 0; v < vectors; ++v) {
+      const Vec<T> x = load(in + v * kLanes<T>);
+      store(evaluate<T, Formula>([&](std::size_t i) TILEWRIGHT_INLINE_LAMBDA { return i == 0 ? x : shared[v][i]; }),
+            out + v * kLanes<T>, Whole{}, stream);
+    }
+  }
+}
+
+template <class T, class Formula>
+StepLoop with_shared_rows(Formula /*formula*/) {
+  return shared_row_loop<T, Formula>;
 }
 
 /// For a formula of a few instructions, whose loop must be unrolled to keep up with the cache. In float64 it is
