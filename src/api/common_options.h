@@ -10,7 +10,9 @@ namespace tilewright {
 
 namespace detail {
 inline constexpr std::array<std::string_view, 2> kLayouts{"channels_first", "channels_last"};
+inline constexpr std::array<std::string_view, 5> kPadModes{"constant", "reflect", "symmetric", "edge", "circular"};
 void check_stride_is_given(const OptionValue& value, const OptionPlace& place);
+void add_formula(PlanKey& key, const Epilogue& formula);
 }  // namespace detail
 
 inline constexpr OptionalInput kChannelWeight{"weight", "A factor for each channel (default: 1)"};
@@ -59,9 +61,7 @@ inline constexpr Option<O> kEpilogue = [] {
     options.epilogue = std::get<Epilogue>(value);
   };
   made.end_key = [](const O& options, PlanKey& key) {
-    if (options.epilogue.empty()) return;
-    key.add_all(options.epilogue.expr, options.epilogue.operands.size());
-    for (const TensorDesc& operand : options.epilogue.operands) key.add(operand);
+    if (!options.epilogue.empty()) detail::add_formula(key, options.epilogue);
   };
   return made;
 }();

@@ -211,6 +211,15 @@ bool follow_bank(detail::PlanState& plan, const Bank& bank, const Choice& choice
   return true;
 }
 
+std::string_view preferred_strategy(Described described, bool expects_constant_weight, const Target& target) {
+  if (expects_constant_weight) described.problem->expect_constant_weight();
+  const std::vector<std::string_view> names = described.problem->strategy_names(Backend::cpu);
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (described.problem->consider(Backend::cpu, index, target).reason.empty()) return names[index];
+  }
+  return {};
+}
+
 void throw_out_of_memory() { throw Error(ErrorCode::out_of_memory, "no memory left for a plan"); }
 
 PlanOptions one_shot(std::span<const TensorView> outputs, const RunContext& context) {

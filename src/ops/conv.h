@@ -7,6 +7,7 @@
 
 #include "core/strided.h"
 #include "ops/epilogue.h"
+#include "ops/pad.h"
 #include "ops/window.h"
 #include "tilewright/conv.h"
 
@@ -68,12 +69,26 @@ struct Convolution {
   DType sums() const { return is_quantized() ? DType::i32 : sum_dtype(dtype); }
 };
 
-/// conv, conv_transpose, conv_input_grad and quantized_conv_transpose. The last inputs are the bias, if there is
-/// one, and then the epilogue's operands.
+/// conv, conv_transpose, conv_input_grad and quantized_conv_transpose. The last inputs are the prologue's operands,
+/// the bias and the epilogue's operands, where there are any.
 struct ConvProblem : Convolution {
   struct Result {
     DataStrides strides;
     Output format;  ///< Of a float convolution's, only the type counts.
+  };
+
+  /// Cells around x that repeat its own. The Convolution's axes count them as a part of x.
+  struct Pads {
+    PadMode mode;
+    std::array<PadAxis, kSpatialAxes> axes;
+  };
+
+  /// A norm of the result, whose NormFactors are the outputs that follow the result.
+  struct Statistics {
+    int64_t images;  ///< 1, if a group takes in all the images.
+    int64_t groups;  ///< Of all the result's channels.
+    double eps;
+    std::array<Strided, 3> factors;  ///< Each has an entry for every channel of those images.
   };
 
   std::vector<Result> results;
@@ -82,6 +97,13 @@ struct ConvProblem : Convolution {
   CheckedEpilogue epilogue;
   std::int32_t x_zero_point = 0;
   bool has_constant_weight = false;  ///< Whether the weight is expected to be packed once, and not in each run.
+
+  // Only the operators of fused_conv.h have these.
+  std::optional<CheckedEpilogue> prologue{};  ///< Its axes are in the epilogue's order.
+  std::optional<Pads> pads{};
+  std::optional<Statistics> statistics{};
+
+  std::size_t inputs_after_prologue() const { return (bias ? 1 : 0) + epilogue.operands.size(); }
 };
 
 /// The weight is the result.
@@ -90,6 +112,10 @@ struct WeightGradProblem : Convolution {
 };
 
 std::string to_string(const Convolution& problem);
+std::string to_string(const ConvProblem& problem);
+
+/// Throws `unsupported`, in the name of `who`, if there is a prologue, or there are pads or statistics.
+void require_unfused(std::string_view who, const ConvProblem& problem);
 
 namespace ops {
 

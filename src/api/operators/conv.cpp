@@ -1,6 +1,9 @@
 #include "ops/conv.h"
 
+#include "api/fused_conv.h"
 #include "api/op_def.h"
+#include "core/lazy.h"
+#include "ops/fused_conv.h"
 
 namespace tilewright {
 namespace {
@@ -82,6 +85,39 @@ constexpr OpDef<QuantizedConvTransposeOptions> kQuantizedConvTranspose{
                 kLayout<QuantizedConvTransposeOptions>},
 };
 
+constexpr Option<FusedConvOptions> kPrologue = [] {
+  Option<FusedConvOptions> made({"prologue", OptionKind::epilogue, "A formula that is applied to x"});
+  made.is_member = true;
+  made.read = [](FusedConvOptions& options, const OptionValue& value, const OptionSpec& /*spec*/,
+                 const OptionPlace& /*place*/) { options.prologue = std::get<Epilogue>(value); };
+  made.add_to_key = [](const FusedConvOptions& options, PlanKey& key) {
+    detail::add_formula(key, options.prologue);
+  };
+  return made;
+}();
+
+template <auto describe>
+constexpr OpDef<FusedConvOptions> fused(std::string_view name) {
+  using O = FusedConvOptions;
+  return {
+      .name = name,
+      .summary = "Convolution with the work around it",
+      .describe = described_by<describe>,
+      .inputs = {"x", "weight"},
+      .packs_weight = true,
+      .outputs = {"out", "scale", "shift", "gain"},
+      .options = {kPrologue, option<&O::pads>("pads", "Cells before and after each axis of x"),
+                  option<&O::pad_mode>("pad_mode", "What those cells hold", detail::kPadModes), kChannelBias,
+                  kStride<O>, kPadding<O>, kOutputPadding<O>, kDilation<O>, kGroups<O>, kActivation<O>, kSlope<O>,
+                  kPrecision<O>, kLayout<O>,
+                  option<&O::statistics>("statistics", "The images and groups of a norm of the result"),
+                  option<&O::eps>("eps", "What that norm adds to the variance"), kEpilogue<O>},
+  };
+}
+
+constexpr OpDef<FusedConvOptions> kFusedConv = fused<ops::fused_conv>(kConv.name);
+constexpr OpDef<FusedConvOptions> kFusedConvTranspose = fused<ops::fused_conv_transpose>(kConvTranspose.name);
+
 void check_output_count(const QuantizedConvTransposeOptions& options, std::size_t tensors) {
   if (options.outputs.size() != tensors) {
     fail("quantized_conv_transpose", "outputs has ", options.outputs.size(), " entries, but must have ", tensors,
@@ -160,6 +196,11 @@ void quantized_conv_transpose(const TensorView& x, const TensorView& weight, con
                               const QuantizedConvTransposeOptions& options, const RunContext& context) {
   check_output_count(options, 2);
   run_op<kQuantizedConvTranspose>({x, weight, bias}, {y0, y1}, options, context);
+}
+
+const Operator& fused_conv_operator(bool transposed) {
+  static constinit Lazy<std::vector<Operator>> table;
+  return table.get(catalog_entries<kFusedConv, kFusedConvTranspose>)[transposed ? 1 : 0];
 }
 
 namespace families {

@@ -5,14 +5,12 @@
 namespace tilewright {
 namespace {
 
-constexpr std::array<std::string_view, 5> kModes{"constant", "reflect", "symmetric", "edge", "circular"};
-
 template <class O>
 constexpr Option<O> kPads = option<&O::pads>("pads", "Cells before and after each axis; negative crops")
                                 .required()
                                 .spelt(Spelling::per_axis);
 template <class O>
-constexpr Option<O> kMode = option<&O::mode>("mode", "What the new cells hold", kModes);
+constexpr Option<O> kMode = option<&O::mode>("mode", "What the new cells hold", detail::kPadModes);
 
 constexpr OpDef<PadOptions> kPad{
     .name = "pad",

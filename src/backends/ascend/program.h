@@ -131,6 +131,7 @@ template <class Problem, Planner<Problem> kPlan>
 constexpr Strategy<Problem> strategy(std::string_view name) {
   const auto consider = [](const Problem& problem, const Target& target) {
     if constexpr (requires { problem.epilogue; }) require_basic("ascend", problem.epilogue);
+    if constexpr (requires { problem.prologue; }) require_unfused("ascend", problem);
     try {
       Program program(target);
       return kPlan(problem, program);

@@ -101,6 +101,7 @@ constexpr Strategy<Problem> strategy(std::string_view name,
                                      Verdict (*consider)(const Problem&, const Target&) = takes_anything<Problem>) {
   return {name, consider, [](const Problem& problem, const Target& target) -> std::unique_ptr<Kernel> {
             if constexpr (requires { problem.epilogue; }) require_basic("cuda", problem.epilogue);
+            if constexpr (requires { problem.prologue; }) require_unfused("cuda", problem);
             auto program = std::make_unique<Program>(target);
             kPlan(problem, *program);
             return program;

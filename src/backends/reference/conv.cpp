@@ -7,6 +7,8 @@
 #include "backends/reference/expr.h"
 #include "backends/reference/quantize.h"
 #include "backends/reference/strategies.h"
+#include "ops/fused_conv.h"
+#include "ops/pad_maps.h"
 
 namespace tilewright::reference {
 namespace {
@@ -56,11 +58,43 @@ void for_each_weight(const Convolution& problem, Visit visit) {
   }
 }
 
-long double operand(const Convolution& problem, DType dtype, const std::byte* element) {
-  const long double value = read_element(dtype, element).real;
+long double operand(const Convolution& problem, long double value) {
   if (!problem.hf32 || !std::isfinite(value) || value == 0) return value;
   const int exponent = std::max(std::ilogb(value), -126);
   return static_cast<float>(std::ldexp(std::round(std::ldexp(value, 10 - exponent)), exponent - 10));
+}
+
+long double operand(const Convolution& problem, DType dtype, const std::byte* element) {
+  return operand(problem, read_element(dtype, element).real);
+}
+
+/// Measures the result as it has been stored.
+void write_factors(const ConvProblem& problem, const ConvProblem::Statistics& statistics, const Launch& launch) {
+  const int64_t images = problem.images / statistics.images;
+  const int64_t channels = problem.groups * problem.out_channels / statistics.groups;
+  for (int64_t group = 0; group < statistics.images * statistics.groups; ++group) {
+    const auto average = [&](auto term) {
+      Sum sum;
+      long double count = 0;
+      for_each_index({1, images, channels}, [&](const Spatial& plane) {
+        for_each_index(out_lengths(problem), [&](const Spatial& at) {
+          const int64_t offset = offset_of(problem.results[0].strides, group / statistics.groups + plane[1], 0,
+                                           group % statistics.groups * channels + plane[2], at);
+          sum.add(term(read_element(problem.dtype, launch.output(0) + offset).real));
+          ++count;
+        });
+      });
+      return sum.total() / count;
+    };
+    const long double mean = average([](long double y) { return y; });
+    const long double variance = average([&](long double y) { return (y - mean) * (y - mean); });
+    const std::array factors =
+        NormFactors(static_cast<double>(mean), static_cast<double>(variance), statistics.eps).all();
+    for (std::size_t i = 0; i < factors.size(); ++i) {
+      for (int64_t entry = group * channels; entry < (group + 1) * channels; ++entry)
+        write_entry(statistics.factors[i], launch.output(1 + i), entry, factors[i]);
+    }
+  }
 }
 
 /// Its packed weight is the weight's values, as doubles, in the order of for_each_weight.
@@ -81,27 +115,43 @@ class ConvLoops final : public Kernel {
   }
 
   void run(const Launch& launch) const override {
+    Launch up_to_prologue = launch;
+    up_to_prologue.inputs = launch.inputs.first(launch.inputs.size() - problem_.inputs_after_prologue());
+    std::optional<EpilogueEvaluator> prologue;
+    if (problem_.prologue) prologue.emplace(*problem_.prologue, up_to_prologue);
     for (int64_t image = 0; image < problem_.images; ++image) {
       for (int64_t channel = 0; channel < problem_.groups * problem_.out_channels; ++channel) {
         for_each_index(out_lengths(problem_), [&](const Spatial& at) {
-          write(launch, image, channel, at, sum_at(launch, image, channel, at));
+          write(launch, image, channel, at, sum_at(launch, prologue, image, channel, at));
         });
       }
     }
+    if (problem_.statistics) write_factors(problem_, *problem_.statistics, launch);
   }
 
  private:
   int64_t filter_size() const { return problem_.in_channels * problem_.taps(); }
 
-  long double sum_at(const Launch& launch, int64_t image, int64_t channel, const Spatial& at) const {
+  /// The element of x that the convolution sees at a position, which counts the pads.
+  long double x_at(const Launch& launch, const std::optional<EpilogueEvaluator>& prologue, int64_t image,
+                   int64_t channel, Spatial at) const {
+    for (std::size_t i = 0; problem_.pads && i < kSpatialAxes; ++i)
+      at[i] = run_from(problem_.pads->mode, problem_.pads->axes[i], at[i]).cell;
+    const long double x =
+        read_element(problem_.dtype, launch.input(0) + offset_of(problem_.x, image, 0, channel, at)).real;
+    return prologue ? rounded((*prologue)(x, Dims{image, channel, at[0], at[1], at[2]}), problem_.dtype) : x;
+  }
+
+  long double sum_at(const Launch& launch, const std::optional<EpilogueEvaluator>& prologue, int64_t image,
+                     int64_t channel, const Spatial& at) const {
+    const int64_t first_in = channel / problem_.out_channels * problem_.in_channels;
     const double* weight = reinterpret_cast<const double*>(launch.packed) + channel * filter_size();
     Sum sum;
     for_each_index(kernel_of(problem_), [&](const Spatial& tap) {
       const std::optional<Spatial> source = source_of(problem_, at, tap);
       for (int64_t in = 0; source && in < problem_.in_channels; ++in) {
-        const int64_t offset = offset_of(problem_.x, image, channel / problem_.out_channels, in, *source);
-        sum.add((operand(problem_, problem_.dtype, launch.input(0) + offset) - problem_.x_zero_point) *
-                weight[in * problem_.taps()]);
+        const long double x = operand(problem_, x_at(launch, prologue, image, first_in + in, *source));
+        sum.add((x - problem_.x_zero_point) * weight[in * problem_.taps()]);
       }
       if (problem_.in_channels > 0) ++weight;
     });

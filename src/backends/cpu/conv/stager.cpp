@@ -3,6 +3,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "ops/pad_maps.h"
+
 namespace tilewright::cpu {
 namespace {
 
@@ -96,6 +98,11 @@ Stager::Stager(const DataStrides& source, PhasedAxes axes, const Arithmetic& ari
   }
 }
 
+void Stager::fuse(const ConvProblem& problem, Lanes order, const Target& target) {
+  if (problem.prologue) prologue_.emplace(problem, order, target);
+  pads_ = problem.pads;
+}
+
 DataStrides Stager::strides() const {
   const int64_t bytes = arithmetic_.element_bytes();
   DataStrides strides{strides_.image * bytes, strides_.group * bytes, strides_.channel * bytes};
@@ -129,7 +136,7 @@ int64_t Stager::strands_alike(int64_t first, Range steps) const {
   const std::vector<int64_t>& starts = strand_starts_[kLast];
   // A transposition in registers needs four strands. Fewer are faster one by one, with the kernel for stride 2.
   constexpr int64_t kLeast = 4;
-  if (std::ssize(starts) - first < kLeast) return 1;
+  if (std::ssize(starts) - first < kLeast || pads_) return 1;
   const Range slots = inside(kLast, first, steps);
   int64_t end = first + 1;
   while (end < std::ssize(starts) && starts[end] == starts[end - 1] + 1 && inside(kLast, end, steps) == slots)
@@ -137,24 +144,58 @@ int64_t Stager::strands_alike(int64_t first, Range steps) const {
   return end - first < kLeast ? 1 : end - first;
 }
 
-void Stager::move_strands(const std::byte* tensor, const Box& steps, const Spatial& strand, int64_t count,
-                          std::byte* buffer) const {
-  const int64_t bytes = arithmetic_.stored_bytes;
-  BoxAxes axes;
-  axes.add(count, strand_strides_.back() * bytes, source_.cell.back());
-  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
-    const Range slots = inside(i, strand[i], steps.cells[i]);
-    if (slots.count < 1) return;
-    const int64_t first =
-        strand_starts_[i][strand[i]] + steps.cells[i].first * axes_[i].in_step + slots.first * source_step(i);
-    tensor += first * source_.cell[i];
-    buffer += (strand[i] * strand_strides_[i] + slots.first * strides_.cell[i]) * bytes;
-    if (slots.count > 1) axes.add(slots.count, strides_.cell[i] * bytes, source_.cell[i] * source_step(i));
+template <class Visit>
+void Stager::for_each_run(std::size_t axis, int64_t strand, Range steps, Visit visit) const {
+  const Range slots = inside(axis, strand, steps);
+  const int64_t start = strand_starts_[axis][strand] + steps.first * axes_[axis].in_step;
+  const int64_t step = source_step(axis);
+  for (int64_t slot = slots.first; slot < slots.end();) {
+    SlotRun run{{slot, slots.end() - slot}, start + slot * step, step};
+    if (pads_) {
+      const PadRun cells = run_from(pads_->mode, pads_->axes[axis], run.first_cell);
+      run = {{slot, std::min(run.slots.count, ceil_div(cells.count, step))}, cells.cell, cells.step * step};
+    }
+    visit(run);
+    slot = run.slots.end();
   }
-  axes.add(steps.images.count, strides_.image * bytes, source_.image)
-      .add(steps.groups.count, strides_.group * bytes, source_.group)
-      .add(steps.channels.count, strides_.channel * bytes, source_.channel);
-  mover_.move(axes, tensor + steps.offset(source_), buffer);
+}
+
+void Stager::move_strands(const Launch& launch, const std::byte* tensor, const Box& steps, const Spatial& strand,
+                          int64_t count, std::byte* buffer) const {
+  buffer += dot(strand, strand_strides_) * arithmetic_.stored_bytes;
+  for_each_run(0, strand[0], steps.cells[0], [&](const SlotRun& d) {
+    for_each_run(1, strand[1], steps.cells[1], [&](const SlotRun& h) {
+      for_each_run(2, strand[2], steps.cells[2],
+                   [&](const SlotRun& w) { move_runs(launch, tensor, steps, {d, h, w}, count, buffer); });
+    });
+  });
+}
+
+void Stager::move_runs(const Launch& launch, const std::byte* tensor, const Box& steps, const SlotRuns& runs,
+                       int64_t strands, std::byte* buffer) const {
+  const int64_t bytes = arithmetic_.stored_bytes;
+  const DataStrides staged{strides_.image * bytes, strides_.group * bytes, strides_.channel * bytes};
+  BoxAxes axes;
+  BoxAxes in_buffer;
+  const auto add_cells = [&](int64_t count, int64_t buffer_stride, int64_t source_stride) {
+    axes.add(count, buffer_stride * bytes, source_stride);
+    if (prologue_) in_buffer.add(count, buffer_stride * bytes, buffer_stride * bytes);
+  };
+  add_cells(strands, strand_strides_.back(), source_.cell.back());
+  tensor += steps.offset(source_);
+  for (std::size_t i = 0; i < kSpatialAxes; ++i) {
+    const auto& [slots, first_cell, cell_step] = runs[i];
+    tensor += first_cell * source_.cell[i];
+    buffer += slots.first * strides_.cell[i] * bytes;
+    if (slots.count > 1) add_cells(slots.count, strides_.cell[i], source_.cell[i] * cell_step);
+  }
+  if (prologue_ && prologue_->should_read_x(steps, axes, source_))
+    return prologue_->run(launch, steps, axes, tensor, source_, buffer, staged);
+  axes.add(steps.images.count, staged.image, source_.image)
+      .add(steps.groups.count, staged.group, source_.group)
+      .add(steps.channels.count, staged.channel, source_.channel);
+  mover_.move(axes, tensor, buffer);
+  if (prologue_) prologue_->run(launch, steps, in_buffer, buffer, staged, buffer, staged);
 }
 
 void Stager::foresee(const std::byte* tensor, const Box& steps, const Memo& memo, Lookahead& lookahead) const {
@@ -163,10 +204,11 @@ void Stager::foresee(const std::byte* tensor, const Box& steps, const Memo& memo
   DataStrides strides = source_;
   for (std::size_t i = 0; i < kSpatialAxes; ++i) {
     const PhasedAxis& axis = axes_[i];
-    const int64_t first = axis.least_offset + steps.cells[i].first * axis.in_step;
+    const PadAxis own = pads_ ? pads_->axes[i] : PadAxis{axis.in_length};
+    const int64_t first = axis.least_offset + steps.cells[i].first * axis.in_step - own.before;
     const int64_t count = (steps.cells[i].count - 1) * axis.in_step + axis.reach + 1;
-    const int64_t inside = std::clamp<int64_t>(first, 0, axis.in_length);
-    cells.cells[i] = {inside, std::clamp(first + count, inside, axis.in_length) - inside};
+    const int64_t inside = std::clamp<int64_t>(first, 0, own.length);
+    cells.cells[i] = {inside, std::clamp(first + count, inside, own.length) - inside};
     if (axis.reach == 0 && count > 1 && cells.cells[i].count == count) {
       // A single tap reads only the cells at its steps.
       tensor += first * source_.cell[i];
@@ -180,7 +222,9 @@ void Stager::foresee(const std::byte* tensor, const Box& steps, const Memo& memo
   lookahead.add(tensor, strides, cells);
 }
 
-const std::byte* Stager::stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const {
+const std::byte* Stager::stage(const Launch& launch, std::size_t input, const Box& steps, std::byte* scratch,
+                               Memo& memo) const {
+  const std::byte* const tensor = launch.input(input);
   const std::array origin = origin_of(steps);
   const bool is_staged = std::exchange(memo.origin, origin) == origin;
   if (in_place_) {
@@ -207,7 +251,7 @@ const std::byte* Stager::stage(const std::byte* tensor, const Box& steps, std::b
   for (int64_t w = 0, count = 0; w < std::ssize(strand_starts_[2]); w += count) {
     count = strands_alike(w, steps.cells[2]);
     for_each_index({std::ssize(strand_starts_[0]), std::ssize(strand_starts_[1]), 1}, [&](const Spatial& strand) {
-      move_strands(tensor, steps, {strand[0], strand[1], w}, count, stored);
+      move_strands(launch, tensor, steps, {strand[0], strand[1], w}, count, stored);
     });
   }
   if (arithmetic_.x) arithmetic_.x(stored, scratch + converted_at_, elements_);

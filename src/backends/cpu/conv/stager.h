@@ -1,6 +1,6 @@
 // Copies what a tile reads of a tensor into a buffer: padded, converted, and in the order that a micro-kernel
 // wants. That is why the micro-kernels know nothing of borders, strides or stored types. A tensor that is already
-// in that form can serve as its own buffer.
+// in that form can serve as its own buffer. A fused convolution's prologue and pads are applied here too.
 #pragma once
 
 #include <vector>
@@ -8,6 +8,7 @@
 #include "backends/cpu/conv/arithmetic.h"
 #include "backends/cpu/conv/buffers.h"
 #include "backends/cpu/conv/lookahead.h"
+#include "backends/cpu/conv/prologue.h"
 #include "backends/cpu/copy/box_mover.h"
 #include "ops/conv_phases.h"
 
@@ -50,8 +51,12 @@ class Stager {
   /// Copies nothing: the buffer is the tensor itself, so its reader must skip the taps in the padding.
   Stager(const DataStrides& source, PhasedAxes axes, const Arithmetic& arithmetic, const Target& target);
 
-  /// Returns the buffer.
-  const std::byte* stage(const std::byte* tensor, const Box& steps, std::byte* scratch, Memo& memo) const;
+  /// Makes a stager that copies x apply the problem's prologue and pads, if it has any.
+  void fuse(const ConvProblem& problem, Lanes order, const Target& target);
+
+  /// Stages the launch's input of that number, and returns the buffer.
+  const std::byte* stage(const Launch& launch, std::size_t input, const Box& steps, std::byte* scratch,
+                         Memo& memo) const;
 
   /// The same buffer before its elements were converted.
   const std::byte* as_stored(const std::byte* scratch) const { return scratch + stored_at_; }
@@ -69,13 +74,27 @@ class Stager {
   int64_t offset(const Phases& phases, const Spatial& tap) const;
 
  private:
+  /// Slots of a strand whose cells lie evenly spaced in the tensor.
+  struct SlotRun {
+    Range slots;
+    int64_t first_cell = 0;
+    int64_t cell_step = 0;
+  };
+  using SlotRuns = std::array<SlotRun, kSpatialAxes>;
+
   /// How many strands of the last axis, from that one on, start at adjacent cells and have the same slots inside
   /// the tensor. Moving them together is a transposition, whereas moving each alone would be a gather.
   int64_t strands_alike(int64_t first, Range steps) const;
   /// Moves `count` strands of the last axis, for one strand of each other axis.
-  void move_strands(const std::byte* tensor, const Box& steps, const Spatial& strand, int64_t count,
-                    std::byte* buffer) const;
-  /// The slots of a strand that lie inside the tensor.
+  void move_strands(const Launch& launch, const std::byte* tensor, const Box& steps, const Spatial& strand,
+                    int64_t count, std::byte* buffer) const;
+  /// Moves one run of each axis. `buffer` points to the first slot of the first strand.
+  void move_runs(const Launch& launch, const std::byte* tensor, const Box& steps, const SlotRuns& runs,
+                 int64_t strands, std::byte* buffer) const;
+  /// Calls visit(run) for the slots of a strand that lie inside the tensor. Without pads they are one run.
+  template <class Visit>
+  void for_each_run(std::size_t axis, int64_t strand, Range steps, Visit visit) const;
+  /// The slots of a strand that lie inside the tensor or its pads.
   Range inside(std::size_t axis, int64_t strand, Range steps) const;
   int64_t source_step(std::size_t axis) const { return staged_[axis].period > 0 ? axes_[axis].in_step : 1; }
 
@@ -92,6 +111,8 @@ class Stager {
 
   Arithmetic arithmetic_;
   BoxMover mover_;
+  std::optional<ConvPrologue> prologue_;
+  std::optional<ConvProblem::Pads> pads_;
   int64_t stored_at_ = 0;
   int64_t converted_at_ = 0;
 };

@@ -67,6 +67,20 @@ Verdict unless_direct(const ConvProblem& problem, const Target& target) {
   return Verdict::cannot("precision is 'direct', and this filter's sums have another order");
 }
 
+/// For a strategy that has no Stager to apply a prologue or pads.
+template <Verdict (*consider)(const ConvProblem&, const Target&)>
+Verdict unless_x_is_fused(const ConvProblem& problem, const Target& target) {
+  if (problem.prologue) return Verdict::cannot("a prologue needs x to be staged");
+  return problem.pads ? Verdict::cannot("pads that repeat cells need x to be staged") : consider(problem, target);
+}
+
+/// For a strategy that is no TiledConv at all.
+template <Verdict (*consider)(const ConvProblem&, const Target&)>
+Verdict unless_fused(const ConvProblem& problem, const Target& target) {
+  if (problem.statistics) return Verdict::cannot("it gathers no statistics");
+  return unless_x_is_fused<consider>(problem, target);
+}
+
 Verdict consider_channels_in_place(const ConvProblem& problem, const Target& target) {
   const Verdict order = unless_direct<Lanes::channels, takes_anything<ConvProblem>>(problem, target);
   return order.applies ? consider_in_place(problem, target) : order;
@@ -83,16 +97,16 @@ Verdict consider_group_lanes(const WeightGradProblem& problem, const Target& tar
 
 constexpr auto kStrategies = std::to_array<Strategy<ConvProblem>>({
     // With one tap, all the strategies that direct precision chooses between add in the order that this one does.
-    {"pointwise", consider_pointwise, build_pointwise},
-    {"sliding_channels", consider_sliding_channels, build_sliding_channels},
-    {"sliding_planes", consider_sliding_planes, build_sliding_planes},
-    {"sliding_staged", consider_sliding_staged, build_sliding_staged},
+    {"pointwise", unless_fused<consider_pointwise>, build_pointwise},
+    {"sliding_channels", unless_fused<consider_sliding_channels>, build_sliding_channels},
+    {"sliding_planes", unless_fused<consider_sliding_planes>, build_sliding_planes},
+    {"sliding_staged", unless_fused<consider_sliding_staged>, build_sliding_staged},
     {"group_lanes", unless_direct<Lanes::groups, consider_group_lanes>, build_group_lanes},
     {"overlap_add", unless_direct<Lanes::taps, consider_filter_lanes<&LaneCosts::taps>>, build_overlap_add},
-    {"dot_products", consider_dot_products, build_dot_products},
+    {"dot_products", unless_fused<consider_dot_products>, build_dot_products},
     {"position_lanes", unless_direct<Lanes::positions, consider_position_lanes>, build_position_lanes},
     {"winograd", consider_winograd, build_winograd},
-    {"in_place", consider_channels_in_place, build_in_place},
+    {"in_place", unless_x_is_fused<consider_channels_in_place>, build_in_place},
     {"channel_lanes", unless_direct<Lanes::channels, takes_anything<ConvProblem>>, build_channel_lanes},
 });
 

@@ -59,14 +59,16 @@ SumsLayout layout_of(const ConvProblem& problem, const Design& design, const Ext
 Stager stager_of(const ConvProblem& problem, const Design& design, const Extents& tile, const Target& target,
                  Arena& arena) {
   if (design.reads_in_place) return {problem.x, design.axes, design.arithmetic, target};
-  return {problem.x,
-          design.axes,
-          {tile.images, tile.groups, problem.in_channels, design.steps_of(tile.cells)},
-          design.order,
-          design.staged_pitch(problem.in_channels, tile.groups),
-          design.arithmetic,
-          target,
-          arena};
+  Stager stager{problem.x,
+                design.axes,
+                {tile.images, tile.groups, problem.in_channels, design.steps_of(tile.cells)},
+                design.order,
+                design.staged_pitch(problem.in_channels, tile.groups),
+                design.arithmetic,
+                target,
+                arena};
+  stager.fuse(problem, design.order, target);
+  return stager;
 }
 
 /// What a tile reads of x and writes of the result without a buffer, roughly.
@@ -124,10 +126,13 @@ TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Ext
       // The micro-kernels read and write a tensor at an even pace, which the hardware's prefetchers follow well
       // enough from L3. Listing its lines as well then cost 2% to 12% on Zen 5.
       prefetches_x_(!design.reads_in_place || exceeds_last_cache(problem, target)),
-      prefetches_results_(!design.writes_in_place() || exceeds_last_cache(problem, target)) {}
+      prefetches_results_(!design.writes_in_place() || exceeds_last_cache(problem, target)) {
+  if (problem.statistics) statistics_.emplace(problem, target);
+}
 
 int64_t TiledConv::workspace_bytes() const {
-  return std::max(memory_product(workers_, arena_.bytes()), packer_.workspace_bytes());
+  const int64_t shared_bytes = statistics_ ? statistics_->shared_bytes() : 0;
+  return std::max(memory_product(workers_, arena_.bytes()) + shared_bytes, packer_.workspace_bytes());
 }
 
 Tiling TiledConv::tiling() const {
@@ -157,7 +162,7 @@ Box TiledConv::steps_of(const Box& results) const {
 void TiledConv::run_tile(const Box& box, const Box& next, std::byte* scratch, const Launch& launch) const {
   Memo& memo = *std::launder(reinterpret_cast<Memo*>(scratch + memo_at_));
   const Box steps = steps_of(box);
-  const std::byte* const staged = stager_.stage(launch.input(0), steps, scratch, memo.staged);
+  const std::byte* const staged = stager_.stage(launch, 0, steps, scratch, memo.staged);
   PrefetchList prefetches = PrefetchList::empty();
   if (prefetches_x_ || prefetches_results_) {
     Lookahead lookahead(lookahead_room_, scratch);
@@ -182,13 +187,17 @@ void TiledConv::run_tile(const Box& box, const Box& next, std::byte* scratch, co
 void TiledConv::run(const Launch& launch) const {
   const auto scratch = [&](int worker) { return launch.workspace + worker * arena_.bytes(); };
   for (int worker = 0; worker < workers_; ++worker) new (scratch(worker) + memo_at_) Memo;
+  std::byte* const shared = scratch(workers_);
+  if (statistics_) statistics_->start(shared);
   parallel_for(launch, workers_, grid_.tiles(), [&](int worker, int64_t begin, int64_t end) {
     for (TileGrid::Cursor tile(grid_, begin); begin < end; ++begin) {
       const Box box = results_at(tile);
       tile.advance();
       run_tile(box, results_at(tile), scratch(worker), launch);
+      if (statistics_) statistics_->add_tile(box, shared, launch);
     }
   });
+  if (statistics_) statistics_->finish(shared, launch, workers_);
 }
 
 }  // namespace tilewright::cpu

@@ -2,6 +2,7 @@
 // strategy supplies the multiplication.
 #pragma once
 
+#include "backends/cpu/conv/result_statistics.h"
 #include "backends/cpu/conv/tile_search.h"
 #include "backends/cpu/conv/write_back.h"
 #include "backends/cpu/gemm/k_blocks.h"
@@ -89,6 +90,7 @@ class TiledConv : public Kernel {
   void run_tile(const Box& box, const Box& next, std::byte* scratch, const Launch& launch) const;
 
   WriteBack write_back_;
+  std::optional<ResultStatistics> statistics_;  ///< Its memory follows that of all the workers.
   int64_t sums_at_;
   Lookahead::Room lookahead_room_;
   bool clears_sums_;

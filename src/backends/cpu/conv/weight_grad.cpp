@@ -205,7 +205,7 @@ class WeightGrad final : public Kernel {
     int64_t chunks = 0;
     for (int64_t index = first_tile(part); index < first_tile(part + 1); ++index) {
       Box box = box_at(index, groups, block.along(2));
-      const std::byte* const x = x_.stage(launch.input(0), box, scratch, x_memo);
+      const std::byte* const x = x_.stage(launch, 0, box, scratch, x_memo);
       Lookahead lookahead(lookahead_room_, scratch);
       if (index + 1 < first_tile(part + 1)) {
         x_.foresee(launch.input(0), box_at(index + 1, groups, block.along(2)), {}, lookahead);
@@ -221,7 +221,7 @@ class WeightGrad final : public Kernel {
       const int64_t at_once = by_group_ ? out_channels.count : panels_.width;
       for (int64_t first = 0; first < out_channels.count; first += at_once) {
         box.channels = {out_channels.first + first, std::min(at_once, out_channels.count - first)};
-        const std::byte* const grad = grad_.stage(launch.input(1), box, scratch, grad_memo);
+        const std::byte* const grad = grad_.stage(launch, 1, box, scratch, grad_memo);
         chunks = first_chunk;
         for_each_chunk(box, [&](std::span<const KSegment> runs) {
           gemm.segments = runs.data();
