@@ -129,8 +129,13 @@ class Placer {
     std::optional<Plan> plan;
     const std::optional<TensorDesc> fastest =
         options_.is_for_cpu ? convolution_layout(node, desc_of(node.results[0])) : std::nullopt;
-    if (!fastest) plan = node.plan(inputs, how);
-    const std::span<const TensorDesc> preferred = fastest ? std::span(&*fastest, 1) : plan->outputs();
+    std::vector<TensorDesc> preferred = graph_.descs_of(node.results);
+    if (fastest) {
+      preferred[0] = *fastest;
+    } else {
+      plan = node.plan(inputs, how);
+      std::ranges::copy(plan->outputs(), preferred.begin());
+    }
 
     std::vector<Place> results;
     for (std::size_t i = 0; i < node.results.size(); ++i) {

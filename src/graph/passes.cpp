@@ -15,7 +15,9 @@ struct Pass {
   std::string_view name;
   Stage stage = Stage::alone;
   Rule rule = nullptr;
-  void (*run)(State&) = nullptr;  ///< For a pass that is alone.
+  // A pass that is alone has one of these.
+  void (*run)(State&) = nullptr;
+  void (*run_for_cpu)(State&, const Target&) = nullptr;
 };
 
 constexpr auto kPasses = std::to_array<Pass>({
@@ -30,6 +32,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge_duplicates", Stage::simplify, merge_duplicates},
     {"nest_concatenations", Stage::simplify, nest_concatenations},
     {"fold_pads", Stage::simplify, fold_pads},
+    {"fold_upsampling", Stage::simplify, fold_upsampling},
     // Fusion would bury the patterns that these look for.
     {"recognize_activations", Stage::recognize, recognize_activations},
     {"recognize_norms", Stage::recognize, recognize_norms},
@@ -42,6 +45,9 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fold_epilogues", Stage::fuse, fold_epilogues},
     {"cross_views", Stage::fuse, cross_views},
     {"split_convolutions", Stage::split, split_convolutions},
+    {.name = "fold_repeating_pads", .run_for_cpu = fold_repeating_pads},
+    {.name = "gather_statistics", .run_for_cpu = gather_statistics},
+    {.name = "fold_prologues", .run_for_cpu = fold_prologues},
     {.name = "fold_quantizers", .run = fold_quantizers},
     {.name = "fold_constants", .run = fold_constants},
     {.name = "pack_weights", .run = pack_weights},
@@ -61,11 +67,13 @@ std::vector<Pass> chosen_passes(const GraphOptions& options) {
 
 }  // namespace
 
-void run_passes(State& graph, const GraphOptions& options) {
+void run_passes(State& graph, const GraphOptions& options, const Target* cpu) {
   const std::vector<Pass> passes = chosen_passes(options);
   for (auto pass = passes.begin(); pass != passes.end();) {
     if (pass->stage == Stage::alone) {
-      (pass++)->run(graph);
+      if (pass->run != nullptr) pass->run(graph);
+      if (pass->run_for_cpu != nullptr && cpu != nullptr) pass->run_for_cpu(graph, *cpu);
+      ++pass;
       continue;
     }
     std::vector<Rule> rules;

@@ -24,6 +24,9 @@ bool nest_concatenations(Editor& graph, Node& node);
 // passes/pads.cpp
 bool fold_pads(Editor& graph, Node& node);
 
+// passes/upsampling.cpp
+bool fold_upsampling(Editor& graph, Node& node);
+
 // passes/skip_connections.cpp
 bool split_convolutions(Editor& graph, Node& node);
 
@@ -47,6 +50,13 @@ bool fuse_formulas(Editor& graph, Node& node);
 bool fold_epilogues(Editor& graph, Node& node);
 bool cross_views(Editor& graph, Node& node);
 
+// passes/staging.cpp
+void fold_repeating_pads(State& graph, const Target& target);
+void fold_prologues(State& graph, const Target& target);
+
+// passes/statistics.cpp
+void gather_statistics(State& graph, const Target& target);
+
 // passes/quantizers.cpp
 void fold_quantizers(State& graph);
 
@@ -55,6 +65,7 @@ bool inline_numbers(Editor& graph, Node& node);
 void fold_constants(State& graph);
 void pack_weights(State& graph);
 
-void run_passes(State& graph, const GraphOptions& options);
+/// Without `cpu`, the passes are left out whose results only the CPU back end can run.
+void run_passes(State& graph, const GraphOptions& options, const Target* cpu = nullptr);
 
 }  // namespace tilewright::graph

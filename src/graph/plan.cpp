@@ -161,9 +161,9 @@ Plan plan_graph(const Graph& graph, const GraphOptions& options, const PlanOptio
   if (state.outputs.empty()) fail("graph", "it has no output, but needs one");
   if (!how.strategy.empty()) fail("graph", "strategy is '", how.strategy, "', but a graph has none to force");
   const std::size_t nodes_before = state.nodes.size();
-  graph::run_passes(state, options);
-  graph::order_for_low_peak(state);
   const std::shared_ptr<detail::PlanState> plan = start_plan(Signature("graph", {}), how);
+  graph::run_passes(state, options, plan->backend == Backend::cpu ? &plan->target : nullptr);
+  graph::order_for_low_peak(state);
   plan->signature = Signature("graph", how.output_strides);
   auto steps = std::make_unique<graph::Steps>(state, options, how, *plan);
   plan->explanation.problem = concat(state.nodes.size(), " nodes, from ", nodes_before);

@@ -11,10 +11,7 @@ namespace {
 // Models seldom have more views in a row, and the limit keeps planning linear.
 constexpr int kMostViews = 4;
 
-bool is_convolution(const Node& node) { return node.is("conv") || node.is("conv_transpose"); }
 bool is_elementwise(const Node& node) { return node.is("elementwise") || node.is("activate") || node.is("cast"); }
-
-std::size_t channel_axis(const Node& node, std::size_t rank) { return node.is_channels_last() ? rank - 1 : 1; }
 
 /// Row-major, but for that axis.
 TensorDesc with_innermost(const TensorDesc& like, std::size_t innermost) {
@@ -29,6 +26,10 @@ TensorDesc with_innermost(const TensorDesc& like, std::size_t innermost) {
 }
 
 }  // namespace
+
+bool is_convolution(const Node& node) { return node.is("conv") || node.is("conv_transpose"); }
+
+std::size_t channel_axis(const Node& node, std::size_t rank) { return node.is_channels_last() ? rank - 1 : 1; }
 
 bool works_in_place(const Node& node) {
   return node.is("elementwise") || node.is("activate") || node.is("softmax") || node.is("group_norm") ||
@@ -57,6 +58,30 @@ bool can_write(const Node& node, const TensorDesc& preferred, const TensorDesc& 
   // These transpose a tile at a time, in the cache.
   return is_convolution(node) || is_elementwise(node) || node.is("concat") ||
          innermost_axis(preferred) == innermost_axis(wanted);
+}
+
+std::vector<TensorDesc> likely_layouts(const State& graph) {
+  std::vector<TensorDesc> layouts;
+  layouts.reserve(graph.tensors.size());
+  for (const Tensor& tensor : graph.tensors) layouts.push_back(tensor.desc);
+  for (const Node& node : graph.nodes) {
+    TensorDesc& result = layouts[node.results[0]];
+    if (const std::optional<TensorDesc> fastest = convolution_layout(node, result)) {
+      result = *fastest;
+    } else if (is_view(node)) {
+      if (const auto viewed = view_of(node, {layouts[node.inputs[0]]}, result.shape)) result = viewed->desc;
+    } else {
+      std::vector<TensorDesc> inputs;
+      inputs.reserve(node.inputs.size());
+      for (const Id input : node.inputs) inputs.push_back(layouts[input]);
+      result = node.infer(inputs)[0];
+    }
+  }
+  for (const GraphOutput& output : graph.outputs) {
+    const Tensor& tensor = graph.tensors[output.value];
+    if (tensor.name.empty() && !tensor.data) layouts[output.value].strides = output.strides;
+  }
+  return layouts;
 }
 
 Readers::Readers(const State& graph)

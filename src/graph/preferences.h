@@ -5,6 +5,10 @@
 
 namespace tilewright::graph {
 
+bool is_convolution(const Node& node);
+/// For an operator that has the option `layout`.
+std::size_t channel_axis(const Node& node, std::size_t rank);
+
 /// Whether its result may be the very memory of its first input.
 bool works_in_place(const Node& node);
 
@@ -17,6 +21,9 @@ std::optional<TensorDesc> convolution_layout(const Node& node, const TensorDesc&
 
 /// Whether a node that would write `preferred` can write `wanted` for no more than a copy would cost.
 bool can_write(const Node& node, const TensorDesc& preferred, const TensorDesc& wanted);
+
+/// For each value, the layout that it gets unless a view or a concatenation that follows asks for another.
+std::vector<TensorDesc> likely_layouts(const State& graph);
 
 /// What the nodes that read a value ask of its layout.
 class Readers {

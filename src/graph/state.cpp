@@ -3,6 +3,7 @@
 #include <atomic>
 #include <ranges>
 
+#include "api/make_plan.h"
 #include "core/integers.h"
 #include "graph/views.h"
 #include "tilewright/error.h"
@@ -49,6 +50,12 @@ Node Node::of(std::string_view op, std::vector<Id> inputs) {
   return node;
 }
 
+Node Node::as(const Operator& other) const {
+  Node node{&other, inputs, std::vector<OptionValue>(other.options.size()), results};
+  for (std::size_t i = 0; i < options.size(); ++i) node.option(op->options[i].name) = options[i];
+  return node;
+}
+
 std::size_t Node::index_of(std::string_view option) const {
   return static_cast<std::size_t>(std::ranges::find(op->options, option, &OptionInfo::name) - op->options.begin());
 }
@@ -83,6 +90,14 @@ std::vector<TensorDesc> Node::infer(std::span<const TensorDesc> descs) const {
 Plan Node::plan(std::span<const TensorDesc> descs, const PlanOptions& how) const {
   return with_inputs_bound(*this, descs,
                            [&](auto required, auto values) { return op->plan(required, values, how); });
+}
+
+std::string_view Node::strategy(std::span<const TensorDesc> descs, std::span<const Dims> result_strides,
+                                bool has_constant_weight, const Target& target) const {
+  return with_inputs_bound(*this, descs, [&](auto required, auto values) {
+    return preferred_strategy(op->definition->describe(required, values, result_strides), has_constant_weight,
+                              target);
+  });
 }
 
 std::uint64_t next_serial() {

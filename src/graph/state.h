@@ -43,6 +43,9 @@ struct Node {
   /// A node of the catalog or of views.h, with its required inputs and no options yet.
   static Node of(std::string_view op, std::vector<Id> inputs);
 
+  /// The same inputs, options and results for another operator, which must take all of those options.
+  Node as(const Operator& other) const;
+
   bool is(std::string_view name) const { return op->name == name; }
   bool takes(std::string_view option) const;
   bool has(std::string_view option) const;
@@ -72,6 +75,9 @@ struct Node {
   std::vector<TensorDesc> infer(std::span<const TensorDesc> descs) const;
   /// Not for a view.
   Plan plan(std::span<const TensorDesc> descs, const PlanOptions& how) const;
+  /// The strategy that such a plan would take on the CPU, given the strides of all the results.
+  std::string_view strategy(std::span<const TensorDesc> descs, std::span<const Dims> result_strides,
+                            bool has_constant_weight, const Target& target) const;
 
  private:
   std::size_t index_of(std::string_view option) const;

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "graph/state.h"
+#include "graph/passes.h"
 
 namespace tilewright::testing {
 namespace {
@@ -108,9 +108,16 @@ void expect_same_results(const Graph& graph, const GraphOptions& options, const 
     for (std::size_t i = 0; i < exact[output].size(); ++i) {
       if (std::isnan(results[output][i]) && std::isnan(exact[output][i])) continue;
       ASSERT_NEAR(results[output][i], exact[output][i], allowed)
-          << to_string(graph) << to_string(graph.optimized(options)) << plan.explain();
+          << to_string(graph) << to_string(optimized_for_cpu(graph, options)) << plan.explain();
     }
   }
+}
+
+Graph optimized_for_cpu(const Graph& graph, const GraphOptions& options) {
+  Graph result = graph;
+  const Target target = host_target();
+  graph::run_passes(const_cast<graph::State&>(result.state()), options, &target);
+  return result;
 }
 
 std::string steps_of(const Plan& plan) {

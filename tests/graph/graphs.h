@@ -38,6 +38,9 @@ inline const GraphOptions kNoPasses{std::vector<std::string>{}};
 /// Against the nodes as they were added, run one by one on dense tensors by the reference back end.
 void expect_same_results(const Graph& graph, const GraphOptions& options = {}, const PlanOptions& how = {});
 
+/// As Graph::optimized, but with the passes that only a plan for this machine's CPU runs.
+Graph optimized_for_cpu(const Graph& graph, const GraphOptions& options = {});
+
 /// The operators of a plan's steps, with a space between.
 std::string steps_of(const Plan& plan);
 

@@ -77,6 +77,8 @@ TEST_F(GraphPass, OnlyTrueIdentitiesAreDropped) {
   EXPECT_EQ(after(pass, {transpose(graph.input({DType::f32, {2, 3}, {1, 2}}), {0, 1})}), "");
   EXPECT_EQ(after(pass, {graph.add("slice", {x}, {{"axis", 2}, {"stop", 9}})}), "");
   EXPECT_EQ(after(pass, {graph.add("slice", {x}, {{"axis", 2}, {"step", -1}})}), "slice");
+  EXPECT_EQ(after(pass, {formula("a * 1", {formula("a / 1.0", {x})})}), "");
+  EXPECT_EQ(after(pass, {formula("1.0 / a", {formula("a * a + 1", {x})})}), "elementwise elementwise");
 }
 
 TEST_F(GraphPass, OnlyZerosAroundTheSpatialAxesFoldIntoAConvolution) {

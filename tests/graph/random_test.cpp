@@ -9,7 +9,7 @@ namespace {
 using Value = Graph::Value;
 using Options = std::vector<Graph::Option>;
 
-/// All its values have four axes. They are float64, so that rounding stays small however the nodes compound it.
+/// All its values have four axes. Most are float64, so that rounding stays small however the nodes compound it.
 class RandomGraph {
  public:
   explicit RandomGraph(Random& random) : random_(random) {
@@ -24,6 +24,7 @@ class RandomGraph {
       if (random.one_in(2)) break;
     }
     if (random.one_in(8)) add_quantized_outputs();
+    if (random.one_in(20)) add_normalised_output();
   }
 
   Graph graph;
@@ -130,10 +131,12 @@ class RandomGraph {
     const std::int64_t inputs = shape_of(x)[1];
     const std::int64_t outputs = channels();
     const auto margin = [&] { return Margin{random_.between(0, 2), random_.between(0, 2)}; };
-    if (random_.one_in(3))
-      x = graph.add(
-          "pad", {x},
-          {{"pads", Margins{{}, {}, margin(), margin()}}, {"mode", random_.one_in(5) ? "edge" : "constant"}});
+    if (inputs < 16 && random_.one_in(4)) x = graph.add("resize", {x}, {{"scale", 2}});
+    if (inputs == 16 && random_.one_in(2)) x = elementwise(x);
+    if (random_.one_in(3)) {
+      const std::string mode = random_.one_in(2) ? random_.pick({"edge", "reflect"}) : "constant";
+      x = graph.add("pad", {x}, {{"pads", Margins{{}, {}, margin(), margin()}}, {"mode", mode}});
+    }
     const Value y = random_.one_in(4)
                         ? graph.add("conv_transpose", {x, weight({inputs, inputs == 16 ? 2 : outputs, 2, 1})},
                                     {{"stride", Dims{2, 1}}, {"groups", inputs == 16 ? 2 : 1}})
@@ -193,6 +196,19 @@ class RandomGraph {
     return product(graph.add("softmax", {scores}, {{"masked", "zero"}}), x, s);
   }
 
+  /// A convolution gathers statistics only in float32, and only of large planes.
+  void add_normalised_output() {
+    const auto conv = [&](Value x, const Dims& filters) {
+      return graph.add("conv", {x, random_constant(graph, random_, DType::f32, filters)},
+                       {{"padding", Padding::same()}});
+    };
+    const Value y = conv(graph.input({DType::f32, {random_.between(1, 2), 2, 24, 23}}), {16, 2, 1, 3});
+    const Value norm = random_.one_in(2)
+                           ? graph.add("batch_norm", {y})
+                           : graph.add("group_norm", {y}, {{"groups", random_.pick<std::int64_t>({1, 4, 16})}});
+    graph.output(conv(graph.add(random_.pick({"relu", "silu"}), {norm}), {2, 16, 1, 3}));
+  }
+
   void add_quantized_outputs() {
     const Value x = graph.input({DType::i8, {1, 3, 4, 4}});
     const Value sums =
@@ -220,11 +236,11 @@ TEST(Graphs, RandomOnesGiveTheSameResultsWithAndWithoutEachPass) {
     expect_same_results(graph, kNoPasses);
     expect_same_results(graph, {}, {.target = tiny_target(instruction_sets().back())});
     expect_same_results(graph, {}, {.backend = Backend::reference});
-    const std::string optimized = to_string(graph.optimized());
+    const std::string optimized = to_string(optimized_for_cpu(graph));
     for (const std::string_view name : names) {
       std::vector<std::string> others(names.begin(), names.end());
       std::erase(others, name);
-      const bool matters = to_string(graph.optimized({others})) != optimized;
+      const bool matters = to_string(optimized_for_cpu(graph, {others})) != optimized;
       changes[std::string(name)] += static_cast<int>(matters);
       if (!matters || !random.one_in(3)) continue;
       expect_same_results(graph, {others});

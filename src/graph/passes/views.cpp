@@ -1,6 +1,7 @@
 // Views cost nothing to run. They are simplified so that the other passes can see what lies on both sides of them.
 #include "graph/views.h"
 
+#include "core/dtype_kinds.h"
 #include "graph/passes.h"
 
 namespace tilewright::graph {
@@ -14,6 +15,15 @@ std::optional<Id> before_flattening(const Editor& graph, Id value) {
   const Dims& to = graph.shape(value);
   const bool flattens = to.size() == 3 && from.size() > 3 && std::equal(to.end() - 2, to.end(), from.end() - 2);
   return flattens ? std::optional(reshape->inputs[0]) : std::nullopt;
+}
+
+/// Diffusion models divide each block's result by a factor that is usually 1, which would keep a residual from
+/// being added in registers.
+bool is_unit_scaling(const Node& node, DType dtype) {
+  if (!node.is("elementwise") || node.inputs.size() != 1 || !is_float(dtype)) return false;
+  const Expr a;
+  const Expr expr = node.option_or("expr", a);
+  return expr == a / 1.0 || expr == a / 1 || expr == a * 1.0 || expr == a * 1;
 }
 
 }  // namespace
@@ -48,7 +58,7 @@ bool drop_identities(Editor& graph, Node& node) {
                            : node.is("slice")   ? node.option_or<int64_t>("step", 1) > 0
                            : node.is("concat")  ? node.inputs.size() == 1
                                                 : node.is("reshape") || node.is("cast") || is_broadcast(node);
-  return is_identity && Editor::bypass(node, x);
+  return (is_identity || is_unit_scaling(node, result.dtype)) && Editor::bypass(node, x);
 }
 
 // PyTorch spells a product of stacks of matrices with one batch axis. Merging the axes may need a copy, whereas
