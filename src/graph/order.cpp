@@ -14,7 +14,7 @@ using Order = std::vector<std::size_t>;
 /// The input that the node's result can usually overwrite, if nothing reads it afterwards.
 std::optional<Id> overwritable_input(const Node& node) {
   if (works_in_place(node)) return node.inputs[0];
-  const std::span<const Id> operands = node.is("conv") ? node.inputs_of("epilogue") : std::span<const Id>();
+  const std::span<const Id> operands = is_convolution(node) ? node.inputs_of("epilogue") : std::span<const Id>();
   return operands.empty() ? std::nullopt : std::optional(operands.back());
 }
 

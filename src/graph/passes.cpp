@@ -32,7 +32,6 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge_duplicates", Stage::simplify, merge_duplicates},
     {"nest_concatenations", Stage::simplify, nest_concatenations},
     {"fold_pads", Stage::simplify, fold_pads},
-    {"fold_upsampling", Stage::simplify, fold_upsampling},
     // Fusion would bury the patterns that these look for.
     {"recognize_activations", Stage::recognize, recognize_activations},
     {"recognize_norms", Stage::recognize, recognize_norms},
@@ -45,6 +44,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fold_epilogues", Stage::fuse, fold_epilogues},
     {"cross_views", Stage::fuse, cross_views},
     {"split_convolutions", Stage::split, split_convolutions},
+    {"fold_upsampling", Stage::split, fold_upsampling},
     {.name = "fold_repeating_pads", .run_for_cpu = fold_repeating_pads},
     {.name = "gather_statistics", .run_for_cpu = gather_statistics},
     {.name = "fold_prologues", .run_for_cpu = fold_prologues},

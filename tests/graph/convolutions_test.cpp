@@ -61,6 +61,12 @@ TEST_F(AroundConvolutions, NearestUpsamplingFoldsIntoTheWeight) {
   EXPECT_TRUE(steps({graph.add("conv", {by_size, input({4, 3, 3, 3})})}).ends_with(folded));
 }
 
+TEST_F(AroundConvolutions, AnUpsampledPartOfAConcatenationFoldsOnceItIsSplit) {
+  const Value joined =
+      graph.add("concat", {resize(input({1, 16, 8, 8}), {2}), input({1, 16, 16, 16})}, {{"axis", 1}});
+  EXPECT_EQ(steps({conv(joined, {16, 32, 3, 3})}), "conv conv_transpose");
+}
+
 TEST_F(AroundConvolutions, OtherResizingStays) {
   const std::string apart = "resize conv";
   const Value x = input({1, 2, 8, 9});

@@ -73,7 +73,8 @@ TEST_F(GraphMemory, ASkipConnectionNeedsTwoLargeTensorsAtATime) {
     return graph.add("silu", {graph.add("conv", {input, graph.constant(weight.view())}, {{"padding", 1}})});
   };
   const Value skip = layer(graph.input({DType::f32, {1, 1, 30, 22}}));
-  const Value up = graph.add("resize", {graph.add("max_pool", {skip}, {{"kernel", 2}})}, {{"scale", 2}});
+  const Value up =
+      graph.add("resize", {graph.add("max_pool", {skip}, {{"kernel", 2}})}, {{"scale", 2}, {"mode", "linear"}});
   const Plan planned =
       plan(graph.add("amax", {layer(graph.add("concat", {up, skip}, {{"axis", 1}}))}, {{"axes", 1}}));
   EXPECT_EQ(steps_of(planned), "conv conv max_pool resize conv amax");
