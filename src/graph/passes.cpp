@@ -15,7 +15,9 @@ struct Pass {
   std::string_view name;
   Stage stage = Stage::alone;
   Rule rule = nullptr;
-  void (*run)(State&) = nullptr;  ///< For a pass that is alone.
+  // A pass that is alone has one of these.
+  void (*run)(State&) = nullptr;
+  void (*run_for_cpu)(State&, const Target&) = nullptr;
 };
 
 constexpr auto kPasses = std::to_array<Pass>({
@@ -42,6 +44,10 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fold_epilogues", Stage::fuse, fold_epilogues},
     {"cross_views", Stage::fuse, cross_views},
     {"split_convolutions", Stage::split, split_convolutions},
+    {"fold_upsampling", Stage::split, fold_upsampling},
+    {.name = "fold_repeating_pads", .run_for_cpu = fold_repeating_pads},
+    {.name = "gather_statistics", .run_for_cpu = gather_statistics},
+    {.name = "fold_prologues", .run_for_cpu = fold_prologues},
     {.name = "fold_quantizers", .run = fold_quantizers},
     {.name = "fold_constants", .run = fold_constants},
     {.name = "pack_weights", .run = pack_weights},
@@ -61,11 +67,13 @@ std::vector<Pass> chosen_passes(const GraphOptions& options) {
 
 }  // namespace
 
-void run_passes(State& graph, const GraphOptions& options) {
+void run_passes(State& graph, const GraphOptions& options, const Target* cpu) {
   const std::vector<Pass> passes = chosen_passes(options);
   for (auto pass = passes.begin(); pass != passes.end();) {
     if (pass->stage == Stage::alone) {
-      (pass++)->run(graph);
+      if (pass->run != nullptr) pass->run(graph);
+      if (pass->run_for_cpu != nullptr && cpu != nullptr) pass->run_for_cpu(graph, *cpu);
+      ++pass;
       continue;
     }
     std::vector<Rule> rules;
