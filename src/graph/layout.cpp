@@ -7,7 +7,9 @@
 #include "graph/preferences.h"
 #include "graph/program.h"
 #include "graph/views.h"
+#include "graph/weight_budget.h"
 #include "ops/arguments.h"
+#include "plan/plan_state.h"
 
 namespace tilewright::graph {
 namespace {
@@ -28,10 +30,15 @@ int64_t run_bytes(const TensorDesc& desc) {
   return run * desc.element_bytes();
 }
 
+int64_t packed_bytes_of(const Plan& plan) {
+  const auto& kernel = detail::state_of(plan).kernel;
+  return kernel ? kernel->packed_bytes() : 0;
+}
+
 class Placer {
  public:
   Placer(const State& graph, std::span<const TensorDesc> outputs, const LayoutOptions& options)
-      : graph_(graph), options_(options), readers_(graph), places_(graph.tensors.size()) {
+      : graph_(graph), options_(options), readers_(graph), budget_(graph), places_(graph.tensors.size()) {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Place place{add_storage({Storage::Kind::output, i}), outputs[i]};
       outputs_.emplace(graph.outputs[i].value, place);
@@ -144,6 +151,12 @@ class Placer {
       how.output_strides.push_back(results.back().desc.strides);
     }
     if (!plan || !std::ranges::equal(results, preferred, {}, &Place::desc)) plan = node.plan(inputs, how);
+    if (node.holds_weight && is_convolution(node) &&
+        static_cast<double>(packed_bytes_of(*plan)) > budget_.most_packed_bytes(node)) {
+      // A plan that expects to pack its weight in every run seldom makes it larger.
+      how.expects_constant_weight = false;
+      plan = std::ranges::min(*plan, node.plan(inputs, how), {}, packed_bytes_of);
+    }
     add_step({*plan, std::move(operands), &node}, node.is_folded);
     for (std::size_t i = 0; i < node.results.size(); ++i) settle(node.results[i], results[i]);
   }
@@ -259,6 +272,7 @@ class Placer {
   const State& graph_;
   const LayoutOptions& options_;
   Readers readers_;
+  WeightBudget budget_;
   Program program_;
   std::vector<std::unique_ptr<Place>> places_;
   std::unordered_multimap<Id, Place> outputs_;
