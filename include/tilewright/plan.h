@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,6 +42,9 @@ struct PlanOptions {
   /// Says that Plan::with_constant_weight will follow, so the time to pack the weight does not count. The strategy,
   /// and so the rounding, may then be another. A graph says this of its constant weights.
   bool expects_constant_weight = false;
+  /// A convolution may pack its weight into a form that is faster, and up to ten times as large. It does so only
+  /// within this many bytes.
+  std::int64_t most_packed_bytes = std::numeric_limits<std::int64_t>::max();
 };
 
 class Plan;

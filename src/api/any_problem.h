@@ -17,8 +17,8 @@ class AnyProblem {
  public:
   virtual ~AnyProblem() = default;
   virtual std::string text() const = 0;
-  /// Tells a problem whose strategies care.
-  virtual void expect_constant_weight() = 0;
+  /// Tells a problem whose strategies care what the options say of its weight.
+  virtual void expect_weight(const PlanOptions& how) = 0;
   virtual std::vector<std::string_view> strategy_names(Backend backend) const = 0;
   // These two take an index into the names.
   virtual Verdict consider(Backend backend, std::size_t strategy, const Target& target) const = 0;
@@ -32,8 +32,11 @@ class ProblemOf final : public AnyProblem {
 
   std::string text() const override { return to_string(problem_); }
 
-  void expect_constant_weight() override {
-    if constexpr (requires { problem_.has_constant_weight; }) problem_.has_constant_weight = true;
+  void expect_weight(const PlanOptions& how) override {
+    if constexpr (requires { problem_.has_constant_weight; }) {
+      problem_.has_constant_weight = how.expects_constant_weight;
+      problem_.most_packed_bytes = how.most_packed_bytes;
+    }
   }
 
   std::vector<std::string_view> strategy_names(Backend backend) const override {

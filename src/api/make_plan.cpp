@@ -103,7 +103,7 @@ SharedState plan_of_normal_call(const Call& call, const BankKey& own_key, const 
 
 SharedState build_plan(const Call& call, const PlanOptions& how) {
   Described described = call.describe(how.output_strides);
-  if (how.expects_constant_weight) described.problem->expect_constant_weight();
+  described.problem->expect_weight(how);
   const AnyProblem& problem = *described.problem;
   const auto plan = start_plan(std::move(described.signature), how);
   const std::vector<std::string_view> names = problem.strategy_names(plan->backend);
@@ -211,8 +211,8 @@ bool follow_bank(detail::PlanState& plan, const Bank& bank, const Choice& choice
   return true;
 }
 
-std::string_view preferred_strategy(Described described, bool expects_constant_weight, const Target& target) {
-  if (expects_constant_weight) described.problem->expect_constant_weight();
+std::string_view preferred_strategy(Described described, const PlanOptions& how, const Target& target) {
+  described.problem->expect_weight(how);
   const std::vector<std::string_view> names = described.problem->strategy_names(Backend::cpu);
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (described.problem->consider(Backend::cpu, index, target).reason.empty()) return names[index];

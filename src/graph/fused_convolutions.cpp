@@ -11,7 +11,7 @@ Node as_fused(const Node& convolution) {
 }
 
 StrategyForecast::StrategyForecast(const State& graph, Target target)
-    : graph_(graph), target_(std::move(target)), layouts_(likely_layouts(graph)) {
+    : graph_(graph), target_(std::move(target)), layouts_(likely_layouts(graph)), budget_(graph) {
   // Fusion changes bits, so it must not follow from the number of cores.
   target_.cores = 1;
 }
@@ -27,8 +27,10 @@ std::string_view StrategyForecast::strategy_of(const Node& convolution) const {
   strides.reserve(convolution.results.size());
   for (const Id input : convolution.inputs) inputs.push_back(layout_of(input));
   for (const Id result : convolution.results) strides.push_back(layout_of(result).strides);
-  return convolution.strategy(inputs, strides, graph_.tensors[convolution.inputs[kWeightInput]].is_constant(),
-                              target_);
+  PlanOptions how;
+  if (graph_.tensors[convolution.inputs[kWeightInput]].is_constant())
+    budget_.expect_constant_weight(convolution, how);
+  return convolution.strategy(inputs, strides, how, target_);
 }
 
 bool has_convolutions(const State& graph) { return std::ranges::any_of(graph.nodes, is_convolution); }

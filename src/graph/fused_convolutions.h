@@ -1,7 +1,7 @@
 // What the passes share that move work into a convolution on the CPU.
 #pragma once
 
-#include "graph/state.h"
+#include "graph/weight_budget.h"
 
 namespace tilewright::graph {
 
@@ -22,6 +22,7 @@ class StrategyForecast {
   const State& graph_;
   Target target_;
   std::vector<TensorDesc> layouts_;
+  WeightBudget budget_;
 };
 
 /// Whether any node is a convolution. Without one there is no need for a forecast.

@@ -9,7 +9,6 @@
 #include "graph/views.h"
 #include "graph/weight_budget.h"
 #include "ops/arguments.h"
-#include "plan/plan_state.h"
 
 namespace tilewright::graph {
 namespace {
@@ -28,11 +27,6 @@ int64_t run_bytes(const TensorDesc& desc) {
     for (std::size_t axis = 0; axis < desc.rank(); ++axis) run *= desc.strides[axis] == run ? desc.shape[axis] : 1;
   }
   return run * desc.element_bytes();
-}
-
-int64_t packed_bytes_of(const Plan& plan) {
-  const auto& kernel = detail::state_of(plan).kernel;
-  return kernel ? kernel->packed_bytes() : 0;
 }
 
 class Placer {
@@ -132,7 +126,7 @@ class Placer {
       operands.push_back(place_of(input).address);
     }
     PlanOptions how = how_to_plan(node.is_folded);
-    how.expects_constant_weight = node.holds_weight;
+    if (node.holds_weight) budget_.expect_constant_weight(node, how);
     std::optional<Plan> plan;
     const std::optional<TensorDesc> fastest =
         options_.is_for_cpu ? convolution_layout(node, desc_of(node.results[0])) : std::nullopt;
@@ -151,12 +145,6 @@ class Placer {
       how.output_strides.push_back(results.back().desc.strides);
     }
     if (!plan || !std::ranges::equal(results, preferred, {}, &Place::desc)) plan = node.plan(inputs, how);
-    if (node.holds_weight && is_convolution(node) &&
-        static_cast<double>(packed_bytes_of(*plan)) > budget_.most_packed_bytes(node)) {
-      // A plan that expects to pack its weight in every run seldom makes it larger.
-      how.expects_constant_weight = false;
-      plan = std::ranges::min(*plan, node.plan(inputs, how), {}, packed_bytes_of);
-    }
     add_step({*plan, std::move(operands), &node}, node.is_folded);
     for (std::size_t i = 0; i < node.results.size(); ++i) settle(node.results[i], results[i]);
   }

@@ -93,10 +93,9 @@ Plan Node::plan(std::span<const TensorDesc> descs, const PlanOptions& how) const
 }
 
 std::string_view Node::strategy(std::span<const TensorDesc> descs, std::span<const Dims> result_strides,
-                                bool has_constant_weight, const Target& target) const {
+                                const PlanOptions& how, const Target& target) const {
   return with_inputs_bound(*this, descs, [&](auto required, auto values) {
-    return preferred_strategy(op->definition->describe(required, values, result_strides), has_constant_weight,
-                              target);
+    return preferred_strategy(op->definition->describe(required, values, result_strides), how, target);
   });
 }
 

@@ -77,7 +77,7 @@ struct Node {
   Plan plan(std::span<const TensorDesc> descs, const PlanOptions& how) const;
   /// The strategy that such a plan would take on the CPU, given the strides of all the results.
   std::string_view strategy(std::span<const TensorDesc> descs, std::span<const Dims> result_strides,
-                            bool has_constant_weight, const Target& target) const;
+                            const PlanOptions& how, const Target& target) const;
 
  private:
   std::size_t index_of(std::string_view option) const;

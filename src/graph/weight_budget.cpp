@@ -6,15 +6,15 @@
 namespace tilewright::graph {
 
 WeightBudget::WeightBudget(const State& graph) : graph_(graph) {
-  double largest_result = 0;
   for (const Node& node : graph.nodes) {
-    if (node.is_folded) continue;
+    if (node.is_folded || !node.op->packs_weight) continue;
     all_multiply_adds_ += multiply_adds(node);
-    largest_result = std::max(largest_result, static_cast<double>(graph.tensors[node.results[0]].desc.dense_bytes()));
-    // The caller has the weight, and the plan a packed copy.
-    if (node.holds_weight) bytes_ += 2 * static_cast<double>(graph.tensors[node.inputs[kWeightInput]].desc.dense_bytes());
+    all_bytes_ += weight_bytes(node);
   }
-  bytes_ += 2 * largest_result;
+}
+
+double WeightBudget::weight_bytes(const Node& node) const {
+  return static_cast<double>(graph_.tensors[node.inputs[kWeightInput]].desc.dense_bytes());
 }
 
 double WeightBudget::multiply_adds(const Node& node) const {
@@ -25,15 +25,18 @@ double WeightBudget::multiply_adds(const Node& node) const {
   if (node.is("matmul")) return elements(result) * static_cast<double>(x.shape[x.rank() - 1]);
   // The weight's first axis is the channels of the tensor that lies on the windows.
   const TensorDesc& weight = graph_.tensors[node.inputs[kWeightInput]].desc;
-  return elements(node.is("conv") ? result : x) * elements(weight) / static_cast<double>(std::max<int64_t>(weight.shape[0], 1));
+  return elements(node.is("conv") ? result : x) * elements(weight) /
+         static_cast<double>(std::max<int64_t>(weight.shape[0], 1));
 }
 
-double WeightBudget::most_packed_bytes(const Node& node) const {
-  // A layer may add this many times its share of the work to the graph's memory. On Zen 5, that took about 3% more
-  // time than no limit for a 3-D U-Net and a VAE decoder, and a third less memory.
-  constexpr double kMemoryPerWork = 4;
-  const auto own = static_cast<double>(graph_.tensors[node.inputs[kWeightInput]].desc.dense_bytes());
-  return own + kMemoryPerWork * bytes_ * multiply_adds(node) / std::max(all_multiply_adds_, 1.0);
+void WeightBudget::expect_constant_weight(const Node& node, PlanOptions& how) const {
+  // A layer may add this many times its share of the work to the size of all the weights. On Zen 5, a 3-D U-Net and
+  // a VAE decoder then took about 3% longer than with no limit, in two thirds of the memory.
+  constexpr double kMemoryPerWork = 8;
+  how.expects_constant_weight = true;
+  if (!is_convolution(node)) return;
+  const double added = kMemoryPerWork * all_bytes_ * multiply_adds(node) / std::max(all_multiply_adds_, 1.0);
+  how.most_packed_bytes = static_cast<int64_t>(std::min(weight_bytes(node) + added, double{kMaxBytes}));
 }
 
 }  // namespace tilewright::graph

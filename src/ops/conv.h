@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -97,6 +98,8 @@ struct ConvProblem : Convolution {
   CheckedEpilogue epilogue;
   std::int32_t x_zero_point = 0;
   bool has_constant_weight = false;  ///< Whether the weight is expected to be packed once, and not in each run.
+  /// The packed weight may be larger than the plain one only within this size.
+  int64_t most_packed_bytes = std::numeric_limits<int64_t>::max();
 
   // Only the operators of fused_conv.h have these.
   std::optional<CheckedEpilogue> prologue{};  ///< Its axes are in the epilogue's order.

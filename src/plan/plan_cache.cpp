@@ -90,8 +90,9 @@ void PlanKey::add(const Output& output) {
 }
 
 void PlanKey::add(const PlanOptions& options) {
-  const auto& [backend, target, strategy, output_strides, start_threads, expects_constant_weight] = options;
-  add_all(start_threads, expects_constant_weight);
+  const auto& [backend, target, strategy, output_strides, start_threads, expects_constant_weight,
+               most_packed_bytes] = options;
+  add_all(start_threads, expects_constant_weight, most_packed_bytes);
   add(backend);
   add(target);
   add(strategy);

@@ -165,5 +165,18 @@ TEST(Winograd, ThePlannerSavesProductsOnCommonLayers) {
   EXPECT_EQ(saving({1, 1024, 2, 2}, {1024, 1024, 3, 3}), 1);
 }
 
+TEST(Winograd, WeightsAreKeptTransformedOnlyWithinTheLimit) {
+  const TensorDesc weight(DType::f32, {64, 64, 3, 3});
+  const auto packed_bytes = [&](std::int64_t limit) {
+    const PlanOptions how{.expects_constant_weight = true, .most_packed_bytes = limit};
+    const Plan plan = plan_conv({DType::f32, {1, 64, 200, 200}}, weight, std::nullopt, {}, how);
+    EXPECT_EQ(plan.strategy(), "winograd");
+    return figure_of(plan, "transformed weight bytes")[0];
+  };
+  EXPECT_EQ(packed_bytes(5 * weight.dense_bytes()), 4 * weight.dense_bytes());
+  EXPECT_LE(packed_bytes(4 * weight.dense_bytes()), 3 * weight.dense_bytes());
+  EXPECT_EQ(packed_bytes(0), 0);
+}
+
 }  // namespace
 }  // namespace tilewright::testing

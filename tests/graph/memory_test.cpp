@@ -2,6 +2,7 @@
 #include <map>
 
 #include "graph/graphs.h"
+#include "graph/weight_budget.h"
 #include "plan/plan_state.h"
 
 namespace tilewright::testing {
@@ -106,6 +107,24 @@ TEST(GraphConstants, PlansForOtherShapesShareAFoldedAndPackedWeightWhileOneOfThe
   EXPECT_FALSE(is_all_zero(plan_for(57)));
   first.reset();
   EXPECT_TRUE(is_all_zero(plan_for(57)));
+}
+
+TEST(GraphConstants, AWeightMayGrowByItsLayersShareOfTheWork) {
+  Random random(1);
+  Graph graph;
+  for (const std::int64_t length : {10, 990}) {
+    const Value weight = random_constant(graph, random, DType::f32, {20, 50, 1});
+    graph.output(graph.add("conv", {graph.input({DType::f32, {1, 50, length}}), weight}));
+  }
+  const graph::WeightBudget budget(graph.state());
+  std::vector<std::int64_t> limits;
+  for (const graph::Node& node : graph.state().nodes) {
+    PlanOptions how;
+    budget.expect_constant_weight(node, how);
+    limits.push_back(how.most_packed_bytes);
+  }
+  // Each weight has 4,000 bytes, and 64,000 more are shared out.
+  EXPECT_EQ(limits, (std::vector<std::int64_t>{4'640, 67'360}));
 }
 
 /// Plans for many shapes of x and by every strategy. Those that name the same form must take each other's weight.

@@ -84,6 +84,11 @@ int64_t bytes_in_place(const ConvProblem& problem, const Design& design, const E
   return static_cast<int64_t>(std::min(bytes, double{kMaxBytes}));
 }
 
+/// Tiles of patches are large. If the channels are innermost, they are copied in long rows, at an even pace.
+bool has_long_rows(const Design& design, const DataStrides& strides) {
+  return design.has_patches() && strides.channel <= design.arithmetic.word_bytes;
+}
+
 /// The whole convolution takes about as long as moving this many bytes in cache.
 int64_t cost_bytes(const ConvProblem& problem, const Design& design) {
   const double results = static_cast<double>(problem.images * problem.groups * problem.out_channels *
@@ -125,8 +130,10 @@ TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Ext
                    std::ranges::any_of(design.axes, &PhasedAxis::has_holes)),
       // The micro-kernels read and write a tensor at an even pace, which the hardware's prefetchers follow well
       // enough from L3. Listing its lines as well then cost 2% to 12% on Zen 5.
-      prefetches_x_(!design.reads_in_place || exceeds_last_cache(problem, target)),
-      prefetches_results_(!design.writes_in_place() || exceeds_last_cache(problem, target)) {
+      prefetches_x_(!(design.reads_in_place || has_long_rows(design, problem.x)) ||
+                    exceeds_last_cache(problem, target)),
+      prefetches_results_(!(design.writes_in_place() || has_long_rows(design, problem.results[0].strides)) ||
+                          exceeds_last_cache(problem, target)) {
   if (problem.statistics) statistics_.emplace(problem, target);
 }
 

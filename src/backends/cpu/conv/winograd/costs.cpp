@@ -87,9 +87,11 @@ bool FormCosts::allows(const Form& form) const {
   });
   // Transforming the weights in each tile costs a quarter to a half more time. That is worth the memory of very
   // large ones.
-  const bool is_huge =
-      weight_vectors(kept) * real(problem_.groups * target_.vector_bytes()) > 4 * real(target_.l3_bytes);
-  return allowed && (!form.keeps_weights || (kept <= kMostExpansion * real(problem_.taps()) && !is_huge));
+  const double bytes = weight_vectors(real(problem_.groups * target_.vector_bytes()));
+  const bool is_huge = kept * bytes > 4 * real(target_.l3_bytes);
+  const double plain = real(problem_.taps());
+  return allowed && (!form.keeps_weights || (kept <= kMostExpansion * plain && !is_huge &&
+                                             (plain + kept) * bytes <= real(problem_.most_packed_bytes)));
 }
 
 double FormCosts::transform_cycles(const Method& method, double vectors) const {
@@ -137,7 +139,7 @@ double FormCosts::cycles_per_weight(const Form& form, double all_bytes) const {
 Effort FormCosts::effort(const Form& form, const Extents& tile, const Spatial& steps) const {
   // For PatchGuard to measure a vector of cells.
   constexpr double kMeasureCycles = 5;
-  // Each block of k loads and stores a vector of sums, which costs more if that has left the second cache.
+  // Each block of k loads and stores a vector of sums, and a vector costs more if it has left the second cache.
   constexpr double kBlockCycles = 5;
   constexpr double kEvictedCycles = 12;
   // The overhead of one call of a micro-kernel.
@@ -159,6 +161,7 @@ Effort FormCosts::effort(const Form& form, const Extents& tile, const Spatial& s
       const double crowding = (block + 2 * points * own.sums / panels) * vector_bytes / real(target_.l2_bytes);
       own.held = points * (own.cells + own.sums) + block;
       block_cycles += std::clamp(crowding - 0.5, 0.0, 1.0) * kEvictedCycles;
+      effort.cycles += std::clamp(crowding - 1, 0.0, 1.0) * kEvictedCycles * points * terms * out_vectors;
     }
     // The last few rows are slower than the others.
     const double products = (own.sums + out_vectors / 2) * terms;
