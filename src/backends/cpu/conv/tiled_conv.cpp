@@ -89,6 +89,15 @@ bool has_long_rows(const Design& design, const DataStrides& strides) {
   return design.has_patches() && strides.channel <= design.arithmetic.word_bytes;
 }
 
+Lookahead::Room lookahead_room(const ConvProblem& problem, const Design& design, const Extents& tile,
+                               const Target& target, Arena& arena) {
+  // A tile of patches overflows the second cache anyway, but its lines still wait in the last one. With room for
+  // them all, large 3-D layers were 2% to 4% faster on Zen 5.
+  if (design.has_patches() && exceeds_last_cache(problem, target))
+    return {std::min(arena.bytes(), 2 * target.l2_bytes), arena};
+  return {2 * (arena.bytes() + bytes_in_place(problem, design, tile)), target, arena};
+}
+
 /// The whole convolution takes about as long as moving this many bytes in cache.
 int64_t cost_bytes(const ConvProblem& problem, const Design& design) {
   const double results = static_cast<double>(problem.images * problem.groups * problem.out_channels *
@@ -125,7 +134,7 @@ TiledConv::TiledConv(const ConvProblem& problem, const Design& design, const Ext
       packer_(problem, design.order, design.arithmetic, target),
       write_back_(problem, layout_, tile, target, arena_, design.registers),
       sums_at_(arena_.add(layout_.elements * design.arithmetic.word_bytes)),
-      lookahead_room_(2 * (arena_.bytes() + bytes_in_place(problem, design, tile)), target, arena_),
+      lookahead_room_(lookahead_room(problem, design, tile, target, arena_)),
       clears_sums_(long_sums_.needed() || design.order == Lanes::taps ||
                    std::ranges::any_of(design.axes, &PhasedAxis::has_holes)),
       // The micro-kernels read and write a tensor at an even pace, which the hardware's prefetchers follow well

@@ -16,7 +16,9 @@ class PrefetchLister {
   struct Room {
     /// Makes room for tiles of about that size. More lines than half the cache has would only evict each other.
     Room(int64_t tile_bytes, const Target& target, Arena& arena)
-        : lines(std::min(tile_bytes, target.l2_bytes / 2) / kLineBytes),
+        : Room(std::min(tile_bytes, target.l2_bytes / 2), arena) {}
+    Room(int64_t bytes, Arena& arena)
+        : lines(bytes / kLineBytes),
           offset(arena.add((lines + PrefetchList::kSpare) * int64_t{sizeof(std::uintptr_t)})) {}
 
     int64_t lines;
