@@ -32,7 +32,7 @@ enum class Precision : std::uint8_t {
   /// On a CPU it is no faster.
   hf32,
   /// As `full`, but every product of the formula is taken, so that a result's bits depend on its window alone.
-  /// That rules out Winograd's method, which is up to three times as fast.
+  /// That rules out the fast forms, such as Winograd's, which are up to six times as fast.
   direct,
 };
 

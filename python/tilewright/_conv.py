@@ -49,7 +49,7 @@ def conv(
         activation: None, a name, or a name and a slope, as for `activate`. It comes before any rounding.
         epilogue: A formula that follows the activation, or a tuple of a formula and its further operands, which
             are broadcast against the result: `(lambda y, r: (y + r).relu(), shortcut)`. It costs no further pass.
-        precision: "direct" makes a result's bits depend on its window alone, by ruling out Winograd's method.
+        precision: "direct" makes a result's bits depend on its window alone, by ruling out the fast forms.
             "hf32" first rounds float32 operands to 10 fraction bits, as on Ascend; a CPU is no faster for it.
         layout: Whether the shape of `x` reads (N, C, spatial...) or (N, spatial..., C). The weight is not affected.
         out, strategy, backend: As for every operator; see `help(tilewright)`.

@@ -53,6 +53,8 @@ class Kernel {
   virtual bool reads_unpacked_weight() const { return false; }
   /// If not, `pack` does no more than copy the weight, and a graph that can keep the weight itself reads that.
   virtual bool packing_pays() const { return true; }
+  /// A kernel that gives the same bits, and is faster if its weight is packed only once; or null.
+  virtual std::unique_ptr<Kernel> for_constant_weight() const { return nullptr; }
   /// Names the form that `pack` writes, so that plans for other shapes can share one packed weight. Two kernels of
   /// one operator must write the same bytes if they agree in this, in the weight, the options and the instruction
   /// set. It is empty for a form that cannot be shared.

@@ -165,6 +165,24 @@ TEST(Winograd, ThePlannerSavesProductsOnCommonLayers) {
   EXPECT_EQ(saving({1, 1024, 2, 2}, {1024, 1024, 3, 3}), 1);
 }
 
+TEST(Winograd, AWeightThatBecomesConstantIsKeptAndGivesTheSameBits) {
+  Random random(1);
+  const Tensor x(DType::f32, {1, 200, 15, 16}, normal_values(random, std::int64_t{200} * 15 * 16));
+  const Tensor weight(DType::f32, {130, 200, 3, 3}, normal_values(random, std::int64_t{130} * 200 * 9));
+  const Target target{
+      .isa = host_target().isa, .cores = 2, .l1_bytes = 48 << 10, .l2_bytes = 1 << 20, .l3_bytes = 32 << 20};
+  const Plan plan =
+      plan_conv(x.desc(), weight.desc(), std::nullopt, {.padding = 1}, {.target = target, .strategy = "winograd"});
+  const Plan holding = plan.with_constant_weight(weight.view());
+  EXPECT_EQ(figure_of(plan, "transformed weight bytes")[0], 0);
+  EXPECT_GT(figure_of(holding, "transformed weight bytes")[0], 0);
+  Tensor packed_now(plan.outputs()[0]);
+  Tensor packed_before(plan.outputs()[0]);
+  run_exactly(plan, std::array{x.view(), weight.view()}, packed_now.view());
+  run_exactly(holding, std::array{x.view()}, packed_before.view());
+  EXPECT_EQ(packed_now.values(), packed_before.values());
+}
+
 TEST(Winograd, WeightsAreKeptTransformedOnlyWithinTheLimit) {
   const TensorDesc weight(DType::f32, {64, 64, 3, 3});
   const auto packed_bytes = [&](std::int64_t limit) {

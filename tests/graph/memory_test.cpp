@@ -140,7 +140,7 @@ void expect_forms_are_true(Random& random, const Tensor& weight, const std::func
       if (!candidate.applies) continue;
       const Plan plan = planner(desc, {.strategy = candidate.name});
       const Plan own = plan.with_constant_weight(weight.view());
-      const Kernel& kernel = *detail::state_of(plan).kernel;
+      const Kernel& kernel = *detail::state_of(own).kernel;
       const Plan& first = packers.try_emplace({kernel.packed_form(), kernel.packed_bytes()}, own).first->second;
       auto borrowing = std::make_shared<detail::PlanState>(detail::state_of(own));
       borrowing->held = detail::state_of(first).held;

@@ -203,9 +203,10 @@ double FormCosts::cycles(const Form& form) const {
   constexpr double kStageCycles = 14;
   constexpr double kWriteCycles = 14;
   // If the weights are packed in every run: for WeightGuard to inspect a vector of them, to write a transformed one
-  // that the other cores will read, and for the steps themselves.
+  // that the other cores will read from the last cache or from memory, and for the steps themselves.
   constexpr double kInspectCycles = 30;
-  constexpr double kKeepCycles = 45;
+  constexpr double kKeepCycles = 25;
+  constexpr double kKeepInMemoryCycles = 45;
   constexpr double kPackCycles = 250'000;
   double kept = 0;
   double ratio = std::numeric_limits<double>::infinity();
@@ -235,8 +236,9 @@ double FormCosts::cycles(const Form& form) const {
   total *= 1 + 1 / (ratio * ratio);
   const double plain = weight_vectors(real(problem_.taps()));
   if (problem_.has_constant_weight) return with_reading(total, form.keeps_weights ? weight_vectors(kept) : plain);
-  return total + kPackCycles + plain * kInspectCycles +
-         (form.keeps_weights ? weight_vectors(kept) * kKeepCycles : 0);
+  const double written = form.keeps_weights ? weight_vectors(kept) : 0;
+  const bool spills = written * real(problem_.groups * target_.vector_bytes()) > real(target_.l3_bytes) / 2;
+  return total + kPackCycles + plain * kInspectCycles + written * (spills ? kKeepInMemoryCycles : kKeepCycles);
 }
 
 double FormCosts::direct_cycles() const {

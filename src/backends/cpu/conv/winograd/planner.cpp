@@ -116,6 +116,15 @@ Choice cheapest_form(const ConvProblem& problem, const Design& design, const Tar
   return best;
 }
 
+WinogradPlan tiled(const ConvProblem& problem, const Design& plain, const Form& form, const Target& target) {
+  const Design design = fitted(plain, form);
+  const FormCosts costs(problem, plain, target);
+  const auto estimate = [&](const Extents& tile, const Spatial& steps, const StagedAxes&) {
+    return costs.effort(form, tile, steps);
+  };
+  return {form, design, choose_tile(problem, design, estimate, target)};
+}
+
 }  // namespace
 
 const TransformKernels::Methods& methods_for(bool integers, const Target& target) {
@@ -125,13 +134,17 @@ const TransformKernels::Methods& methods_for(bool integers, const Target& target
 
 WinogradPlan plan_winograd(const ConvProblem& problem, const Target& target) {
   const Design plain = plain_design(problem, target);
-  const Form form = cheapest_form(problem, plain, target).form;
-  const Design design = fitted(plain, form);
+  return tiled(problem, plain, cheapest_form(problem, plain, target).form, target);
+}
+
+std::optional<WinogradPlan> plan_keeping(ConvProblem problem, const Form& form, const Target& target) {
+  if (std::exchange(problem.has_constant_weight, true) || form.keeps_weights) return std::nullopt;
+  Form keeping = form;
+  keeping.keeps_weights = true;
+  const Design plain = plain_design(problem, target);
   const FormCosts costs(problem, plain, target);
-  const auto estimate = [&](const Extents& tile, const Spatial& steps, const StagedAxes&) {
-    return costs.effort(form, tile, steps);
-  };
-  return {form, design, choose_tile(problem, design, estimate, target)};
+  if (!costs.allows(keeping) || costs.cycles(keeping) >= costs.cycles(form)) return std::nullopt;
+  return tiled(problem, plain, keeping, target);
 }
 
 Verdict consider_winograd(const ConvProblem& problem, const Target& target) {

@@ -20,38 +20,44 @@ class Winograd final : public TiledConv {
  public:
   Winograd(const ConvProblem& problem, const WinogradPlan& plan, const Target& target)
       : TiledConv(problem, plan.design, plan.tile, target),
-        keeps_weights_(plan.form.keeps_weights),
-        weights_(plan.form, design_),
-        fallback_at_(design_.panels.bytes() + (keeps_weights_ ? weights_.panels().bytes() : 0)),
+        problem_(problem),
+        target_(target),
+        form_(plan.form),
+        weights_(form_, design_),
+        fallback_at_(design_.panels.bytes() + (form_.keeps_weights ? weights_.panels().bytes() : 0)),
         products_(weights_.panels(), design_.arithmetic.type, target),
         cell_bytes_(round_up(design_.words(), design_.arithmetic.lanes) * kWordBytes),
         cells_{stager_.strides().image, stager_.cell_strides()},
         results_{layout_.strides.image * kWordBytes, {}},
-        schedule_(plan.form.most_kc),
-        prefetch_room_(keeps_weights_ ? 0 : target.l2_bytes, target, arena_) {
+        schedule_(form_.most_kc),
+        prefetch_room_(form_.keeps_weights ? 0 : target.l2_bytes, target, arena_) {
     for (std::size_t i = 0; i < kSpatialAxes; ++i)
       results_.cell[i] = design_.axes[i].out_step * layout_.strides.cell[i] * kWordBytes;
     int64_t nest_bytes = 0;
     int64_t weight_bytes = 0;
     for_each_phase(stager_.axes(), [&](const Phases& phases) {
-      const Part& part = add_part(phases, plan.form.patch(indices_of(stager_.axes(), phases)));
+      const Part& part = add_part(phases, form_.patch(indices_of(stager_.axes(), phases)));
       nest_bytes = std::max(nest_bytes, part.nest.scratch_bytes());
       weight_bytes = std::max(weight_bytes, part.patch.points() * part.weight_point_bytes);
     });
     nest_at_ = arena_.add(nest_bytes);
-    weights_at_ = arena_.add(keeps_weights_ ? 0 : weight_bytes);
+    weights_at_ = arena_.add(form_.keeps_weights ? 0 : weight_bytes);
     if (problem.is_quantized()) return;  // Integer transforms are exact.
     refused_at_ =
         arena_.add(tile_.images * tile_steps_[0] * tile_steps_[1] * tile_steps_[2] * int64_t{sizeof(IndirectRow)});
-    guards_ = {{plan.form, design_, target},
+    guards_ = {{form_, design_, target},
                {stager_.cells(), cells_, cell_bytes_, target, arena_},
                {problem, stager_, target}};
     findings_at_ = fallback_at_ + guards_->fallback.packed_bytes();
   }
 
   int64_t packed_bytes() const override { return guards_ ? findings_at_ + guards_->weights.bytes() : fallback_at_; }
+  std::unique_ptr<Kernel> for_constant_weight() const override {
+    const std::optional<WinogradPlan> plan = plan_keeping(problem_, form_, target_);
+    return plan ? std::make_unique<Winograd>(problem_, *plan, target_) : nullptr;
+  }
   std::string packed_form() const override {
-    std::string form = concat("winograd ", TiledConv::packed_form(), keeps_weights_ ? ", transformed" : "");
+    std::string form = concat("winograd ", TiledConv::packed_form(), form_.keeps_weights ? ", transformed" : "");
     for (const Part& part : parts_) {
       form +=
           concat(", from tap ", filter_index(stager_.axes(), part.phases, {}), " by ", schedule_.kc_of(part.terms));
@@ -78,14 +84,14 @@ class Winograd final : public TiledConv {
     Tiling figures{{"patch results", figure([](const PatchAxis& axis) { return axis.method->results; })},
                    {"patch points", figure([](const PatchAxis& axis) { return axis.method->points; })},
                    {"blocks of taps", figure(&PatchAxis::blocks)},
-                   {"transformed weight bytes", {keeps_weights_ ? weights_.panels().bytes() : 0}}};
+                   {"transformed weight bytes", {form_.keeps_weights ? weights_.panels().bytes() : 0}}};
     std::ranges::move(TiledConv::tiling(), std::back_inserter(figures));
     return figures;
   }
 
   void pack(const std::byte* weight, std::byte* packed, const Launch& launch) const override {
     packer_.pack(weight, packed, launch, [&](const WeightPacker::Piece& piece) {
-      if (keeps_weights_) weights_.keep(piece, packed, packed + design_.panels.bytes());
+      if (form_.keeps_weights) weights_.keep(piece, packed, packed + design_.panels.bytes());
     });
     if (!guards_) return;
     guards_->weights.inspect(packed, packed + findings_at_, launch, packer_.workers());
@@ -123,11 +129,11 @@ class Winograd final : public TiledConv {
     for (std::size_t i = 0; i < kSpatialAxes; ++i)
       first_result += phases[i]->first_result * layout_.strides.cell[i] * kWordBytes;
     const Nest nest(patch, tile_.images, tile_steps_, {cells_, cells_.cell.back()},
-                    {results_, layout_.strides.cell.back() * kWordBytes}, !keeps_weights_);
+                    {results_, layout_.strides.cell.back() * kWordBytes}, !form_.keeps_weights);
     parts_.push_back({index, phases, patch, nest, terms, schedule_.sums(), stager_.offset(phases, {}), first_result,
                       odd_lines(schedule_.kc_of(terms) * design_.panels.width * kWordBytes)});
     int64_t row = weights_.first_row(index);
-    for (int64_t point = 0; point < (keeps_weights_ ? patch.points() : 1); ++point) {
+    for (int64_t point = 0; point < (form_.keeps_weights ? patch.points() : 1); ++point) {
       schedule_.add_sum(terms, kWordBytes, [&](auto& cutter) {
         for_each_index(patch.each(&PatchAxis::blocks), [&](const Spatial& block) {
           cutter.add({nest.offset_of_block(block), std::exchange(row, row + words), words});
@@ -184,7 +190,7 @@ class Winograd final : public TiledConv {
     const Nest::Run run(part.nest, task.box.images.count, steps, cell_bytes_, sum_bytes, task.scratch + nest_at_);
     const std::byte* const cells = task.staged + part.first_cell;
     std::byte* const results = task.sums + part.first_result;
-    if (!keeps_weights_) {
+    if (!form_.keeps_weights) {
       run.transform_cells(cells);
       multiply_by_plain_weights(task, part, run);
       return run.transform_sums(results);
@@ -235,7 +241,9 @@ class Winograd final : public TiledConv {
     }
   }
 
-  bool keeps_weights_;
+  ConvProblem problem_;
+  Target target_;
+  Form form_;
   WeightTransform weights_;
   // Among the packed weights.
   int64_t fallback_at_;
