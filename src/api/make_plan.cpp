@@ -211,7 +211,7 @@ bool follow_bank(detail::PlanState& plan, const Bank& bank, const Choice& choice
   return true;
 }
 
-std::string_view preferred_strategy(Described described, const PlanOptions& how, const Target& target) {
+std::string_view preferred_strategy(const Described& described, const PlanOptions& how, const Target& target) {
   described.problem->expect_weight(how);
   const std::vector<std::string_view> names = described.problem->strategy_names(Backend::cpu);
   for (std::size_t index = 0; index < names.size(); ++index) {

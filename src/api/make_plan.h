@@ -18,7 +18,7 @@ void attach_kernel(detail::PlanState& plan, std::string_view strategy, std::uniq
 bool follow_bank(detail::PlanState& plan, const Bank& bank, const Choice& choice, const PlanOptions& how);
 
 /// The CPU strategy that a call would take without a tuned bank. No kernel is built.
-std::string_view preferred_strategy(Described described, const PlanOptions& how, const Target& target);
+std::string_view preferred_strategy(const Described& described, const PlanOptions& how, const Target& target);
 
 /// The options of a one-shot call that writes to `outputs`.
 PlanOptions one_shot(std::span<const TensorView> outputs, const RunContext& context);

@@ -121,7 +121,10 @@ Plan Plan::with_constant_weight(const TensorView& weight, const RunContext& cont
     Mirror mirror(*accelerator, context.stream);
     return with_constant_weight(mirror.add({&weight, 1}, false)[0], {.stream = context.stream});
   }
-  if (std::unique_ptr<Kernel> faster = plan->kernel->for_constant_weight()) plan->kernel = std::move(faster);
+  if (std::unique_ptr<Kernel> faster = plan->kernel->for_constant_weight()) {
+    plan->explanation.tiling = faster->tiling();
+    plan->kernel = std::move(faster);
+  }
   const int64_t bytes = plan->kernel->packed_bytes() + kWorkspaceAlignment;
   plan->held = accelerator != nullptr ? accelerator->allocate(bytes) : allocate_for_weight(bytes);
   plan->size_workspace();

@@ -255,7 +255,7 @@ TEST(CpuConv, TheLocalBoundHoldsOnTheWorstCellsForEachForm) {
     const std::int64_t windows = kernel == 11 ? 22 : axes == 1 ? 6 : 4;
     const std::int64_t side = windows + kernel - 1;
     const std::int64_t channels = axes == 3 ? 32 : 64;
-    Shapes shapes{{60, channels}, {60, 4}, {4, channels}, {}, {0}};
+    Shapes shapes{{36, channels}, {36, 12}, {12, channels}, {}, {0}};
     for (std::int64_t axis = 0; axis < axes; ++axis) {
       shapes.cells.push_back(side);
       shapes.windows.push_back(windows);
@@ -348,6 +348,35 @@ CPU_AND_CUDA_TEST(Conv, HugeCellsThatMeetOnlyZerosLeaveNoTrace) {
   });
 }
 
+TEST(CpuConv, HugeCellsThatMeetOnlyTinyTapsAtTheBorderLeaveNoTrace) {
+  // A channel that the filters ignore is as loud as those cells, so no window looks small.
+  StrategySweep sweep(Coverage::those_that_apply);
+  for_random_cases(80, [&](Random& random) {
+    const Direction direction = random_direction(random);
+    Layer layer(direction, fast_shapes(random, direction));
+    if (layer.channels == 1) return;
+    const bool is_first = random.one_in(2);
+    const std::int64_t weak_taps = random.between(1, layer.taps - 1);
+    const double weakness = random.pick({0.1, 1e-2, 1e-4});
+    layer.each_weight([&](double& weight, auto, auto channel, auto tap) {
+      const bool is_weak = (is_first == layer.is_forward() ? tap : layer.taps - 1 - tap) < weak_taps;
+      weight = channel == 0 ? 0 : random.normal() * (is_weak ? weakness : 1);
+    });
+    layer.each_cell([&](double& value, auto, auto channel, auto cell) {
+      const bool is_loud = channel == 0 || (channel == 1 && cell == (is_first ? 0 : layer.cells - 1));
+      value = (is_loud ? 1e6 : 1) * (1 + std::abs(random.normal()));
+    });
+    Layer absolute = layer;
+    absolute.each_weight([](double& weight, auto...) { weight = std::abs(weight); });
+    const double bound = kPromise * largest_magnitude(absolute.call().exact()[0]);
+    const OperatorCall call = layer.call();
+    const Values exact = call.exact()[0];
+    call.sweep(sweep, [&](const OperatorCall::Results& results, const Plan&) {
+      for (std::size_t i = 0; i < exact.size(); ++i) ASSERT_NEAR(results[0][i], exact[i], bound) << i;
+    });
+  });
+}
+
 TEST(CpuConv, OnlyThePatchesBesideAnOutlierLeaveTheFastForm) {
   constexpr std::int64_t kSide = 16;
   Layer layer = square_layer(32, kSide);
@@ -362,8 +391,13 @@ TEST(CpuConv, OnlyThePatchesBesideAnOutlierLeaveTheFastForm) {
   layer.x[kSide + 1] = 1e20;
   const Values guarded = results("winograd");
   const Values direct = results("channel_lanes");
-  for (std::int64_t i = 0; i < std::ssize(fast); ++i)
-    ASSERT_EQ(guarded[i], (i % kSide < 4 && i / kSide % kSide < 4 ? direct : fast)[i]) << i;
+  for (std::int64_t i = 0; i < std::ssize(fast); ++i) {
+    const std::int64_t distance = std::max(i % kSide, i / kSide % kSide);
+    // The windows that hold the outlier are as large as their patch, and may stay fast.
+    if (distance >= 3) {
+      ASSERT_EQ(guarded[i], (distance == 3 ? direct : fast)[i]) << i;
+    }
+  }
 }
 
 TEST(CpuConv, TheGuardsDoNotDependOnThreads) {

@@ -15,12 +15,12 @@ def network():
     return model, (torch.randn(1, 64, 32, 32),)
 
 
-def test_only_the_patch_with_an_outlier_counts_as_refused(network):
+def test_only_the_results_beside_an_outlier_count_as_refused(network):
     model, (x,) = network
     clean = refusals(layers_of(model, [x]))
     assert (clean.layers, clean.share) == (1, 0)
     x[0, 0, 1, 1] = 1e6
-    assert refusals(layers_of(model, [x])).share == 16 / 32**2
+    assert refusals(layers_of(model, [x])).share == 7 / 32**2  # Nine of its patch's 16 windows hold it.
 
 
 def test_errors_are_those_of_float32(network):

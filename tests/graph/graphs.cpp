@@ -114,7 +114,7 @@ void expect_same_results(const Graph& graph, const GraphOptions& options, const 
 }
 
 Graph optimized_for_cpu(const Graph& graph, const GraphOptions& options) {
-  Graph result = graph;
+  Graph result = graph;  // NOLINT(performance-unnecessary-copy-initialization): the passes change its state.
   const Target target = host_target();
   graph::run_passes(const_cast<graph::State&>(result.state()), options, &target);
   return result;

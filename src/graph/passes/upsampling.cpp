@@ -89,6 +89,9 @@ bool fold_upsampling(Editor& graph, Node& node) {
 
   const Padding padding = node.option_or("padding", Padding{});
   Margins crops;
+  // The taps, and so the weight, may grow by this much.
+  constexpr double kMostGrowth = 4;
+  double growth = 1;
   bool saves_products = false;
   for (std::size_t i = 0; i < repeats->size(); ++i) {
     const int64_t reach = filters.shape[2 + i] - 1;
@@ -96,9 +99,10 @@ bool fold_upsampling(Editor& graph, Node& node) {
                                            : padding.margins()[padding.margins().size() == 1 ? 0 : i];
     if (std::max(zeros.before, zeros.after) > reach) return false;
     crops.push_back({reach - zeros.before, reach - zeros.after});
+    growth *= static_cast<double>(reach + (*repeats)[i]) / static_cast<double>(reach + 1);
     saves_products |= reach > 0 && (*repeats)[i] > 1;
   }
-  if (!saves_products) return false;
+  if (!saves_products || growth > kMostGrowth) return false;
 
   Node transposed =
       node.as(find_operator("conv_transpose")).with("stride", *repeats).with("padding", Padding(crops));

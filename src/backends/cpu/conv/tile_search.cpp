@@ -113,9 +113,11 @@ class Costs {
                          results * real(arithmetic.word_bytes) + effort.bytes;
     const double crowding = bytes / real(target_.l2_bytes);
     const double excess = effort.prices_caches ? 0 : std::max(crowding - 0.4, 0.0);
-    // A tile that overflows L2 still runs well from L3. This limit only keeps the workspace small.
-    const double beyond_limit =
-        std::max(bytes / std::max(3 * real(target_.l2_bytes), effort.weight_bytes) - 1, 0.0);
+    // A tile that overflows L2 still runs well from L3. This limit only keeps the workspace small. It rises with
+    // the weights, but less with transformed ones, which are several times as large.
+    const double of_weights =
+        design_.has_patches() ? std::min(effort.weight_bytes / 2, 8 * real(target_.l2_bytes)) : effort.weight_bytes;
+    const double beyond_limit = std::max(bytes / std::max(3 * real(target_.l2_bytes), of_weights) - 1, 0.0);
     return task * turns * (1 + 0.1 * std::min(excess, 1.0) + 0.004 * excess * excess + beyond_limit);
   }
 

@@ -25,10 +25,6 @@ class PatchGuard {
   template <class Refuse>
   void screen(const Patch& patch, int64_t offset, int64_t images, const Spatial& steps, const Allowance& allowance,
               std::byte* scratch, Refuse refuse) const {
-    // A cell at the border of x is not read by every tap. If it were much larger than its neighbours, its errors
-    // could exceed the promised share of the largest sum, even in the windows that hold it. So a patch this far
-    // beyond the ratio is refused whole.
-    constexpr float kMostExcess = 2;
     measure_patches(patch, offset, steps, scratch);
     const auto at = [&](int64_t buffer, int64_t image, const Spatial& step) {
       int64_t cell = image * strides_.image;
@@ -42,14 +38,13 @@ class PatchGuard {
         const float low = at(lowest_at_, image, first);
         const bool is_in_range = high <= allowance.most && (low >= allowance.least || high == 0);
         if (is_in_range && high <= allowance.ratio * low) return;
-        const bool is_hopeful = is_in_range && high <= kMostExcess * allowance.ratio * low;
         for_each_index(patch.results_from(first, steps), [&](Spatial step) {
           float ratio = allowance.ratio;
           for (std::size_t i = 0; i < kSpatialAxes; ++i) {
             ratio *= patch.axes[i].method->slack[step[i]];
             step[i] = first[i] + step[i] * patch.axes[i].spacing;
           }
-          if (!is_hopeful || high > ratio * at(windows_at_, image, step)) refuse(image, step);
+          if (!is_in_range || high > ratio * at(windows_at_, image, step)) refuse(image, step);
         });
       });
     }

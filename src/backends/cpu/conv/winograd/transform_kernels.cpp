@@ -105,6 +105,10 @@ void apply_fourier(const TransformPass& pass, const std::byte* in, std::byte* ou
       });
 }
 
+/// Each tap has a constant expression of its own, since Clang limits the steps of one.
+template <int results, int taps, int stride, int tap>
+constexpr toom_cook::Row kMagnifications = toom_cook::magnifications(results, taps, stride, tap);
+
 /// F(results, taps), as the literature calls it.
 template <int results, int taps, int stride = 1, class Element = float, class Sum = float>
 constexpr Method kToomCook = [] {
@@ -124,8 +128,11 @@ constexpr Method kToomCook = [] {
   if constexpr (std::is_integral_v<Sum>) {
     method.lost_bits = toom_cook::Points(kPoints, true).lost_bits();
   } else {
+    const auto by_tap = []<int... tap>(std::integer_sequence<int, tap...>) {
+      return std::array<toom_cook::Row, taps>{kMagnifications<results, taps, stride, tap>...};
+    }(std::make_integer_sequence<int, taps>());
     for (int tap = 0; tap < taps; ++tap) {
-      const toom_cook::Row factors = toom_cook::magnifications(results, taps, stride, tap);
+      const toom_cook::Row& factors = by_tap[tap];
       const double largest = std::ranges::max(factors);
       method.magnification[tap] = static_cast<float>(largest);
       for (int k = 0; k < results; ++k) {

@@ -1,12 +1,16 @@
 #include "backends/cpu/conv/winograd/weight_guard.h"
 
+#include <bit>
 #include <cmath>
 
+#include "backends/cpu/conv/winograd/border_taps.h"
 #include "backends/cpu/dispatch.h"
 #include "backends/cpu/gemm/k_blocks.h"
 
 namespace tilewright::cpu {
 namespace {
+
+constexpr float kPromise = 2e-5F;
 
 // Weights, cells and their products are kept between these two. The transforms magnify a number less than 2^27
 // times. Rounding to a subnormal number errs by 2^-150, which a long sum and the transforms magnify to about
@@ -38,6 +42,17 @@ PointSums sums_of(const Patch& patch, const Phases& phases, const Design& design
   return sums;
 }
 
+/// The error that one huge cell causes, over the promised share of its product with the largest weight.
+float least_share_of(const Patch& patch) {
+  // The cell is rounded about three times, and along each axis has this share of what the worst cells make a point.
+  constexpr float kShareOfOneCell = 0.4F;
+  float error = 3 * 0x1p-24F;
+  for (const PatchAxis& axis : patch.axes) {
+    if (axis.method->points > 1) error *= kShareOfOneCell * std::ranges::max(axis.method->magnification);
+  }
+  return error / kPromise;
+}
+
 }  // namespace
 
 WeightGuard::WeightGuard(const Form& form, const Design& design, const Target& target)
@@ -46,25 +61,65 @@ WeightGuard::WeightGuard(const Form& form, const Design& design, const Target& t
       taps_(panels_.rows / channels_),
       kernels_(&kernels_for<GuardKernels>(target)) {
   for_each_phase(design.axes, [&](const Phases& phases) {
-    phases_.push_back(sums_of(form.patch(indices_of(design.axes, phases)), phases, design, form.most_kc));
+    const Patch patch = form.patch(indices_of(design.axes, phases));
+    phases_.push_back(
+        {sums_of(patch, phases, design, form.most_kc), border_taps(design.axes, phases), least_share_of(patch)});
   });
 }
 
-/// Whether no filter reads some channel with that tap, although one reads it with another.
-bool WeightGuard::has_skipped_channel(const std::byte* panel, int64_t width, int64_t tap) const {
-  const auto is_read = [&](int64_t some_tap, int64_t channel) {
-    const float* const row = reinterpret_cast<const float*>(panel) + (some_tap * channels_ + channel) * width;
-    return row[0] != 0 || std::any_of(row, row + width, [](float weight) { return weight != 0; });
+std::string WeightGuard::form() const {
+  std::string text;
+  for (const PhaseFacts& phase : phases_) {
+    for (const std::vector<int64_t>& taps : phase.border_taps) text += concat(" ", taps.front(), "-", taps.back());
+  }
+  return text;
+}
+
+bool WeightGuard::has_weak_border(const std::byte* plain, int64_t group, int64_t panel) const {
+  constexpr int64_t kChannels = 64;
+  // The largest weight of one tap in some channels, over a panel's filters.
+  const auto measure = [&](int64_t some_panel, int64_t tap, Range channels, Magnitude* out) {
+    const int64_t row_bytes = panels_.width_of(some_panel) * panels_.lane_bytes;
+    kernels_->largest_in_rows(plain + panels_.offset(group, some_panel, tap * channels_ + channels.first),
+                              row_bytes, channels.count, row_bytes, out);
   };
-  // A skipped tap has a neighbour that is not skipped, unless all are.
-  for (int64_t channel = 0; channel < channels_; ++channel) {
-    if (!is_read(tap, channel) && is_read((tap + 1) % taps_, channel)) return true;
+  // The bound follows the largest sum of any filter, so any panel may make up for this one.
+  const auto reaches = [&](std::span<const int64_t> taps, int64_t channel, float least) {
+    for (int64_t other = 0; other < panels_.per_set(); ++other) {
+      for (const int64_t tap : taps) {
+        Magnitude weight = 0;
+        measure(other, tap, {channel, 1}, &weight);
+        if (std::bit_cast<float>(weight) >= least) return true;
+      }
+    }
+    return false;
+  };
+  using PerChannel = std::array<Magnitude, kChannels>;
+  for (int64_t first = 0; first < channels_; first += kChannels) {
+    const Range channels{first, std::min(kChannels, channels_ - first)};
+    const auto raise = [&](PerChannel& largest, int64_t tap) {
+      PerChannel own{};
+      measure(panel, tap, channels, own.data());
+      std::ranges::transform(largest, own, largest.begin(), std::ranges::max);
+    };
+    PerChannel all{};
+    for (int64_t tap = 0; tap < taps_; ++tap) raise(all, tap);
+    for (const PhaseFacts& phase : phases_) {
+      for (const std::vector<int64_t>& taps : phase.border_taps) {
+        // One tap of a set is usually enough.
+        PerChannel some{};
+        raise(some, taps[taps.size() / 2]);
+        for (int64_t i = 0; i < channels.count; ++i) {
+          const float least = phase.least_share * std::bit_cast<float>(all[i]);
+          if (std::bit_cast<float>(some[i]) < least && !reaches(taps, first + i, least)) return true;
+        }
+      }
+    }
   }
   return false;
 }
 
 float WeightGuard::allowed_ratio(const std::byte* panel, int64_t width, const PerFilter& absolute) const {
-  constexpr float kPromise = 2e-5F;
   // Independent roundings add up as the root of their squares. This multiple of that root covers the worst
   // errors that a search found in any form, with cells and filters that were made to be hostile.
   constexpr float kErrorPerRoot = 2.2F * 0x1p-24F;
@@ -74,7 +129,8 @@ float WeightGuard::allowed_ratio(const std::byte* panel, int64_t width, const Pe
   for (int64_t filter = 0; filter < width; ++filter)
     scales[filter] = absolute[filter] > 0 ? 1 / absolute[filter] : 0;
   float ratio = kMostRatio;
-  for (const PointSums& sums : phases_) {
+  for (const PhaseFacts& phase : phases_) {
+    const PointSums& sums = phase.sums;
     Growth growth;
     kernels_->survey_growth(panel, width * panels_.lane_bytes, sums, scales, growth);
     const float repeats = kWeightOfRepeats * std::sqrt(static_cast<float>(sums.kc));
@@ -96,7 +152,6 @@ Allowance WeightGuard::inspect_panel(const std::byte* panel, int64_t width) cons
   for (int64_t tap = 0; tap < taps_; ++tap) {
     TapSurvey survey;
     kernels_->survey_tap(panel + tap * channels_ * row_bytes, channels_, row_bytes, survey);
-    if (has_skipped_channel(panel, width, tap)) return {};
     for (int64_t filter = 0; filter < width; ++filter) {
       absolute[filter] += survey.absolute[filter];
       least_tap[filter] = std::min(least_tap[filter], survey.fractional[filter]);
@@ -118,9 +173,11 @@ void WeightGuard::inspect(const std::byte* plain, std::byte* findings, const Lau
   parallel_for(
       launch, static_cast<int>(std::min<int64_t>(workers, count)), count, [&](int, int64_t begin, int64_t end) {
         for (int64_t index = begin; index < end; ++index) {
+          const int64_t group = index / panels_.per_set();
           const int64_t panel = index % panels_.per_set();
+          const Allowance own = inspect_panel(plain + panels_.offset(group, panel), panels_.width_of(panel));
           reinterpret_cast<Allowance*>(findings)[index] =
-              inspect_panel(plain + panels_.offset(index / panels_.per_set(), panel), panels_.width_of(panel));
+              own.is_empty() || has_weak_border(plain, group, panel) ? Allowance{} : own;
         }
       });
 }

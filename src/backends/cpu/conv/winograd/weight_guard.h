@@ -24,7 +24,9 @@ struct Allowance {
 /// allowed to a group if
 ///   - a filter has a tap of nothing but whole numbers. With zeros, its window is smaller than PatchGuard assumes,
 ///     as in a masked convolution; with others, its sums are expected to be exact. A filter of zeros is harmless;
-///   - an input channel has a tap that a whole panel of filters skips, so that a huge cell may count for nothing;
+///   - the taps that read a cell at the border are negligible in some channel, in all the filters. A huge cell
+///   there
+///     would add nothing to the sums, and yet its errors would reach them through the other taps;
 ///   - a weight is not finite, or a tap is so small or so large that its transform could leave float32's range.
 class WeightGuard {
  public:
@@ -34,18 +36,27 @@ class WeightGuard {
   /// The size of its findings, which are kept with the packed weights.
   int64_t bytes() const { return memory_product(panels_.sets * panels_.per_set(), sizeof(Allowance)); }
 
+  /// For Kernel::packed_form: what its findings depend on besides the form.
+  std::string form() const;
+
   void inspect(const std::byte* plain, std::byte* findings, const Launch& launch, int workers) const;
   Allowance allowance(const std::byte* findings, int64_t group) const;
 
  private:
+  struct PhaseFacts {
+    PointSums sums;
+    std::vector<std::vector<int64_t>> border_taps;
+    float least_share;  ///< Of a channel's largest weight, that each set of those taps must reach.
+  };
+
   Allowance inspect_panel(const std::byte* panel, int64_t width) const;
-  bool has_skipped_channel(const std::byte* panel, int64_t width, int64_t tap) const;
+  bool has_weak_border(const std::byte* plain, int64_t group, int64_t panel) const;
   float allowed_ratio(const std::byte* panel, int64_t width, const PerFilter& absolute) const;
 
   Panels panels_;
   int64_t channels_;
   int64_t taps_;
-  std::vector<PointSums> phases_;
+  std::vector<PhaseFacts> phases_;
   const GuardKernels* kernels_;
 };
 

@@ -66,7 +66,7 @@ class Winograd final : public TiledConv {
         form += concat(" ", Dims{axis.taps, method.stride, method.taps, method.results, method.points});
       }
     }
-    return form;
+    return guards_ ? form + guards_->weights.form() : form;
   }
   int64_t table_bytes() const override { return schedule_.table_bytes() + bytes_held(parts_); }
   int64_t workspace_bytes() const override {
