@@ -60,7 +60,7 @@ def test_a_decoder_block_is_only_convolutions(check, freeze):
         nn.SiLU(),
         nn.Conv2d(32, 32, 3, padding=1, padding_mode="reflect"),
     )
-    steps = check(model, torch.randn(1, 32, 16, 16), freeze=freeze)
+    steps = check(model, torch.randn(1, 32, 48, 48), freeze=freeze)
     first, second = convolutions(steps)
     assert "transposed" in first
     assert "prologue silu" in second
