@@ -30,8 +30,8 @@ double WeightBudget::multiply_adds(const Node& node) const {
 }
 
 void WeightBudget::expect_constant_weight(const Node& node, PlanOptions& how) const {
-  // A layer may add this many times its share of the work to the size of all the weights. On Zen 5, a 3-D U-Net and
-  // a VAE decoder then took about 3% longer than with no limit, in two thirds of the memory.
+  // A layer may add this many times its share of the work to the size of all the weights. That lowered a large 3-D
+  // U-Net's peak memory by three tenths, and cost it and a VAE decoder a few percent of their time on Zen 5.
   constexpr double kMemoryPerWork = 8;
   how.expects_constant_weight = true;
   if (!is_convolution(node)) return;
